@@ -1,0 +1,1 @@
+"""Designs whose rows live on Dask workers."""

@@ -1,0 +1,1 @@
+"""The scikit-learn interface: validate, call a solver, set attributes."""

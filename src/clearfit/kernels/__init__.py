@@ -1,0 +1,1 @@
+"""Compiled loops and vector code; the only importer of Numba."""

@@ -1,0 +1,1 @@
+"""Losses, penalties, activations, optimisers, schedules and norms, each written once."""

@@ -1,0 +1,1 @@
+"""Forward, backward and the training loop of feed-forward networks."""

@@ -1,0 +1,1 @@
+"""The live playground: a loopback server and its page."""

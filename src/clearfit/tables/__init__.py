@@ -1,0 +1,1 @@
+"""Read a file, then type and encode its columns."""

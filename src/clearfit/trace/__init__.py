@@ -1,0 +1,1 @@
+"""Networks by hand, traces and exercises."""

@@ -1,0 +1,1 @@
+"""Table in, model out: split, choose, compare, save, load, export."""
