@@ -1,1 +1,1 @@
-"""Findings about a fit."""
+"""Findings about a fit: what is wrong, the evidence, and what to do."""
