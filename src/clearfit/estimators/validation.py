@@ -1,0 +1,231 @@
+"""Checks of the data given to any estimator.
+
+A plain float array takes a path of a few microseconds and is never copied. Everything else
+(frames, lists, other dtypes, sparse matrices) goes through scikit-learn's checks.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, column_or_1d, validate_data
+
+from clearfit.errors import InputError
+
+FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+
+
+def check_features(
+    estimator: Any,
+    X: Any,
+    *,
+    reset: bool,
+    formats: tuple[str, ...] = ("csr",),
+    finite: bool = True,
+) -> Any:
+    """X as a float32 or float64 matrix: an array, or sparse in one of `formats`.
+
+    An array has unit stride along at least one axis, but may be a view or read-only. A sparse
+    matrix has sorted indices and no duplicates. `reset` records the number and names of the
+    columns on the estimator; otherwise they are compared with that record. With `finite=False`
+    the caller saves a pass over X, and must call `require_finite` if its sums are not finite.
+    """
+    plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype in FLOATS and X.size > 0
+    known = estimator.__dict__
+    if plain and "feature_names_in_" not in known and reset:
+        estimator.n_features_in_ = X.shape[1]
+    elif not plain or "feature_names_in_" in known or X.shape[1] != known.get("n_features_in_"):
+        X = validate_data(
+            estimator, X, reset=reset, accept_sparse=formats, dtype=FLOATS, ensure_all_finite=False
+        )
+    if isinstance(X, np.ndarray):
+        X = _with_unit_stride(X)
+    elif not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    if finite:
+        require_finite(X, "X")
+    return X
+
+
+def _with_unit_stride(X: np.ndarray) -> np.ndarray:
+    flags = X.flags
+    if flags.aligned and (flags.forc or (X.itemsize in X.strides and min(X.strides) > 0)):
+        return X
+    return np.array(X, order="C")
+
+
+def require_finite(values: Any, name: str) -> None:
+    """Raise an error that names the argument and the place of its first NaN or infinity."""
+    stored = values if isinstance(values, np.ndarray) else values.data
+    if stored.size < 100_000:
+        if np.isfinite(stored).all():
+            return
+    else:
+        with np.errstate(over="ignore", invalid="ignore"):
+            if np.isfinite(stored.sum()):
+                return
+    bad = np.argwhere(~np.isfinite(stored))
+    if len(bad) == 0:
+        return
+    first = tuple(bad[0])
+    place = first if stored is values else [axis[first] for axis in values.tocoo().coords]
+    where = ", ".join(f"{axis} {at}" for axis, at in zip(("row", "column"), place, strict=False))
+    kind = "NaN" if np.isnan(stored[first]) else "infinity"
+    raise InputError(f"Input {name} contains {kind} ({where}). Fill in or remove such values.")
+
+
+def _check_target(estimator: Any, y: Any) -> None:
+    if y is None:
+        name = type(estimator).__name__
+        raise InputError(f"{name} requires y to be passed, but the target y is None.")
+    if sparse.issparse(y):
+        raise InputError("y is sparse, but must be dense: pass y.toarray().")
+
+
+def _check_length(values: np.ndarray, name: str, n_rows: int) -> None:
+    if len(values) != n_rows:
+        raise InputError(
+            f"X and {name} have inconsistent numbers of samples: {n_rows} and {len(values)}."
+        )
+
+
+def _as_floats(values: Any, name: str) -> np.ndarray:
+    if not (type(values) is np.ndarray and values.dtype.kind in "fiub" and values.ndim in (1, 2)):
+        try:
+            values = check_array(
+                values, dtype=np.float64, ensure_2d=False, ensure_all_finite=False, input_name=name
+            )
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{name} must be an array of real numbers. {error}") from error
+    values = np.ascontiguousarray(values, dtype=np.float64)
+    require_finite(values, name)
+    return values
+
+
+def check_targets(estimator: Any, y: Any, n_rows: int, *, several: bool = False) -> np.ndarray:
+    """A regression target as finite C-ordered float64: (rows,), or (rows, targets) if `several`."""
+    _check_target(estimator, y)
+    y = _as_floats(y, "y")
+    if y.ndim != 1 and not several:
+        y = column_or_1d(y, warn=True)
+    _check_length(y, "y", n_rows)
+    if y.size == 0:
+        raise InputError("y has no columns.")
+    return y
+
+
+def check_labels(
+    estimator: Any, y: Any, n_rows: int, classes: Any = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted classes, and each row's position among them.
+
+    Without `classes` they are those in y, and must be two or more. `partial_fit` passes its own.
+    """
+    _check_target(estimator, y)
+    if not (type(y) is np.ndarray and y.ndim == 1):
+        y = column_or_1d(y, warn=True)
+    _check_length(y, "y", n_rows)
+    found, codes = _encode(y)
+    if classes is None:
+        if len(found) < 2:
+            raise InputError(
+                f"y has only one class ({found.tolist()[0]!r}); a classifier needs at least two."
+            )
+        return found, codes
+    classes = np.unique(classes)
+    unknown = found[~np.isin(found, classes)]
+    if len(unknown):
+        raise InputError(f"y has labels {unknown.tolist()} that are not in classes {classes}.")
+    return classes, np.searchsorted(classes, found)[codes]
+
+
+def _encode(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if y.dtype.kind == "f":
+        require_finite(y, "y")
+    if y.dtype.kind in "fiub" and y.min() >= 0 and y.max() < 4096:
+        # Small whole numbers are counted, which is many times faster than sorting them.
+        whole = y.astype(np.intp)
+        if y.dtype.kind != "f" or (whole == y).all():
+            present = np.bincount(whole) > 0
+            found = present.nonzero()[0].astype(y.dtype)
+            return found, whole if len(found) == len(present) else (present.cumsum() - 1)[whole]
+    try:
+        found = np.unique(y)
+    except TypeError as error:
+        raise InputError("y has missing labels, or mixes text with numbers.") from error
+    # Twice over, lest scikit-learn warn that nearly every row is a class of its own.
+    check_classification_targets(np.tile(found, 2))
+    return found, np.searchsorted(found, y)
+
+
+def check_weights(values: Any, name: str, length: int, per: str) -> np.ndarray:
+    """`length` non-negative float64 numbers; a single number stands for all of them."""
+    if isinstance(values, (int, float, np.number)):
+        values = np.full(length, values)
+    values = _as_floats(values, name)
+    if values.shape != (length,):
+        raise InputError(
+            f"{name} must hold one number per {per}, {length} in all; its shape is {values.shape}."
+        )
+    if values.min() < 0:
+        raise InputError(f"Negative values are not allowed in {name}.")
+    return values
+
+
+def check_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray | None:
+    """Weights as float64, or None where there are none. It may be the caller's own array."""
+    if sample_weight is None:
+        return None
+    weight = check_weights(sample_weight, "sample_weight", n_rows, "row")
+    if not weight.any():
+        raise InputError("Every sample_weight is zero; at least one weight must be non-zero.")
+    return weight
+
+
+def check_penalty_factor(penalty_factor: Any, n_columns: int) -> np.ndarray:
+    """One multiplier of the penalty per column; all ones for None."""
+    if penalty_factor is None:
+        return np.ones(n_columns)
+    return check_weights(penalty_factor, "penalty_factor", n_columns, "column")
+
+
+def class_weights(class_weight: Any, classes: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """One weight per class. `totals` holds each class's sum of sample weights."""
+    if isinstance(class_weight, Mapping):
+        labels = classes.tolist()
+        strangers = [label for label in class_weight if label not in labels]
+        if strangers and any(label not in class_weight for label in labels):
+            raise InputError(f"class_weight names {strangers}, but the classes are {labels}.")
+        given = np.array([class_weight.get(label, 1.0) for label in labels])
+        return check_weights(given, "class_weight", len(labels), "class")
+    present = totals > 0
+    return totals.sum() / (present.sum() * np.where(present, totals, np.inf))
+
+
+def weigh_classes(
+    class_weight: Any, classes: np.ndarray, codes: np.ndarray, weight: np.ndarray | None
+) -> np.ndarray | None:
+    """The rows' weights, multiplied by those of their classes (None, "balanced" or a dict)."""
+    if class_weight is None:
+        return weight
+    totals = np.bincount(codes, weight, len(classes))
+    by_row = class_weights(class_weight, classes, totals)[codes]
+    return by_row if weight is None else by_row * weight
+
+
+def require_fitted(estimator: Any, attribute: str) -> None:
+    if attribute not in estimator.__dict__:
+        raise NotFittedError(
+            f"This {type(estimator).__name__} is not fitted yet. Call fit before using it."
+        )
+
+
+def column_names(estimator: Any) -> list[str]:
+    """The names seen in `fit`, or x0, x1, ... for a plain array."""
+    if hasattr(estimator, "feature_names_in_"):
+        return list(estimator.feature_names_in_)
+    return [f"x{column}" for column in range(estimator.n_features_in_)]

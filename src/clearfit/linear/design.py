@@ -1,0 +1,98 @@
+"""A design: the training rows, seen only through sums over them.
+
+A pass over the data is written once, as a function of one block of `Rows`. The design runs it on
+every block, wherever the blocks live, and adds up the results. Solvers never touch X itself.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import reduce
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+# Below this many stored entries, waking a second thread costs more than a pass.
+MIN_ENTRIES_TO_SHARE = 400_000
+
+
+class Rows(NamedTuple):
+    """A block of consecutive rows.
+
+    X is float32 or float64: CSR, CSC, or an array with unit stride along at least one axis.
+    y has one entry (or row) per row. `weight` is float64, or None for all ones. `start` is the
+    position of the block's first row in the whole design.
+    """
+
+    X: Any
+    y: np.ndarray
+    weight: np.ndarray | None = None
+    start: int = 0
+
+    def take(self, rows: slice | np.ndarray, start: int = 0) -> "Rows":
+        """Some of the rows; a slice of an array or of a CSR matrix is not copied."""
+        weight = None if self.weight is None else self.weight[rows]
+        return Rows(_take_rows(self.X, rows), self.y[rows], weight, start)
+
+
+def _take_rows(X: Any, rows: slice | np.ndarray) -> Any:
+    if isinstance(X, np.ndarray) or X.format != "csr" or not isinstance(rows, slice):
+        return X[rows]
+    first, last, _ = rows.indices(X.shape[0])
+    entries = slice(X.indptr[first], X.indptr[last])
+    # SciPy's constructor would copy a view that is under half of its base.
+    view = sparse.csr_array((last - first, X.shape[1]), dtype=X.dtype)
+    view.data, view.indices = X.data[entries], X.indices[entries]
+    view.indptr = X.indptr[first : last + 1] - X.indptr[first]
+    return view
+
+
+def add(left: Any, right: Any) -> Any:
+    """The sum of two blocks' results: plain tuples add entry by entry."""
+    if type(left) is tuple:
+        return tuple(map(add, left, right))
+    return left + right
+
+
+class Design(ABC):
+    n_rows: int
+    n_columns: int
+    n_entries: int
+    is_sparse: bool
+
+    @abstractmethod
+    def map_rows(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+        """``function(rows, *args)`` for each block, in row order.
+
+        Blocks may run at the same time or in other processes, so `function` is defined at the
+        top level of a module, and changes neither the rows nor its arguments.
+        """
+
+    @abstractmethod
+    def take(self, rows: slice | np.ndarray) -> "Design":
+        """The design of some rows: a range without a step, or their positions."""
+
+    def sum_over_rows(self, function: Callable[..., Any], *args: Any) -> Any:
+        """The sum of `map_rows`. Results are numbers, arrays, anything with ``+``, or tuples."""
+        return reduce(add, self.map_rows(function, *args))
+
+
+class LocalDesign(Design):
+    """Rows in this process's memory, cut into one block per thread where that pays."""
+
+    def __init__(self, X: Any, y: np.ndarray, weight: np.ndarray | None = None) -> None:
+        self.rows = Rows(X, y, weight)
+        self.n_rows, self.n_columns = X.shape
+        self.is_sparse = not isinstance(X, np.ndarray)
+        self.n_entries = X.size
+        self.blocks = [self.rows]
+        if X.size >= MIN_ENTRIES_TO_SHARE and not (self.is_sparse and X.format == "csc"):
+            edges = np.linspace(0, self.n_rows, min(2, self.n_rows) + 1).astype(int)
+            self.blocks = [self.rows.take(slice(*span), span[0]) for span in pairwise(edges)]
+
+    def map_rows(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+        return [function(block, *args) for block in self.blocks]
+
+    def take(self, rows: slice | np.ndarray) -> "LocalDesign":
+        return LocalDesign(*self.rows.take(rows)[:3])
