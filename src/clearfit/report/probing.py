@@ -1,0 +1,160 @@
+"""Which columns a model relies on, and how, found by changing them and predicting again.
+
+The work is bounded by budgets of rows and cells, so it does not grow with the table.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from clearfit.report.records import Effect, Importance
+
+_SAMPLE_ROWS = 2000
+_CELLS = 4_000_000  # changed rows times columns, for one question
+_MEASURED_COLUMNS = 30
+_SCREENING_GROUPS = 120
+_EFFECT_ROWS = 120
+_EFFECT_POINTS = 17
+_EFFECT_LEVELS = 10
+_ALL_CLASSES_UP_TO = 4
+_LEADING_CLASSES = 3
+
+
+@dataclass(frozen=True)
+class Variable:
+    """One input column. A text column's values are positions in ``levels``, or -1 for a gap."""
+
+    name: str
+    kind: str = "number"
+    levels: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A model and a sample of rows, as a matrix with one column for each variable.
+
+    ``predict`` maps such a matrix to (rows, 1) predictions or (rows, classes) probabilities;
+    a classifier that has no probabilities gives 1 to the class that it picks.
+    """
+
+    predict: Callable[[np.ndarray], np.ndarray]
+    variables: Sequence[Variable]
+    rows: np.ndarray
+    classes: Sequence[str]
+    metric: str  # "RMSE", "log loss" or "error rate"
+
+    def repeat(self, count: int, times: int) -> np.ndarray:
+        """The first ``count`` rows, ``times`` over, with each column contiguous."""
+        return np.tile(self.rows[:count].T, times).T
+
+
+def sample_positions(rows: int, columns: int, rng: np.random.Generator) -> np.ndarray:
+    """The rows that a probe should hold, in random order."""
+    most = min(_SAMPLE_ROWS, max(50, _CELLS // max(columns, 1)))
+    return rng.choice(rows, min(rows, most), replace=False)
+
+
+def measure_importance(probe: Probe, y: np.ndarray, rng: np.random.Generator) -> Importance:
+    """Permutation importance. ``y`` holds the sampled rows' values or class positions."""
+    width = len(probe.variables)
+    base = probe.predict(probe.rows)
+    columns = _leading_columns(probe, base, rng)
+    budget = int(np.clip(_CELLS // (len(columns) * width), 50, _SAMPLE_ROWS))
+    count = min(len(y), budget)
+    # A small sample is shuffled several times, so that the luck of one shuffle does not show.
+    repeats = min(10, budget // count)
+    outputs = _predict_shuffled(probe, np.repeat(columns, repeats)[:, None], count, rng)
+    before = _row_losses(probe.metric, base[:count], y[:count])
+    after = _row_losses(probe.metric, outputs, y[:count]).reshape(-1, repeats, count).mean(axis=1)
+    rises = (after - before).mean(axis=1)
+    std_errors = (after - before).std(axis=1) / np.sqrt(count)
+    if probe.metric == "RMSE":
+        # √a − √b = (a − b) / (√a + √b)
+        roots = np.maximum(np.sqrt(after.mean(axis=1)) + np.sqrt(before.mean()), 1e-300)
+        rises, std_errors = rises / roots, std_errors / roots
+    order = np.argsort(-rises, kind="stable")
+    names = [probe.variables[column].name for column in columns[order]]
+    return Importance(probe.metric, names, rises[order], std_errors[order], count, width)
+
+
+def _row_losses(metric: str, outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
+    if metric == "RMSE":
+        return (outputs[..., 0] - y) ** 2
+    given = outputs[..., np.arange(len(y)), y]
+    return 1.0 - given if metric == "error rate" else -np.log(np.maximum(given, 1e-15))
+
+
+def _predict_shuffled(
+    probe: Probe, groups: Sequence[np.ndarray] | np.ndarray, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Outputs (groups, count, outputs), with each group of columns shuffled in turn."""
+    changed = probe.repeat(count, len(groups))
+    for index, group in enumerate(groups):
+        donors = rng.permutation(len(probe.rows))[:count]
+        changed[index * count : (index + 1) * count, group] = probe.rows[np.ix_(donors, group)]
+    return probe.predict(changed).reshape(len(groups), count, -1)
+
+
+def _leading_columns(probe: Probe, base: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Narrow a wide table down to the columns that move the output most.
+
+    Shuffling every column in turn would cost the square of the width. Each round shuffles
+    random groups of columns instead, and keeps the quarter of the groups that matter most.
+    """
+    columns = np.arange(len(probe.variables))
+    while len(columns) > _MEASURED_COLUMNS:
+        groups = np.array_split(rng.permutation(columns), min(len(columns), _SCREENING_GROUPS))
+        count = min(len(base), int(np.clip(_CELLS // (len(groups) * len(probe.variables)), 8, 100)))
+        moves = np.abs(_predict_shuffled(probe, groups, count, rng) - base[:count]).sum(axis=(1, 2))
+        kept = np.argsort(-moves, kind="stable")[:_MEASURED_COLUMNS]
+        columns = np.concatenate([groups[index] for index in kept])
+    return np.sort(columns)
+
+
+def measure_effects(probe: Probe, columns: Sequence[int]) -> list[Effect]:
+    """Partial dependence on each of ``columns``. One with no value in the sample is left out."""
+    grids = {j: _values_to_try(probe.variables[j], probe.rows[:, j]) for j in columns}
+    grids = {column: grid for column, grid in grids.items() if len(grid)}
+    if not grids:
+        return []
+    sizes = [len(grid) for grid in grids.values()]
+    budget = int(np.clip(_CELLS // (sum(sizes) * len(probe.variables)), 10, _EFFECT_ROWS))
+    count = min(len(probe.rows), budget)
+    changed = probe.repeat(count, sum(sizes))
+    starts = np.cumsum(sizes)[:-1]
+    for block, (column, grid) in zip(np.split(changed, starts * count), grids.items(), strict=True):
+        block[:, column] = np.repeat(grid, count)
+    means = probe.predict(changed).reshape(sum(sizes), count, -1).mean(axis=1, dtype=float)
+    return [
+        _effect(probe, probe.variables[column], grid, outputs)
+        for (column, grid), outputs in zip(grids.items(), np.split(means, starts), strict=True)
+    ]
+
+
+def _values_to_try(variable: Variable, values: np.ndarray) -> np.ndarray:
+    present = values[values >= 0] if variable.kind == "text" else values[np.isfinite(values)]
+    distinct, counts = np.unique(present, return_counts=True)
+    if variable.kind == "text":
+        return distinct[np.argsort(-counts, kind="stable")[:_EFFECT_LEVELS]]
+    # Hours of the day, at most: each may be a category of its own.
+    if len(distinct) <= 24 and np.all(distinct == np.round(distinct)):
+        return distinct
+    shares = np.linspace(0.02, 0.98, _EFFECT_POINTS)
+    grid = np.unique(np.quantile(present, shares, method="nearest"))
+    return grid if len(grid) > 1 else np.unique(np.quantile(distinct, shares, method="nearest"))
+
+
+def _effect(probe: Probe, variable: Variable, values: np.ndarray, outputs: np.ndarray) -> Effect:
+    shown = np.arange(outputs.shape[1])
+    if len(probe.classes) == 2:
+        shown = shown[1:]
+    elif len(probe.classes) > _ALL_CLASSES_UP_TO:
+        shown = np.argsort(-np.ptp(outputs, axis=0), kind="stable")[:_LEADING_CLASSES]
+    levels = []
+    if variable.kind == "text":
+        order = np.argsort(-outputs[:, shown[0]], kind="stable")
+        levels = [str(variable.levels[int(code)]) for code in values[order]]
+        values, outputs = np.arange(len(levels), dtype=float), outputs[order]
+    classes = [probe.classes[index] for index in shown] if probe.classes else []
+    return Effect(variable.name, variable.kind, values, levels, outputs[:, shown], classes)

@@ -1,0 +1,115 @@
+"""What a report draws. These are summaries, saved with a model: none of them holds a row."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Importance:
+    """The rise in error when one column is shuffled, largest first."""
+
+    metric: str  # "RMSE", "log loss" or "error rate"
+    names: list[str]
+    rises: np.ndarray
+    std_errors: np.ndarray
+    rows: int
+    columns: int  # all that the model reads; of very many, only the leading ones are measured
+
+
+@dataclass(frozen=True)
+class Effect:
+    """The mean output when every row is given the same value in one column."""
+
+    column: str
+    kind: str  # "number", "date" or "text"
+    values: np.ndarray  # the values tried; for text, positions in ``levels``
+    levels: list[str]
+    outputs: np.ndarray  # (values, len(classes) or 1)
+    classes: list[str]  # those whose share is shown; empty for a regression
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """Actual against predicted values, counted in cells, and the spread of their differences."""
+
+    predicted: np.ndarray  # centres of the cells that hold a row
+    actual: np.ndarray
+    counts: np.ndarray
+    edges: np.ndarray  # of the histogram of actual minus predicted
+    shares: np.ndarray
+    centres: np.ndarray  # mean prediction in groups of rows of equal size
+    quantiles: np.ndarray  # (groups, 3): the 10th, 50th and 90th percentile of the residual
+    typical: float  # half of the rows are missed by less than this
+    large: float  # nine in ten are
+
+
+@dataclass(frozen=True)
+class Confusion:
+    classes: list[str]
+    counts: np.ndarray  # (actual, predicted)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Stated probability against observed frequency, in groups of rows."""
+
+    positive: str | None  # the class spoken of; None for each row's predicted class
+    stated: np.ndarray
+    observed: np.ndarray
+    counts: np.ndarray
+
+
+@dataclass(frozen=True)
+class Coefficients:
+    """A linear model's weights for one unit of each feature, the most influential first."""
+
+    model: str
+    unit: str  # what a coefficient adds to
+    names: list[str]
+    classes: list[str]  # one for each column of ``values``; empty if there is only one
+    values: np.ndarray  # (features, outputs)
+    steps: np.ndarray | None  # a typical change in each feature, where it is known
+    intercepts: np.ndarray
+    features: int  # all that the model has; of very many, only the leading ones are kept
+    zeros: int
+
+
+@dataclass(frozen=True)
+class PenaltyPath:
+    """Validation error and coefficients as the penalty changes."""
+
+    model: str
+    parameter: str  # "α" or "C"
+    metric: str
+    penalties: np.ndarray
+    errors: np.ndarray
+    std_errors: np.ndarray | None
+    chosen: float
+    names: list[str]
+    coefficients: np.ndarray  # (penalties, len(names))
+
+
+@dataclass(frozen=True)
+class Losses:
+    """The loss after each epoch or iteration."""
+
+    step: str  # "epoch" or "iteration"
+    steps: np.ndarray
+    training: np.ndarray
+    validation: np.ndarray | None
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Everything that the plots of one model need. What does not apply is None."""
+
+    target: str
+    importance: Importance | None
+    effects: list[Effect]
+    residuals: Residuals | None
+    confusion: Confusion | None
+    calibration: Calibration | None
+    coefficients: Coefficients | None
+    path: PenaltyPath | None
+    losses: Losses | None
