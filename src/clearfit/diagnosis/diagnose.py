@@ -1,0 +1,76 @@
+"""Run every check on a fitted estimator."""
+
+from typing import Any
+
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from clearfit.diagnosis import generalisation, traits
+from clearfit.diagnosis.classes import check_imbalance
+from clearfit.diagnosis.collinearity import check_collinearity
+from clearfit.diagnosis.convergence import check_convergence
+from clearfit.diagnosis.flexible import check_underfitting
+from clearfit.diagnosis.leakage import check_leakage
+from clearfit.diagnosis.records import CODES, Diagnosis, Finding, LayerHealth
+from clearfit.diagnosis.remedies import Remedies
+from clearfit.diagnosis.scaling import check_scaling
+from clearfit.diagnosis.study import Study, prepare_study
+from clearfit.errors import InputError
+
+_CHECKS = (
+    check_leakage,
+    generalisation.check_split,
+    check_scaling,
+    check_convergence,
+    check_imbalance,
+    check_collinearity,
+)
+
+
+def diagnose(model: Any, X: Any, y: Any, X_test: Any = None, y_test: Any = None) -> Diagnosis:
+    """Say what is wrong with a fit, show the evidence, and say what to do.
+
+    `model` is a fitted clearfit estimator or scikit-learn's of the same name, alone or at the end
+    of a pipeline. `X` and `y` are the rows that it was fitted to. Without test rows, overfitting
+    and the split are not judged. The model is left as it is, and large inputs are sampled.
+    """
+    if (X_test is None) != (y_test is None):
+        raise InputError("Pass both X_test and y_test, or neither.")
+    if hasattr(model, "diagnosis_"):
+        raise InputError("A model from clearfit.fit is diagnosed already: read model.diagnosis_.")
+    model, preparation = getattr(model, "best_estimator_", model), None
+    if isinstance(model, Pipeline):
+        model, preparation = model[-1], model[:-1] if len(model) > 1 else None
+    if not (traits.is_linear(model) or traits.is_network(model)):
+        if hasattr(model, "fit"):
+            check_is_fitted(model)
+        raise InputError(
+            f"diagnose takes a fitted linear model or MLP, not a {type(model).__name__}."
+        )
+    test = None if X_test is None else (X_test, y_test)
+    study = prepare_study(model, (X, y), test, _column_names(X, preparation), preparation)
+    return examine(study, Remedies(study), [], [])
+
+
+def _column_names(X: Any, preparation: Any) -> list[Any] | None:
+    names = getattr(X, "columns", None)
+    if names is None or preparation is None:
+        return None if names is None else list(names)
+    try:
+        return list(preparation.get_feature_names_out())
+    except AttributeError:
+        # A step does not name its output, so positions are all there is.
+        return None
+
+
+def examine(
+    study: Study, remedies: Remedies, layers: list[LayerHealth], known: list[Finding]
+) -> Diagnosis:
+    """Add the checks that every model gets to the findings that are `known`."""
+    findings = [*known, *(finding for check in _CHECKS for finding in check(study, remedies))]
+    # Each of these is why another model would do better, and calls for another remedy.
+    if not {"overfitting", "leakage"} & {finding.code for finding in findings}:
+        findings += check_underfitting(study, remedies)
+    findings.sort(key=lambda finding: CODES.index(finding.code))
+    case, verdict = generalisation.verdict(study, [finding.code for finding in findings])
+    return Diagnosis(case, verdict, findings, generalisation.measure(study), layers)
