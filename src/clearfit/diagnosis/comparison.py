@@ -1,40 +1,11 @@
 """The records of a comparison of models and of a learning or validation curve."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
 import numpy as np
 
 from clearfit.diagnosis.display import Displayed, Layout, figure
-
-
-@dataclass(frozen=True)
-class ModelScore:
-    """One model's error over the folds. Lower is better."""
-
-    name: str
-    mean: float
-    spread: float  # standard deviation over the folds
-    folds: list[float]
-    seconds: float  # mean time of one fit
-    parameters: int  # for trees, thresholds and leaf values
-    within_noise: bool  # of the best model; true for the best itself
-    reference: bool = False  # one of scikit-learn's trees, shown for scale
-    accuracy: float | None = None
-
-
-@dataclass(frozen=True, repr=False)
-class Comparison(Displayed):
-    """Models scored on the same folds, best first."""
-
-    task: str
-    target: str
-    metric: str  # "RMSE", "log loss" or "error rate"
-    models: list[ModelScore]
-    notes: list[str]
-
-    def layout(self) -> Layout:
-        rows = [[m.name, figure(m.mean), figure(m.spread)] for m in self.models]
-        return Layout(self.metric, ["model", "mean", "spread"], rows, self.notes, (1, 2))
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,15 +27,91 @@ class Curve(Displayed):
     log_scale: bool
 
     @property
-    def best(self) -> float:
-        """The value with the lowest mean validation error."""
-        return self.values[np.nanargmin(self.validation.mean(axis=1))].item()
+    def best(self) -> float | None:
+        """The value with the lowest mean validation error; None if every fit diverged."""
+        means = self.validation.mean(axis=1)
+        return None if np.isnan(means).all() else self.values[np.nanargmin(means)].item()
+
+    def to_dict(self) -> dict[str, Any]:
+        """The same as lists for JSON, with None for a fit that diverged."""
+        record = asdict(self) | {"values": self.values.tolist(), "best": self.best}
+        for side in "train", "validation":
+            record[side] = np.where(np.isnan(record[side]), None, record[side]).tolist()  # type: ignore[call-overload]
+        return record
 
     def layout(self) -> Layout:
-        rows = [
-            [f"{value:g}", figure(train.mean()), figure(validation.mean())]
-            for value, train, validation in zip(
-                self.values, self.train, self.validation, strict=True
-            )
+        rows = []
+        for value, train, validation in zip(self.values, self.train, self.validation, strict=True):
+            errors = [figure(x) for x in (train.mean(), validation.mean(), validation.std(ddof=1))]
+            if np.isnan(validation).any():
+                errors = ["diverged", "", ""]
+            setting = f"{value:,}" if isinstance(value, np.integer) else f"{value:.3g}"
+            rows.append([setting, *errors, "best" if value == self.best else ""])
+        return Layout(
+            f"{self.model}: {self.metric} by {self.label} (baseline {figure(self.baseline)})",
+            [self.label, "training", "validation", "spread", ""],
+            rows,
+            figures=(0, 1, 2, 3),
+        )
+
+
+@dataclass(frozen=True)
+class ModelScore:
+    """One model's error over the folds. Lower is better."""
+
+    name: str
+    mean: float
+    spread: float  # standard deviation over the folds
+    folds: list[float]
+    seconds: float  # mean time of one fit, with the encoding of the columns and any tuning
+    parameters: int  # for trees, thresholds and leaf values
+    within_noise: bool  # of the best model; true for the best itself
+    reference: bool = False  # one of scikit-learn's trees, shown for scale
+    accuracy: float | None = None
+    tied_with: list[str] = field(default_factory=list)  # every model within noise of this one
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison(Displayed):
+    """Models scored on the same folds, best first. ``comparison["ridge"]`` is one of them."""
+
+    task: str
+    target: str
+    metric: str  # "RMSE" or "log loss"
+    models: list[ModelScore]
+    notes: list[str]
+    rows: int = 0
+    split: str = ""
+    skipped: dict[str, str] = field(default_factory=dict)  # model -> reason
+    curves: dict[str, Curve] = field(default_factory=dict)
+
+    def __getitem__(self, name: str) -> ModelScore:
+        return {model.name: model for model in self.models}[name]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"curves": {name: c.to_dict() for name, c in self.curves.items()}}
+
+    def layout(self) -> Layout:
+        rows = [self._row(model) for model in self.models]
+        header = ["model", self.metric, "spread", "accuracy", "seconds", "parameters", "vs best"]
+        if self.task == "regression":
+            header, *rows = ([*row[:3], *row[4:]] for row in (header, *rows))
+        headline = (
+            f"Predicting '{self.target}' from {self.rows:,} rows: mean {self.metric} over "
+            f"{len(self.models[0].folds)} {self.split} folds (lower is better)"
+        )
+        notes = [*self.notes, *(f"Skipped {name}: {why}" for name, why in self.skipped.items())]
+        figures = tuple(range(1, len(header) - 1))
+        return Layout(headline, header, rows, notes, figures, list(self.curves.values()))
+
+    def _row(self, model: ModelScore) -> list[str]:
+        standing = "within noise" if model.within_noise else "worse"
+        return [
+            model.name + " *" * model.reference,
+            figure(model.mean),
+            figure(model.spread),
+            "" if model.accuracy is None else f"{model.accuracy:.1%}",
+            f"{model.seconds:.3f}",
+            f"{model.parameters:,}",
+            "best" if model is self.models[0] else standing,
         ]
-        return Layout(self.metric, [self.label, "training", "validation"], rows, [], (0, 1, 2))

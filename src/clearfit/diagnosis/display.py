@@ -3,6 +3,7 @@
 Every cell is treated as text, so that a column called ``<b>`` or ``[red]`` stays as it is.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from html import escape
 from io import StringIO
@@ -18,6 +19,7 @@ class Layout:
     rows: list[list[str]]
     notes: list[str] = field(default_factory=list)
     figures: tuple[int, ...] = ()
+    followed_by: Sequence["Displayed"] = ()
 
 
 class Displayed:
@@ -29,6 +31,7 @@ class Displayed:
     def __rich__(self) -> Any:
         from rich import box
         from rich.console import Group
+        from rich.padding import Padding
         from rich.table import Table
         from rich.text import Text
 
@@ -43,6 +46,7 @@ class Displayed:
             Text(printable(layout.headline), style="bold"),
             *([table] if layout.rows else []),
             *(Text(printable(note)) for note in layout.notes),
+            *(Padding(record, (1, 0, 0, 0)) for record in layout.followed_by),
         )
 
     def __repr__(self) -> str:
@@ -69,7 +73,7 @@ class Displayed:
         return (
             '<div class="tex2jax_ignore mathjax_ignore">'
             f"<p><b>{escape(layout.headline)}</b></p>{table if body else ''}{notes}</div>"
-        )
+        ) + "".join(record._repr_html_() for record in layout.followed_by)
 
 
 def printable(text: str) -> str:
