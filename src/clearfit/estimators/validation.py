@@ -14,6 +14,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 from clearfit.errors import InputError
+from clearfit.maths.finite import require_finite
 
 FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
@@ -56,26 +57,6 @@ def _with_unit_stride(X: np.ndarray) -> np.ndarray:
     if flags.aligned and (flags.forc or (X.itemsize in X.strides and min(X.strides) > 0)):
         return X
     return np.array(X, order="C")
-
-
-def require_finite(values: Any, name: str) -> None:
-    """Raise an error that names the argument and the place of its first NaN or infinity."""
-    stored = values if isinstance(values, np.ndarray) else values.data
-    if stored.size < 100_000:
-        if np.isfinite(stored).all():
-            return
-    else:
-        with np.errstate(over="ignore", invalid="ignore"):
-            if np.isfinite(stored.sum()):
-                return
-    bad = np.argwhere(~np.isfinite(stored))
-    if len(bad) == 0:
-        return
-    first = tuple(bad[0])
-    place = first if stored is values else [axis[first] for axis in values.tocoo().coords]
-    where = ", ".join(f"{axis} {at}" for axis, at in zip(("row", "column"), place, strict=False))
-    kind = "NaN" if np.isnan(stored[first]) else "infinity"
-    raise InputError(f"Input {name} contains {kind} ({where}). Fill in or remove such values.")
 
 
 def _check_target(estimator: Any, y: Any) -> None:

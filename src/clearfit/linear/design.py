@@ -5,7 +5,7 @@ every block, wherever the blocks live, and adds up the results. Solvers never to
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import reduce
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -13,8 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-# Below this many stored entries, waking a second thread costs more than a pass.
-MIN_ENTRIES_TO_SHARE = 400_000
+from clearfit.kernels.threads import map_parts, thread_count
+
+# With fewer stored entries, waking a thread for a block costs more than a pass over it.
+MIN_ENTRIES_PER_BLOCK = 200_000
 
 
 class Rows(NamedTuple):
@@ -35,6 +37,16 @@ class Rows(NamedTuple):
         weight = None if self.weight is None else self.weight[rows]
         return Rows(_take_rows(self.X, rows), self.y[rows], weight, start)
 
+    def chunks(self, size: int) -> Iterator["Rows"]:
+        """The block in even pieces of at most `size` rows, to keep temporary arrays small."""
+        n_rows = self.X.shape[0]
+        count = -(-n_rows // max(size, 1))
+        if count == 1:
+            yield self
+            return
+        for first, last in pairwise(n_rows * edge // count for edge in range(count + 1)):
+            yield self.take(slice(first, last), self.start + first)
+
 
 def _take_rows(X: Any, rows: slice | np.ndarray) -> Any:
     if isinstance(X, np.ndarray) or X.format != "csr" or not isinstance(rows, slice):
@@ -46,6 +58,14 @@ def _take_rows(X: Any, rows: slice | np.ndarray) -> Any:
     view.data, view.indices = X.data[entries], X.indices[entries]
     view.indptr = X.indptr[first : last + 1] - X.indptr[first]
     return view
+
+
+def select_columns(rows: Rows, columns: np.ndarray | None) -> Rows:
+    """The block with only some columns, in ascending order; None stands for all."""
+    if columns is None:
+        return rows
+    by_rows = isinstance(rows.X, np.ndarray) and rows.X.flags.c_contiguous
+    return rows._replace(X=rows.X.take(columns, axis=1) if by_rows else rows.X[:, columns])
 
 
 def add(left: Any, right: Any) -> Any:
@@ -77,6 +97,16 @@ class Design(ABC):
         """The sum of `map_rows`. Results are numbers, arrays, anything with ``+``, or tuples."""
         return reduce(add, self.map_rows(function, *args))
 
+    def gather(self, columns: np.ndarray | None = None) -> Rows:
+        """All rows, or some of their columns, as one block in this process."""
+        blocks = self.map_rows(select_columns, columns)
+        X, y, weights, _ = zip(*blocks, strict=True)
+        return Rows(
+            sparse.vstack(X, format="csr") if self.is_sparse else np.concatenate(X),
+            np.concatenate(y),
+            None if weights[0] is None else np.concatenate(weights),
+        )
+
 
 class LocalDesign(Design):
     """Rows in this process's memory, cut into one block per thread where that pays."""
@@ -86,13 +116,17 @@ class LocalDesign(Design):
         self.n_rows, self.n_columns = X.shape
         self.is_sparse = not isinstance(X, np.ndarray)
         self.n_entries = X.size
-        self.blocks = [self.rows]
-        if X.size >= MIN_ENTRIES_TO_SHARE and not (self.is_sparse and X.format == "csc"):
-            edges = np.linspace(0, self.n_rows, min(2, self.n_rows) + 1).astype(int)
-            self.blocks = [self.rows.take(slice(*span), span[0]) for span in pairwise(edges)]
+        count = min(X.size // MIN_ENTRIES_PER_BLOCK, self.n_rows)
+        if count < 2 or (self.is_sparse and X.format == "csc"):
+            self.blocks = [self.rows]
+        else:
+            self.blocks = list(self.rows.chunks(-(-self.n_rows // min(count, thread_count()))))
 
     def map_rows(self, function: Callable[..., Any], *args: Any) -> list[Any]:
-        return [function(block, *args) for block in self.blocks]
+        return map_parts(lambda block: function(block, *args), self.blocks)
 
     def take(self, rows: slice | np.ndarray) -> "LocalDesign":
         return LocalDesign(*self.rows.take(rows)[:3])
+
+    def gather(self, columns: np.ndarray | None = None) -> Rows:
+        return select_columns(self.rows, columns)

@@ -1,0 +1,195 @@
+"""The Gram matrix in one pass over X, with no copy of it.
+
+A panel of rows is shifted, weighted and packed into strips as wide as a register tile. The strips
+are then multiplied with each other while they are still in cache, above the diagonal only.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from clearfit.kernels.compile import inlined, kernel, routine
+from clearfit.kernels.cpu import aligned_zeros, lane_count
+from clearfit.kernels.linear.layout import compressed, frozen, lines_of
+from clearfit.kernels.product import TILE_VECTORS, multiply
+from clearfit.kernels.transpose import transpose_square
+from clearfit.kernels.vectors import lanes, load, load_as, pointer, prefetch, store
+
+# A strip of this many rows fills about two thirds of the level 1 cache.
+PANEL_ROWS = 128
+_NOTHING = frozen(np.zeros(0))
+
+
+@inlined
+def _place(panel: Any, row: int, column: int) -> int:
+    strip = TILE_VECTORS * lanes(panel)
+    within = column & (strip - 1)
+    return (column - within) * PANEL_ROWS + row * strip + within
+
+
+@routine
+def _pack_rows(
+    x: Any, step: int, depth: int, width: int, shift: Any, level: Any, root: Any, panel: Any
+) -> None:
+    for row in range(depth):
+        line = pointer(x, row * step)
+        for column in range(0, width, lanes(shift)):
+            left = width - column
+            prefetch(line, 8 * step + column)
+            value = load_as(shift, line, column, left) - load(shift, column, left) - level[row]
+            store(panel, _place(panel, row, column), value * root[row], left)
+
+
+@routine
+def _pack_columns(
+    x: Any, step: int, depth: int, width: int, shift: Any, level: Any, root: Any, panel: Any
+) -> None:
+    side = lanes(panel)
+    # The room just before the panel holds a few whole columns until they are transposed.
+    turned = pointer(panel, -side * PANEL_ROWS)
+    for first in range(0, width, side):
+        for column in range(first, min(first + side, width)):
+            line = pointer(x, column * step)
+            for row in range(0, depth, lanes(shift)):
+                prefetch(line, 4 * step + row)
+                value = load_as(shift, line, row, depth - row) - shift[column] - load(level, row)
+                store(turned, (column - first) * PANEL_ROWS + row, value * load(root, row))
+        for row in range(0, depth, side):
+            target = pointer(panel, _place(panel, row, first))
+            transpose_square(pointer(turned, row), PANEL_ROWS, target, TILE_VECTORS * side)
+
+
+@routine
+def _multiply_strips(panel: Any, depth: int, width: int, full: int, sums: Any, step: int) -> None:
+    strip = TILE_VECTORS * lanes(panel)
+    for right in range(0, full, strip):
+        top = 0
+        while top < min(width, right + strip):
+            # On the diagonal, each band of rows skips the vectors to its left.
+            rows = (
+                strip if top < right else lanes(panel) if top < right + strip // 2 else strip // 2
+            )
+            start = max(top, right)
+            multiply(
+                min(rows, width - top),
+                min(right + strip, full) - start,
+                depth,
+                pointer(panel, _place(panel, 0, top)),
+                1,
+                strip,
+                pointer(panel, _place(panel, 0, start)),
+                strip,
+                pointer(sums, top * step + start),
+                step,
+                True,
+            )
+            top += rows
+
+
+@kernel
+def _accumulate_dense(
+    x: Any,
+    step: int,
+    by_rows: bool,
+    shift: np.ndarray,
+    row_shift: np.ndarray,
+    weight: np.ndarray,
+    extras: np.ndarray,
+    per_row: np.ndarray,
+    room: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    (n_rows, n_extras), width = extras.shape, len(shift)
+    level, root = pointer(per_row, 0), pointer(per_row, PANEL_ROWS)
+    panel = pointer(room, lanes(room) * PANEL_ROWS)
+    for first in range(0, n_rows, PANEL_ROWS):
+        depth = min(PANEL_ROWS, n_rows - first)
+        for row in range(0, depth, lanes(per_row)):
+            if len(weight):
+                store(root, row, np.sqrt(load(weight, first + row, depth - row)))
+            if len(row_shift):
+                store(level, row, load(row_shift, first + row, depth - row))
+        shifts = pointer(shift, 0)
+        if by_rows:
+            _pack_rows(pointer(x, first * step), step, depth, width, shifts, level, root, panel)
+        else:
+            _pack_columns(pointer(x, first), step, depth, width, shifts, level, root, panel)
+        for row in range(depth):
+            panel[_place(panel, row, width)] = root[row]
+            given = pointer(extras, (first + row) * n_extras)
+            for extra in range(n_extras):
+                panel[_place(panel, row, width + 1 + extra)] = root[row] * given[extra]
+        full = width + 1 + n_extras
+        _multiply_strips(panel, depth, width, full, pointer(sums, 0), sums.shape[1])
+
+
+@kernel
+def _accumulate_sparse(
+    values: Any, indices: Any, starts: Any, weight: np.ndarray, extras: np.ndarray, sums: np.ndarray
+) -> None:
+    width = len(sums)
+    for row in range(len(extras)):
+        stop = starts[row + 1]
+        share = weight[row] if len(weight) else 1.0
+        for entry in range(starts[row], stop):
+            line = pointer(sums, indices[entry] * sums.shape[1])
+            value = share * values[entry]
+            for other in range(entry, stop):
+                line[indices[other]] += value * values[other]
+            line[width] += value
+            for extra in range(extras.shape[1]):
+                line[width + 1 + extra] += value * extras[row, extra]
+
+
+@kernel
+def _mirror(sums: np.ndarray, totals: np.ndarray, share: float, gram: np.ndarray) -> None:
+    """gram = the upper triangle of `sums` on both sides, less share · totals · totalsᵀ."""
+    width = len(gram)
+    flat = pointer(gram, 0)
+    for top in range(0, width, 16):
+        for column in range(top, width):
+            for row in range(top, min(top + 16, column + 1)):
+                value = pointer(sums, row * sums.shape[1])[column]
+                value -= pointer(totals, 0)[row] * share * pointer(totals, 0)[column]
+                flat[row * width + column] = flat[column * width + row] = value
+
+
+def gram(
+    X: Any,
+    weight: np.ndarray | None,
+    extras: np.ndarray,
+    *,
+    shift: np.ndarray | None = None,
+    row_shift: np.ndarray | None = None,
+    centring_weight: float = np.inf,
+    dtype: DTypeLike = np.float64,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """With Z = X − shift − row_shift and W the rows' weights: ZᵀWZ, ZᵀW·1, and extrasᵀWZ.
+
+    X is an array, or CSR with sorted indices and no shifts. Give the sum of the weights as
+    `centring_weight` to have the first result centred. `dtype` is the precision in which an
+    array's products are summed; the results are float64.
+    """
+    width = X.shape[1]
+    dtype = dtype if isinstance(X, np.ndarray) else np.float64
+    strip = TILE_VECTORS * lane_count(dtype)
+    full = width + 1 + extras.shape[1]
+    full += -full % strip
+    # A step that is no multiple of a strip keeps the rows of a tile in different cache sets.
+    step = full + lane_count(dtype)
+    sums = aligned_zeros(width * step, dtype).reshape(width, step)
+    weight = _NOTHING if weight is None else frozen(weight)
+    if isinstance(X, np.ndarray):
+        per_row = np.zeros(2 * PANEL_ROWS)
+        per_row[PANEL_ROWS:] = 1.0
+        shift = np.zeros(width) if shift is None else shift
+        row_shift = _NOTHING if row_shift is None else frozen(row_shift)
+        room = aligned_zeros(step * PANEL_ROWS, dtype)
+        _accumulate_dense(*lines_of(X), shift, row_shift, weight, extras, per_row, room, sums)
+    else:
+        _accumulate_sparse(*compressed(X), weight, extras, sums)
+    border = sums[:, width : width + 1 + extras.shape[1]].T.astype(np.float64, order="C")
+    result = np.empty((width, width))
+    _mirror(sums, border[0], 1 / centring_weight, result)
+    return result, border[0], border[1:]
