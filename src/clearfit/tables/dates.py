@@ -1,0 +1,203 @@
+"""Dates and times in the usual spellings, as seconds since 1970 in UTC."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from clearfit.errors import InputError
+from clearfit.tables.cells import Places, distinct_codes, evaluate, without_gap_words
+from clearfit.tables.levels import as_text
+
+DAY = 86_400.0
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+_CLOCK = (
+    r"(?:^|t|,? +)(?<hour>[01]?[0-9]|2[0-3]):(?<minute>[0-5][0-9])"
+    r"(?::(?<second>[0-5][0-9](?:\.[0-9]+)?))? ?(?<half>[ap]m)?"
+    r" ?(?:z|utc|gmt)?(?:(?<sign>[+-])(?<hours>[0-9]{2}):?(?<minutes>[0-9]{2})?)?$"
+)
+_ISO_SHAPES = {
+    r"^\d{4}-\d\d-\d\d$": "%Y-%m-%d",
+    r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d$": "%Y-%m-%d %H:%M:%S",
+    r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d$": "%Y-%m-%dT%H:%M:%S",
+}
+# Matched after every separator has become a dash.
+_CLEAR_SHAPES = {
+    r"^\d{4}-\d\d?-\d\d?$": "%Y-%m-%d",
+    r"^(19|20)\d{6}$": "%Y%m%d",
+    rf"^\d\d?-{_MONTH}-\d{{4}}$": "%d-%b-%Y",
+    rf"^\d\d?-{_MONTH}-\d\d$": "%d-%b-%y",
+    rf"^{_MONTH}-\d\d?-\d{{4}}$": "%b-%d-%Y",
+    rf"^\d{{4}}-{_MONTH}-\d\d?$": "%Y-%b-%d",
+}
+_MONTH_SHAPES = {
+    r"^(19|20)\d\d-\d\d$": "%Y-%m",
+    r"^\d\d?-(19|20)\d\d$": "%m-%Y",
+    rf"^{_MONTH}-\d{{4}}$": "%b-%Y",
+}
+_ORDERS = {"dmy": "%d-%m-", "mdy": "%m-%d-"}
+_MAYBE_DATE = rf"(?i)^[a-z, ]*(?:\d{{1,4}}[-/.: ]+\w|\d+(?:st|nd|rd|th) |{_MONTH}\w*[-/. ]+\d)"
+
+
+class Dates(NamedTuple):
+    """Seconds with NaN for gaps, and what was found on the way."""
+
+    values: np.ndarray
+    unread: np.ndarray
+    spelling: str  # the order or pattern used
+    doubtful_row: int | None = None  # read day first, though month first fits as well
+
+
+def may_hold_dates(sample: pl.Series, pattern: str | None) -> bool:
+    """A quick test on a few cells, which spares most text the real reading."""
+    likely = sample.str.contains(_MAYBE_DATE)
+    if pattern:
+        likely |= _by_pattern(sample, pattern).is_not_null()
+    return 2 * likely.sum() > len(sample)
+
+
+def read_dates(cells: pl.Series, spelling: str = "", insist: bool = False) -> Dates:
+    """Read dates. ``spelling`` settles day or month first: always with ``insist``, and otherwise
+    only where the cells do not."""
+    if cells.dtype.is_temporal():
+        return Dates(_seconds(cells).to_numpy(), np.empty(0, np.intp), spelling)
+    cells = as_text(cells)
+    if "%" not in spelling and (seconds := _iso(cells)) is not None:
+        return Dates(seconds.to_numpy(), np.empty(0, np.intp), spelling)
+    distinct, codes = distinct_codes(cells)
+    text = without_gap_words(distinct)
+    seconds, spelling, doubtful = _read_distinct(text, spelling, insist)
+    unread = np.append((seconds.is_null() & text.is_not_null()).to_numpy(), False)
+    doubtful_row = None if doubtful is None else int(np.argmax(codes == doubtful))
+    values = np.append(seconds.to_numpy(), np.nan)[codes]
+    return Dates(values, np.flatnonzero(unread[codes]), spelling, doubtful_row)
+
+
+def require_clear_order(dates: Dates, cells: pl.Series, places: Places) -> None:
+    """Refuse to guess between day first and month first."""
+    if dates.doubtful_row is not None:
+        raise InputError(
+            f"{places.point_at(cells, dates.doubtful_row)}, and no date there shows whether the "
+            "day or the month comes first. Say which with --date-format %d/%m/%Y or "
+            "--date-format %m/%d/%Y."
+        )
+
+
+def calendar_part(seconds: np.ndarray, part: str) -> np.ndarray:
+    """The hour (0 to 23), the weekday (Monday is 0) or the month (January is 0); NaN stays."""
+    if part == "hour":
+        return _cycle(np.floor(seconds / 3600), 24)
+    days = np.floor(seconds / DAY)
+    if part == "weekday":
+        return _cycle(days + 3, 7)
+    months = pl.Series(days, nan_to_null=True).cast(pl.Int32).cast(pl.Date).dt.month() - 1
+    return months.cast(pl.Float64).to_numpy()
+
+
+def _cycle(whole: np.ndarray, length: int) -> np.ndarray:
+    return whole - length * np.floor(whole / length)  # several times faster than %
+
+
+def _seconds(stamps: pl.Series) -> pl.Series:
+    if stamps.dtype == pl.Time:
+        return stamps.to_physical() / 1e9
+    return stamps.dt.epoch("us") / 1e6
+
+
+def _iso(cells: pl.Series) -> pl.Series | None:
+    """The common case, read without the search for a spelling."""
+    first = cells.drop_nulls().head(1)
+    for shape, pattern in _ISO_SHAPES.items():
+        if first.str.contains(shape).all():
+            seconds = _by_pattern(cells, pattern)
+            if seconds.null_count() == cells.null_count() and cells.str.contains(shape).all():
+                return seconds
+    return None
+
+
+def _by_pattern(text: pl.Series, pattern: str) -> pl.Series:
+    try:
+        return _seconds(text.str.to_datetime(pattern, strict=False, time_unit="us"))
+    except pl.exceptions.PolarsError:
+        raise InputError(
+            f"--date-format {pattern!r} is not a usable pattern. One that is: %d/%m/%Y %H:%M."
+        ) from None
+
+
+def _read_distinct(
+    text: pl.Series, spelling: str, insist: bool
+) -> tuple[pl.Series, str, int | None]:
+    order = spelling
+    if "%" in spelling:
+        order = "dmy" if spelling.find("%d") < spelling.find("%m") else "mdy"
+        # %Y would take the 20 of 1/2/20 for the year 20.
+        exact = _by_pattern(text, spelling)
+        exact = evaluate(exact, pl.when(pl.first() > -900 * 365 * DAY).then(pl.first()))
+        if exact.null_count() == text.null_count():
+            return exact, spelling, None
+    clear, by_order = _readings(text)
+    read = {name: seconds.count() for name, seconds in by_order.items()}
+    doubtful = None
+    if read["dmy"] != read["mdy"] and not (order and insist):
+        order = max(read, key=read.__getitem__)
+    elif not order:
+        differing = (by_order["dmy"] != by_order["mdy"]).arg_true()
+        doubtful = differing[0] if len(differing) else None
+    seconds = clear.fill_null(by_order[order or "dmy"])
+    if "%" in spelling:
+        return exact.fill_null(seconds), spelling, None
+    return seconds, order, doubtful
+
+
+def _readings(text: pl.Series) -> tuple[pl.Series, dict[str, pl.Series]]:
+    """The dates that have one reading, and the others under each order."""
+    text = text.str.normalize("NFKC").str.to_lowercase()
+    day = (
+        text.str.replace(_CLOCK, "")
+        .str.replace(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +", "")
+        .str.replace(r"(\d)(?:st|nd|rd|th)\b", "$1")
+        .str.replace(rf"({_MONTH})[a-z]*", "$1")
+        # One-digit parts with points or dashes and a short year are versions or scores: 1.2.10.
+        .str.replace(r"^(?:\d[.-]\d\d?|\d\d[.-]\d)[.-]\d\d$", "?")
+        .str.replace_all(r"[-/., ]+", "-")
+    )
+    clock = _clock_seconds(text)
+    days, codes = distinct_codes(day)
+    rows = pl.Series(codes).replace(-1, None)
+    clear = _by_shapes(days, _CLEAR_SHAPES)
+    months = _by_shapes(days, _MONTH_SHAPES, complete=("-1", "-%d"))
+    time_alone = evaluate(days, pl.when(pl.first() == "").then(0.0))
+    by_order = {
+        order: _by_shapes(
+            days, {r"^\d\d?-\d\d?-\d{4}$": start + "%Y", r"^\d\d?-\d\d?-\d\d$": start + "%y"}
+        ).gather(rows)
+        + clock
+        for order, start in _ORDERS.items()
+    }
+    return clear.fill_null(months).fill_null(time_alone).gather(rows) + clock, by_order
+
+
+def _by_shapes(
+    days: pl.Series, shapes: dict[str, str], complete: tuple[str, str] = ("", "")
+) -> pl.Series:
+    day = pl.first()
+    readings = [
+        pl.when(day.str.contains(shape))
+        .then(day + complete[0])
+        .str.to_date(pattern + complete[1], strict=False)
+        for shape, pattern in shapes.items()
+    ]
+    return _seconds(evaluate(days, pl.coalesce(readings)))
+
+
+def _clock_seconds(text: pl.Series) -> pl.Series:
+    """The time of day, less its offset from UTC; 0 for a date alone."""
+    hour, minute, second, hours, minutes = (
+        pl.col(name).cast(pl.Float64).fill_null(0)
+        for name in ("hour", "minute", "second", "hours", "minutes")
+    )
+    half = pl.col("half")
+    hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm"))
+    offset = (60 * hours + minutes) * pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
+    parts = text.str.extract_groups(_CLOCK).struct.unnest()
+    return parts.select(60 * (60 * hour + minute - offset) + second).to_series()

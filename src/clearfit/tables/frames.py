@@ -1,0 +1,124 @@
+"""Sources whose columns already have types: Parquet files and data frames."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from clearfit.errors import InputError
+from clearfit.tables.cells import Block, Places, Source
+from clearfit.tables.layout import unique_names
+from clearfit.tables.limits import MAX_COLUMNS, require_within
+
+_BLOCK_CELLS = 2_000_000
+
+
+def open_parquet(file: Path | bytes, label: str) -> Source:
+    """A Parquet file, read some rows at a time."""
+
+    def guarded(read: Callable[[], Any]) -> Any:
+        try:
+            return read()
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+            raise InputError(f"{label} is not a readable Parquet file ({error}).") from None
+
+    scan = pl.scan_parquet(file, glob=False, hive_partitioning=False)
+    stored = guarded(scan.collect_schema).names()
+    names = _names(stored, label)
+    rows = guarded(scan.select(pl.len()).collect).item()
+
+    def blocks(wanted: list[str], plain: Collection[str]) -> Iterator[Block]:
+        position = {name: index for index, name in enumerate(names)}
+        chosen = scan.select(pl.nth(position[name]).alias(name) for name in wanted)
+        step = max(1_000, 2 * _BLOCK_CELLS // max(len(wanted), 1))
+        for start in range(0, max(rows, 1), step):
+            yield _block(guarded(chosen.slice(start, step).collect).get_columns(), start)
+
+    return Source(label, names, blocks)
+
+
+def open_frame(data: Any) -> Source:
+    """A frame of any library that Narwhals knows, a dict of columns, or a list of dicts."""
+    stored, column_at = _columns_of(data)
+    names = _names(stored, "the frame")
+
+    def blocks(wanted: list[str], plain: Collection[str]) -> Iterator[Block]:
+        position = {name: index for index, name in enumerate(names)}
+        yield _block([column_at(position[name]).alias(name) for name in wanted], 0)
+
+    return Source("The frame", names, blocks)
+
+
+def _names(stored: list[Any], place: str) -> list[str]:
+    require_within(len(stored), MAX_COLUMNS, "columns", "")
+    if not stored:
+        raise InputError("The table is empty: it has no columns.")
+    return unique_names([str(name) for name in stored], place)
+
+
+def _columns_of(data: Any) -> tuple[list[Any], Callable[[int], pl.Series]]:
+    if isinstance(data, list) and all(isinstance(row, Mapping) for row in data):
+        keys = dict.fromkeys(key for row in data for key in row)
+        data = {key: [row.get(key) for row in data] for key in keys}
+    if isinstance(data, Mapping):
+        columns = [list(cells) if np.ndim(cells) else [cells] for cells in data.values()]
+        if len(set(map(len, columns))) > 1:
+            raise InputError("The columns differ in length.")
+        return list(data), lambda position: _from_objects(columns[position])
+    if isinstance(data, pl.DataFrame):
+        return data.columns, data.to_series
+    import narwhals as nw  # spared on the way from a file to its predictions
+
+    try:
+        frame = nw.from_native(data)
+    except nw.exceptions.DuplicateError:
+        unique_names([str(name) for name in data.columns], "the frame")
+        raise
+    except TypeError:
+        raise InputError(
+            f"A table is a path or a data frame with named columns, not {type(data).__name__}."
+        ) from None
+    eager = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
+    stored = eager.columns
+    return stored, lambda position: _from_narwhals(eager.get_column(stored[position]))
+
+
+def _from_narwhals(cells: Any) -> pl.Series:
+    try:
+        return cells.to_polars()
+    except (ImportError, TypeError, ValueError, OverflowError):
+        # Mixed objects, or a pandas type that Polars converts only through PyArrow.
+        gaps = cells.is_null().to_list()
+        return _from_objects([None if g else c for c, g in zip(cells.to_list(), gaps, strict=True)])
+
+
+def _from_objects(cells: list[Any]) -> pl.Series:
+    if all(cell is None or type(cell) in (float, int, np.float64) for cell in cells):
+        return pl.Series(cells, dtype=pl.Float64, strict=False)
+    return pl.Series([None if cell is None or cell != cell else str(cell) for cell in cells])
+
+
+def _block(columns: list[pl.Series], start: int) -> Block:
+    frame = pl.DataFrame([_simple(cells) for cells in columns])
+    return Block(frame, Places("row", start + 1 + np.arange(frame.height)))
+
+
+def _simple(cells: pl.Series) -> pl.Series:
+    """The column as numbers, dates, booleans or text."""
+    dtype = cells.dtype
+    if dtype == pl.Duration:
+        return cells.dt.total_microseconds() / 1e6
+    if dtype == pl.Decimal:
+        return cells.cast(pl.Float64)
+    if dtype.is_numeric() or dtype.is_temporal() or dtype in (pl.Boolean, pl.String):
+        return cells
+    if dtype in (pl.Categorical, pl.Enum, pl.Null):
+        return cells.cast(pl.String)
+    if dtype == pl.Object:
+        return _from_objects(cells.to_list()).alias(cells.name)
+    raise InputError(
+        f"Column {cells.name!r} holds {dtype} values, which are neither numbers, dates nor text. "
+        "Leave it out with --drop."
+    )

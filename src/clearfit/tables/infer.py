@@ -1,0 +1,154 @@
+"""Decide whether a column of a training table holds numbers, dates or text."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from clearfit.errors import InputError
+from clearfit.tables.cells import Places, without_gap_words
+from clearfit.tables.dates import may_hold_dates, read_dates, require_clear_order
+from clearfit.tables.levels import as_text, text_column
+from clearfit.tables.names import names_a_key, quoted
+from clearfit.tables.numerals import (
+    Marks,
+    agreed_mark,
+    find_marks,
+    find_unit,
+    looks_numeric,
+    read_numbers,
+)
+from clearfit.tables.options import ReadOptions
+from clearfit.tables.table import Column, ColumnFormat
+from clearfit.tables.typed import clear_mark, not_a_date, stray_cells, unread_note, usual_mark
+
+_SAMPLE = 300
+# With this share of numbers or dates, the other cells are more likely slips than levels.
+_MOSTLY = 0.8
+# Up to this many different numbers beside some words are levels: 1, 2, 3, "4+".
+_FEW_NUMBERS = 12
+# A leading zero marks a postcode or the like, and float64 cannot tell 17 digits apart.
+_CODE = r"^\s*(?:0[0-9]+|[0-9]{17,})\s*$"
+
+Typed = tuple[Column, ColumnFormat]
+
+
+@dataclass
+class Typist:
+    """Types the columns of one table, with what the user said and what the other columns show."""
+
+    options: ReadOptions
+    separator: str | None
+    categorical: set[str]
+    numeric: set[str]
+    decimal: str = ""
+    notes: list[str] = field(default_factory=list)
+
+    def settle(self, frame: pl.DataFrame) -> dict[str, ColumnFormat]:
+        """The formats of the columns that the first block shows to be numbers, beyond doubt."""
+        written = {
+            cells.name: (cells, *self._spelling(cells))
+            for cells in frame.iter_columns()
+            if cells.name not in self.categorical and cells.dtype == pl.String
+        }
+        written = {name: found for name, found in written.items() if found[1] is not None}
+        self.decimal = self.options.decimal or agreed_mark(m for _, _, m in written.values())
+        formats = {}
+        for name, (cells, unit, marks) in written.items():
+            decimal = marks.decimal or self.decimal or usual_mark(self.separator, cells, marks)
+            if decimal and not len(read_numbers(cells, decimal, unit or "").unread):
+                formats[name] = ColumnFormat("number", name in self.numeric, decimal, unit or "")
+        return formats
+
+    def infer(self, cells: pl.Series, places: Places) -> Typed:
+        """Type a whole column."""
+        name = cells.name
+        if name in self.categorical:
+            return text_column(name, cells, True), ColumnFormat("text", True)
+        typed = self._as_numbers(cells, places) or self._as_dates(cells, places)
+        return typed or (text_column(name, cells), ColumnFormat("text"))
+
+    def finish_numbers(self, name: str, values: np.ndarray, form: ColumnFormat) -> Typed:
+        """A column of numbers, unless they are all dates like 20240131."""
+        low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+        if low >= 19000101 and high <= 20991231 and not form.declared and not form.unit:
+            dates = read_dates(pl.Series(values), self.options.date_format or "")
+            if not len(dates.unread):
+                return Column(name, "date", dates.values), ColumnFormat(
+                    "date", dates=dates.spelling
+                )
+        fraction = bool(low >= -1 and high <= 1) and not form.unit
+        form = ColumnFormat("number", form.declared, form.decimal, form.unit, fraction)
+        return Column(name, "number", values, declared=form.declared), form
+
+    def _spelling(self, cells: pl.Series) -> tuple[str | None, Marks]:
+        """The unit and decimal mark of text that may be numbers; no unit at all if it is not."""
+        declared = cells.name in self.numeric
+        if not declared and cells.str.contains(_CODE).any():
+            return None, Marks("", None)
+        sample = _sample(cells)
+        unit = ""
+        if sample.cast(pl.Float64, strict=False).has_nulls():
+            sample = without_gap_words(sample).drop_nulls()
+            unit = find_unit(sample)
+            bare = sample.str.strip_suffix(unit) if unit else sample
+            if not declared and 2 * looks_numeric(bare).sum() < len(sample):
+                return None, Marks("", None)
+        given = self.options.decimal
+        return unit, Marks(given, None) if given else find_marks(cells, unit)
+
+    def _as_numbers(self, cells: pl.Series, places: Places) -> Typed | None:
+        name, declared = cells.name, cells.name in self.numeric
+        if not (cells.dtype.is_numeric() or cells.dtype == pl.String or declared):
+            return None
+        cells = as_text(cells) if cells.dtype.is_temporal() else cells
+        unit, marks = self._spelling(cells) if cells.dtype == pl.String else ("", Marks("", None))
+        if unit is None:
+            return None
+        fallback = self.decimal or usual_mark(self.separator, cells, marks)
+        values, unread = read_numbers(cells, marks.decimal or fallback, unit)
+        read = ~np.isnan(values)
+        if len(unread) and not declared:
+            if cells.dtype == pl.String and _are_levels(name, values[read], len(unread)):
+                return None
+            column = Column(name, "number", values, doubt=stray_cells(cells, unread, places))
+            return column, ColumnFormat(
+                "number", False, marks.decimal or fallback, unit, strays=True
+            )
+        if not read.any() and cells.count() and cells.dtype == pl.String:
+            if declared:
+                raise InputError(f"Column {quoted(name)} holds no numbers, so --numeric is wrong.")
+            return None
+        decimal = clear_mark(marks, fallback, cells, places)
+        self.notes += unread_note(cells, unread, places)
+        return self.finish_numbers(name, values, ColumnFormat("number", declared, decimal, unit))
+
+    def _as_dates(self, cells: pl.Series, places: Places) -> Typed | None:
+        pattern = self.options.date_format
+        if not cells.dtype.is_temporal():
+            if cells.dtype != pl.String:
+                return None
+            if not may_hold_dates(without_gap_words(_sample(cells)).drop_nulls(), pattern):
+                return None
+        dates = read_dates(cells, pattern or "", insist=True)
+        read = np.count_nonzero(~np.isnan(dates.values))
+        if read < _MOSTLY * (read + len(dates.unread)):
+            return None
+        if len(dates.unread):
+            raise not_a_date(cells, dates.unread, places)
+        require_clear_order(dates, cells, places)
+        return Column(cells.name, "date", dates.values), ColumnFormat("date", dates=dates.spelling)
+
+
+def _sample(cells: pl.Series) -> pl.Series:
+    """Filled cells from all over the column."""
+    filled = cells.drop_nulls()
+    return filled.gather_every(max(1, len(filled) // _SAMPLE))
+
+
+def _are_levels(name: str, numbers: np.ndarray, words: int) -> bool:
+    """Whether a mixture of numbers and words is a text column."""
+    if len(numbers) < _MOSTLY * (len(numbers) + words) or names_a_key(name):
+        return True
+    distinct = np.unique(numbers)
+    return words > 1 and len(distinct) <= _FEW_NUMBERS and bool(np.all(distinct % 1 == 0))

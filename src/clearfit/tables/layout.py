@@ -1,0 +1,171 @@
+"""Where the table starts and ends in a file or sheet, and what its columns are called."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import polars as pl
+
+from clearfit.errors import InputError
+from clearfit.tables.cells import GAP_WORDS, Block, Places
+from clearfit.tables.limits import MAX_COLUMNS, require_within
+from clearfit.tables.names import counted, fold, quoted
+from clearfit.tables.numerals import looks_numeric
+from clearfit.tables.options import ReadOptions
+
+HEAD_ROWS = 60
+_TOTAL = r"(?i)^\s*(?:grand )?(?:totals?|sum):?\s*$"
+_DATE_START = r"^\d{1,4}[-/.]\d\d?[-/.]\d\d"
+
+
+class Record(NamedTuple):
+    """A row that is not empty, with the numbers of its first and last lines."""
+
+    first: int
+    last: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
+
+
+class Layout(NamedTuple):
+    names: list[str]
+    header: bool
+    lines_above: int  # of the first data row
+    notes: tuple[str, ...]
+
+
+def find_layout(
+    head: list[Record], options: ReadOptions, expected: Sequence[str], label: str, unit: str
+) -> Layout:
+    """Find the header among the first records. ``expected`` are names that it should hold."""
+    if not head:
+        raise InputError(f"{label} is empty.")
+    require_within(max(len(record.cells) for record in head), MAX_COLUMNS, "columns", "")
+    named = None if options.header is False else _row_with_names(head, expected)
+    start = 0
+    if options.skip_rows is None:
+        start = _titles(head, options.header is not False) if named is None else named
+    top = head[start]
+    notes = ()
+    if start:
+        title = quoted(next(filter(None, head[0].cells)))
+        notes = (f"Skipped {counted(start, unit)} above the table, starting with {title}.",)
+    if options.header is False:
+        return Layout(unique_names([""] * len(top.cells), ""), False, top.first - 1, notes)
+    place = f"{unit} {top.first} of {label}"
+    if options.header is None and (evidence := _data_evidence(head[start:], named == start)):
+        raise InputError(
+            f"The first row ({place}) may be data and not column names: {evidence}. Say "
+            "--no-header if it is data (the columns are then column_1, column_2, ...), or --header."
+        )
+    return Layout(unique_names(top.cells, place), True, top.last, notes)
+
+
+def without_empty_rows(block: Block) -> Block:
+    """Leave out and count the rows in which no cell holds anything."""
+    frame = block.frame
+    if any(cells.dtype != pl.String and not cells.has_nulls() for cells in frame.iter_columns()):
+        return block
+    suspects = pl.int_range(frame.height, eager=True)
+    for cells in frame.iter_columns():
+        cells = cells.gather(suspects)
+        blank = cells.is_null()
+        if cells.dtype == pl.String:
+            blank |= cells.str.strip_chars() == ""
+        suspects = suspects.filter(blank)
+        if suspects.is_empty():
+            return block
+    keep = pl.repeat(True, frame.height, eager=True).scatter(suspects, False)
+    places = Places(block.places.unit, block.places.numbers[keep.to_numpy()])
+    return Block(frame.filter(keep), places, block.notes, block.empty_rows + len(suspects))
+
+
+def without_total_row(block: Block) -> Block:
+    """Leave out a last row that starts with "Total", unless that is a level of its column."""
+    frame, (unit, numbers) = block.frame, block.places
+    if frame.height < 3:
+        return block
+    first = next(cells for cells in frame.iter_columns() if cells[-1] is not None)
+    if first.dtype != pl.String or not first.tail(1).str.contains(_TOTAL)[0]:
+        return block
+    if first.str.contains(_TOTAL).sum() > 1:
+        return block
+    note = f"Left out {unit} {numbers[-1]}, a row of totals."
+    return Block(frame[:-1], Places(unit, numbers[:-1]), (*block.notes, note), block.empty_rows)
+
+
+def unique_names(names: Sequence[str], place: str) -> list[str]:
+    """Tidy the names, call a blank one by its position, and refuse a repeated one."""
+    tidy = [unicodedata.normalize("NFC", " ".join(name.split())) for name in names]
+    tidy = [name or f"column_{position}" for position, name in enumerate(tidy, 1)]
+    for name, count in Counter(tidy).most_common(1):
+        if count > 1:
+            first, second, *_ = (place for place, other in enumerate(tidy, 1) if other == name)
+            raise InputError(
+                f"Columns {first} and {second} have the duplicate name {quoted(name)} ({place}). "
+                "Rename one, or read a file without its names: --no-header --skip-rows 1."
+            )
+    return tidy
+
+
+def _row_with_names(head: list[Record], expected: Sequence[str]) -> int | None:
+    """The first of the fullest rows so far that holds an expected name, if it does not recur."""
+    wanted = {fold(name) for name in expected}
+    fullest, width = 0, _usual_width(head)
+    for index, record in enumerate(head if wanted else []):
+        if record.filled <= fullest:
+            continue
+        fullest = record.filled
+        found = [place for place, cell in enumerate(record.cells) if cell and fold(cell) in wanted]
+        if found and (2 * fullest > width or not _titles(head[index:], True)):
+            return None if _recurs(head[index:], found[0]) else index
+    return None
+
+
+def _usual_width(head: list[Record]) -> int:
+    return Counter(len(record.cells) for record in head[len(head) // 2 :]).most_common(1)[0][0]
+
+
+def _titles(head: list[Record], header: bool) -> int:
+    """How many records at the top are too sparse to be part of the table."""
+    width = _usual_width(head)
+    most = max(1, width // 2) if header else 1
+    fullest = max(record.filled for record in head)
+    for index, record in enumerate(head):
+        ends_blank = len(record.cells) < width or not record.cells[-1]
+        if record.filled > most or record.filled == fullest or not ends_blank:
+            return index
+        if not header and len(record.cells) == width and _holds_value(record.cells).any():
+            return index
+    return 0
+
+
+def _holds_value(cells: list[str]) -> pl.Series:
+    text = pl.Series(cells, dtype=pl.String)
+    return looks_numeric(text) | text.str.contains(_DATE_START)
+
+
+def _recurs(records: list[Record], position: int) -> bool:
+    top = records[0].cells[position]
+    return bool(top) and any(row.cells[position : position + 1] == [top] for row in records[1:])
+
+
+def _data_evidence(records: list[Record], has_names: bool) -> str:
+    """Why the first record may be data, or "" if it is a header."""
+    top = records[0].cells
+    values = _holds_value(top).to_list()
+    words = [i for i, cell in enumerate(top) if not values[i] and cell.lower() not in GAP_WORDS]
+    if has_names and words:
+        return ""
+    if any(values):
+        below = [row.cells[i] for i in words for row in records[1:4] if i < len(row.cells)]
+        # A word above numbers is a name, so the numbers beside it are names too: 2023, 2024.
+        return "" if _holds_value(below).any() else f"{quoted(top[values.index(True)])} is a value"
+    repeated = [i for i in words if _recurs(records, i)]
+    if 2 * len(repeated) > len(top):
+        return f"{quoted(top[repeated[0]])} occurs again below it"
+    return ""

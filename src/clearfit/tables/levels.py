@@ -1,0 +1,62 @@
+"""Text columns: spellings that differ only in case, spacing or accent coding are one level."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from clearfit.tables.cells import distinct_codes, evaluate
+from clearfit.tables.table import Column
+
+# A spreadsheet or pandas turns the code 3 into 3.0, but 3.000 may be three thousand.
+_WHOLE_WITH_ZEROS = r"^(-?\d+)[.,]00?$"
+_TIDY = pl.first().str.strip_chars().str.replace(_WHOLE_WITH_ZEROS, "$1")
+_KEY = _TIDY.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s+", " ")
+
+
+def level_keys(labels: Sequence[object]) -> list[str]:
+    """What the spellings of each label have in common."""
+    return evaluate(pl.Series([str(label) for label in labels], dtype=pl.String), _KEY).to_list()
+
+
+def as_text(cells: pl.Series) -> pl.Series:
+    """Typed cells as they would stand in a text file."""
+    if cells.dtype.is_float():
+        return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    if cells.dtype == pl.Datetime:
+        return cells.dt.to_string("%Y-%m-%d %H:%M:%S%.f").str.strip_suffix(" 00:00:00")
+    return cells.cast(pl.String)
+
+
+def text_column(name: str, cells: pl.Series, declared: bool = False) -> Column:
+    """Code the cells by level. Only a blank is a gap."""
+    spellings, codes = distinct_codes(as_text(cells))
+    labels, keys = spellings.to_frame().select(label=_TIDY, key=_KEY).get_columns()
+    if keys.n_unique() < len(keys) or (keys == "").any():
+        counts = np.bincount(codes + 1, minlength=len(keys) + 1)[1:]
+        labels, keys, level_of_spelling = _merge_spellings(labels, keys, counts)
+        codes = np.append(level_of_spelling, np.int32(-1))[codes]
+    return Column(name, "text", codes, labels, keys, declared)
+
+
+def _merge_spellings(
+    labels: pl.Series, keys: pl.Series, counts: np.ndarray
+) -> tuple[pl.Series, pl.Series, np.ndarray]:
+    merged_keys, level = distinct_codes(keys.replace("", None))
+    commonest_first = np.lexsort((-counts, level))
+    found, first = np.unique(level[commonest_first], return_index=True)
+    return labels.gather(commonest_first[first[found >= 0]]), merged_keys, level
+
+
+def join_text(pieces: Sequence[Column]) -> Column:
+    """Consecutive pieces of a text column as one, with one set of levels."""
+    levels = pl.concat([piece.levels for piece in pieces])
+    keys = pl.concat([piece.keys for piece in pieces])
+    counts = [np.bincount(p.values + 1, minlength=len(p.keys) + 1)[1:] for p in pieces]
+    levels, keys, level = _merge_spellings(levels, keys, np.concatenate(counts))
+    recodings = np.split(level, np.cumsum([len(piece.keys) for piece in pieces])[:-1])
+    codes = [
+        np.append(new, np.int32(-1))[p.values] for p, new in zip(pieces, recodings, strict=True)
+    ]
+    return replace(pieces[0], values=np.concatenate(codes), levels=levels, keys=keys)

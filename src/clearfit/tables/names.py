@@ -1,0 +1,74 @@
+"""Finding a column by the name that a user typed."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Collection, Iterable
+
+from clearfit.errors import InputError
+
+_KEY_WORDS = {"id", "uuid", "guid", "key", "zip", "zipcode", "postcode", "sku"}
+_ROW_NUMBER = re.compile(r"(unnamed\d*|index|idx|row|rowid|rownum|rownumber|rowno|no|nr|)")
+
+
+def fold(name: object) -> str:
+    """The name without its letter case, spacing and underscores."""
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", str(name)).casefold())
+
+
+def quoted(text: object) -> str:
+    """A user's text, shortened and with control characters escaped, for a message."""
+    text = str(text)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listed(names: Iterable[object], most: int = 12) -> str:
+    """The first few names, quoted."""
+    shown = [quoted(name) for name in names]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if shown[most:] else "")
+
+
+def counted(count: int, noun: str) -> str:
+    """'1 row', '2 rows'."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def match_names(wanted: Iterable[str], names: Collection[str]) -> dict[str, str]:
+    """Map each wanted name that is among ``names`` to its spelling there."""
+    exact = set(names)
+    found = {name: name for name in wanted if name in exact}
+    if loose := [name for name in wanted if name not in exact]:
+        spellings: dict[str, list[str]] = {}
+        for name in names:
+            if name not in found:
+                spellings.setdefault(fold(name), []).append(name)
+        for name in loose:
+            candidates = spellings.get(fold(name), [])
+            if len(candidates) > 1:
+                raise InputError(f"{quoted(name)} could mean any of {listed(candidates)}.")
+            if candidates:
+                found[name] = candidates[0]
+    return found
+
+
+def find_name(wanted: str, names: Collection[str]) -> str:
+    """The spelling of ``wanted`` among ``names``, or an error that suggests the nearest."""
+    if found := match_names([wanted], names):
+        return found[wanted]
+    by_fold = {fold(name): name for name in names}
+    nearest = difflib.get_close_matches(fold(wanted), by_fold, n=1)
+    advice = f"The columns are {listed(names)}."
+    if nearest:
+        advice = f"Did you mean {quoted(by_fold[nearest[0]])}?"
+    raise InputError(f"There is no column {quoted(wanted)}. {advice}")
+
+
+def names_a_key(name: str) -> bool:
+    """Whether a name such as ``store_id`` or ``PassengerId`` says that the values are labels."""
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
+    return bool(words) and (words[-1].lower() in _KEY_WORDS or words[0].lower() in ("id", "zip"))
+
+
+def names_a_row_number(name: str) -> bool:
+    """Whether this is a name that programs and people give to a row number."""
+    return bool(_ROW_NUMBER.fullmatch(re.sub(r"[#:.]", "", fold(name))))

@@ -1,0 +1,135 @@
+"""Numbers as people write them: 1,234.5 and 1.234,5 and $12 and (3) and 45%."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from clearfit.tables.cells import evaluate, without_gap_words
+
+_CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CAD|AUD|CNY|INR)"
+_SIGN = rf"(?:{_CURRENCY}|%)"
+_UNIT = rf"^[-+( ]*({_CURRENCY})|[0-9] ?({_SIGN}|[\p{{L}}°][\p{{L}}/]{{0,5}})[-)]?$"
+_SAMPLE = 1_000
+
+
+class Numbers(NamedTuple):
+    """Values with NaN for gaps, and the rows that hold neither a finite number nor a gap."""
+
+    values: np.ndarray
+    unread: np.ndarray
+
+
+class Marks(NamedTuple):
+    """Which decimal mark a column shows ("" for neither), and a row that either could read."""
+
+    decimal: str
+    doubtful_row: int | None
+
+
+def read_numbers(cells: pl.Series, decimal: str, unit: str = "", fraction: bool = False) -> Numbers:
+    """Read cells with the given decimal mark. ``unit`` may stand beside any of them."""
+    if cells.dtype != pl.String:
+        values = cells.cast(pl.Float64).to_numpy()
+    else:
+        values = _plain(cells, decimal).to_numpy()
+    finite = np.isfinite(values)
+    if finite.all():
+        return Numbers(values, np.empty(0, np.intp))
+    if cells.dtype != pl.String:
+        unread = np.flatnonzero(np.isinf(values))
+        return Numbers(np.where(finite, values, np.nan) if len(unread) else values, unread)
+    rest = np.flatnonzero(~finite)
+    text = without_gap_words(cells.gather(rest))
+    written = text.is_not_null().to_numpy()
+    values = np.where(finite, values, np.nan)
+    rest = rest[written]
+    if len(rest):
+        values[rest] = _decorated(_normalised(text.drop_nulls()), decimal, unit, fraction)
+    return Numbers(values, rest[np.isnan(values[rest])])
+
+
+def find_marks(cells: pl.Series, unit: str = "") -> Marks:
+    """Work out the decimal mark from the cells that can be read in only one way."""
+    if cells.dtype != pl.String:
+        return Marks("", None)
+    rows = cells.str.contains("[.,]").arg_true()
+    if not len(rows):
+        return Marks("", None)
+    text = _normalised(cells.gather(rows))
+    point, comma = (text.str.contains(_pattern(mark, unit)) for mark in ".,")
+    votes = (point & ~comma).sum(), (comma & ~point).sum()
+    either = rows.filter(point & comma)
+    decimal = "" if not any(votes) else "." if votes[0] >= votes[1] else ","
+    return Marks(decimal, either[0] if len(either) else None)
+
+
+def agreed_mark(marks: Iterable[Marks]) -> str:
+    """The decimal mark of a file, if all the columns that show one show the same."""
+    shown = {mark.decimal for mark in marks} - {""}
+    return shown.pop() if len(shown) == 1 else ""
+
+
+def find_unit(cells: pl.Series) -> str:
+    """The commonest currency or percent sign among the first cells, or the unit of them all."""
+    if cells.dtype != pl.String:
+        return ""
+    text = _normalised(cells.drop_nulls().head(_SAMPLE))
+    if not text.str.contains(_UNIT).any():
+        return ""
+    units = text.str.extract_groups(_UNIT).struct.unnest().select(pl.coalesce(pl.all())).to_series()
+    commonest = units.drop_nulls().mode().sort()[0]
+    on_most = 2 * (units == commonest).sum() > without_gap_words(text).count()
+    return commonest if on_most or is_sign(commonest) else ""
+
+
+def is_sign(unit: str) -> bool:
+    """Whether a unit is a currency or a percent sign."""
+    return bool(pl.Series([unit]).str.contains(f"^{_SIGN}$")[0])
+
+
+def looks_numeric(cells: pl.Series) -> pl.Series:
+    """Whether each cell is a number under either decimal mark."""
+    either = f"{_pattern('.', '')}|{_pattern(',', '')}"
+    return _normalised(cells).str.contains(either).fill_null(False)
+
+
+def _plain(cells: pl.Series, decimal: str) -> pl.Series:
+    if decimal == ",":
+        cells = cells.str.replace_many([",", "."], [".", "_"])
+    return cells.cast(pl.Float64, strict=False)
+
+
+def _normalised(cells: pl.Series) -> pl.Series:
+    cells = cells.str.strip_chars()
+    if cells.str.contains(r"[^\x00-\x7f€£]").any():
+        cells = cells.str.normalize("NFKC").str.replace_many(["−", "–", "’"], ["-", "-", "'"])
+    return cells
+
+
+def _pattern(decimal: str, unit: str) -> str:
+    """A whole cell that holds one number, with its sign, grouping and unit."""
+    point, group = (",", r"\.") if decimal == "," else (r"\.", ",")
+    grouped = rf"[1-9][0-9]{{0,2}}(?:[{group} '][0-9]{{3}})+"
+    # Groups of two are India's lakhs and crores.
+    grouped += rf"|[1-9][0-9]?(?:{group}[0-9]{{2}})+{group}[0-9]{{3}}"
+    digits = rf"(?:(?:{grouped}|[0-9]+)(?:{point}[0-9]*)?|{point}[0-9]+)"
+    sign = re.escape(unit) if unit else _SIGN
+    amount = rf"(?:{sign} *)?{digits}(?: *{sign})?"
+    signed = rf"[-+]? *{amount}|{sign} *-{digits}|{amount}-|(?:{sign} *)?\({amount}\)"
+    return rf"^(?:{signed}|[-+]?{digits}[eE][-+]?[0-9]+)$"
+
+
+def _decorated(text: pl.Series, decimal: str, unit: str, fraction: bool) -> np.ndarray:
+    cell = pl.first()
+    mark = "," if decimal == "," else "."
+    size = cell.str.replace_all(f"[^0-9{mark}]+", "").str.replace(",", ".", literal=True)
+    amount = size.cast(pl.Float64, strict=False)
+    amount = pl.when(cell.str.contains("[-(]")).then(-amount).otherwise(amount)
+    if fraction:
+        amount = pl.when(cell.str.contains("%")).then(amount / 100).otherwise(amount)
+    valid = cell.str.contains(_pattern(mark, unit)) & ~cell.str.contains("[0-9.,][eE][-+]?[0-9]")
+    values = _plain(text, mark).fill_null(evaluate(text, pl.when(valid).then(amount))).to_numpy()
+    return np.where(np.isfinite(values), values, np.nan)

@@ -1,0 +1,51 @@
+"""What a user can say about how a file is written."""
+
+import codecs
+from dataclasses import dataclass
+
+from clearfit.errors import InputError
+
+_SEPARATOR_WORDS = {
+    "\\t": "\t",
+    "tab": "\t",
+    "comma": ",",
+    "semicolon": ";",
+    "pipe": "|",
+    "space": " ",
+}
+_DECIMAL_WORDS = {"point": ".", "dot": ".", "comma": ","}
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Each option is worked out from the file when it is ``None``."""
+
+    header: bool | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    skip_rows: int | None = None
+    sheet: str | int | None = None
+    encoding: str | None = None
+    date_format: str | None = None
+
+    def __post_init__(self) -> None:
+        for name, words in (("separator", _SEPARATOR_WORDS), ("decimal", _DECIMAL_WORDS)):
+            if (given := getattr(self, name)) is not None:
+                object.__setattr__(self, name, words.get(given.lower(), given))
+        separator = self.separator
+        if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n'):
+            raise InputError(f"--separator takes one character or 'tab', not {separator!r}.")
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"--decimal takes '.' or ',', not {self.decimal!r}.")
+        if (self.skip_rows or 0) < 0:
+            raise InputError(f"--skip-rows cannot be negative ({self.skip_rows}).")
+        if self.date_format is not None and "%" not in self.date_format:
+            raise InputError(
+                f"--date-format takes a pattern such as %d/%m/%Y, not {self.date_format!r}."
+            )
+        try:
+            "".encode(codecs.lookup(self.encoding or "utf-8").name)
+        except LookupError:
+            raise InputError(
+                f"--encoding {self.encoding!r} is unknown. Common ones are cp1252 and utf-16."
+            ) from None

@@ -1,0 +1,61 @@
+"""Open a path, standard input or a frame as a source of untyped cells."""
+
+import gzip
+import io
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO, cast
+
+from clearfit.errors import InputError
+from clearfit.tables.cells import Source
+from clearfit.tables.delimited import open_delimited
+from clearfit.tables.frames import open_frame, open_parquet
+from clearfit.tables.options import ReadOptions
+
+_GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+@contextmanager
+def resolved(data: Any) -> Iterator[tuple[Any, str]]:
+    """The data in a form that can be read more than once, and its name for messages.
+
+    What comes through a pipe is kept in a temporary file, so that memory stays bounded.
+    """
+    if not isinstance(data, str | os.PathLike):
+        yield data, ""
+        return
+    path, label = Path(data).expanduser(), os.fspath(data)
+    if path.is_file() and label != "-":
+        yield path, label
+        return
+    if label != "-" and (path.is_dir() or not path.exists()):
+        raise InputError(f"{label} is a folder." if path.exists() else f"There is no file {label}.")
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, "input")
+        with sys.stdin.buffer if label == "-" else path.open("rb") as pipe, copy.open("wb") as file:
+            shutil.copyfileobj(pipe, file)
+        yield copy, "standard input" if label == "-" else label
+
+
+def open_source(data: Any, label: str, options: ReadOptions, expected: Sequence[str]) -> Source:
+    """Open what ``resolved`` gave. A file's first bytes tell its format, whatever its name."""
+    if not isinstance(data, Path):
+        return open_frame(data)
+    try:
+        with data.open("rb") as file:
+            magic = file.read(4)
+    except OSError as error:
+        raise InputError(f"Cannot read {label}: {error.strerror}.") from None
+    if magic == _PARQUET:
+        return open_parquet(data, label)
+    if magic in _WORKBOOKS:
+        from clearfit.tables.workbook import open_workbook
+
+        return open_workbook(data.read_bytes(), label, options, expected)
+    opener = gzip.open if magic.startswith(_GZIP) else io.open
+    return open_delimited(lambda: cast(BinaryIO, opener(data, "rb")), label, options, expected)

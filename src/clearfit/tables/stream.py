@@ -1,0 +1,145 @@
+"""Read new rows the way that a model's training rows were read."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from clearfit.errors import InputError
+from clearfit.tables.cells import Source, skipped_notes
+from clearfit.tables.dates import read_dates
+from clearfit.tables.levels import as_text, join_text
+from clearfit.tables.names import counted, find_name, listed, match_names
+from clearfit.tables.numerals import agreed_mark, find_marks
+from clearfit.tables.options import ReadOptions
+from clearfit.tables.sources import open_source, resolved
+from clearfit.tables.table import Column, ColumnFormat, Schema, Table, is_plain
+from clearfit.tables.typed import typed_column, usual_mark
+
+
+def read_chunks(
+    source: Any,
+    schema: Schema,
+    columns: Sequence[str],
+    options: ReadOptions | None = None,
+    verbatim: Sequence[str] = (),
+) -> Iterator[Table]:
+    """The named columns, some rows at a time, under their training names and types.
+
+    There is always a chunk, though it may have no rows. ``verbatim`` columns come as text.
+    """
+    options = options or ReadOptions()
+    with resolved(source) as (data, label):
+        opened, stored = _open_like(data, label, schema, columns, options)
+        copied = {name: find_name(name, opened.names) for name in verbatim}
+        wanted = list(dict.fromkeys([*stored.values(), *copied.values()])) or opened.names[:1]
+        plain: set[str] = set()
+        formats = None
+        notes = list(opened.notes)
+        for block in opened.blocks(wanted, plain):
+            cells = {name: block.frame[stored[name]] for name in columns}
+            if formats is None:
+                formats = _adapt(cells, schema, opened.separator, options)
+                plain.update(stored[name] for name in columns if is_plain(formats[name]))
+                plain.difference_update(copied.values())
+            notes += skipped_notes([block])
+            typed = {
+                name: typed_column(name, cells[name], formats[name], block.places, notes)
+                for name in columns
+            }
+            texts = {name: as_text(block.frame[found]) for name, found in copied.items()}
+            yield Table(typed, block.frame.height, schema, notes, verbatim=texts)
+            notes = []
+
+
+def read_like(
+    source: Any,
+    schema: Schema,
+    columns: Sequence[str],
+    options: ReadOptions | None = None,
+    verbatim: Sequence[str] = (),
+) -> Table:
+    """All the chunks of ``read_chunks`` as one table."""
+    chunks = list(read_chunks(source, schema, columns, options, verbatim))
+    if len(chunks) == 1:
+        return chunks[0]
+    return Table(
+        {name: _joined([chunk.columns.pop(name) for chunk in chunks]) for name in chunks[0].names},
+        sum(chunk.rows for chunk in chunks),
+        schema,
+        [note for chunk in chunks for note in chunk.notes],
+        verbatim={name: pl.concat([chunk.verbatim[name] for chunk in chunks]) for name in verbatim},
+    )
+
+
+def _joined(pieces: list[Column]) -> Column:
+    if pieces[0].kind == "text":
+        return join_text(pieces)
+    return replace(pieces[0], values=np.concatenate([piece.values for piece in pieces]))
+
+
+def _open_like(
+    data: Any, label: str, schema: Schema, columns: Sequence[str], options: ReadOptions
+) -> tuple[Source, dict[str, str]]:
+    """Open the data, and find what each needed column is called there."""
+    if options.header is None and not schema.header and isinstance(data, Path):
+        bare = open_source(data, label, replace(options, header=False), ())
+        options = replace(options, header=_starts_with_names(bare, schema))
+    opened = open_source(data, label, options, columns)
+    stored = match_names(columns, opened.names)
+    if not opened.header or not (schema.header or stored):
+        stored = _by_position(opened, schema, columns)
+    if missing := [name for name in columns if name not in stored]:
+        raise InputError(
+            f"{opened.label} lacks {counted(len(missing), 'column')} that the model needs: "
+            f"{listed(missing)}. It has {listed(opened.names)}."
+        )
+    return opened, stored
+
+
+def _starts_with_names(bare: Source, schema: Schema) -> bool:
+    """Whether a file for a model trained without a header has column_1, column_2, ... on top."""
+    top = next(bare.blocks(bare.names, ())).frame.head(1).rows()
+    return bool(top) and bool(match_names(schema.names, [str(cell) for cell in top[0]]))
+
+
+def _by_position(opened: Source, schema: Schema, columns: Sequence[str]) -> dict[str, str]:
+    """Match nameless columns to the training file's, of which the target may be absent."""
+    names = schema.names
+    if len(opened.names) == len(names) - 1:
+        names = [name for name in names if name != schema.target]
+    if len(opened.names) != len(names):
+        raise InputError(
+            f"{opened.label} has {counted(len(opened.names), 'column')} and no header. It needs "
+            f"the {len(schema.names)} of the training file in their order, with or without "
+            "the target."
+        )
+    stored = dict(zip(names, opened.names, strict=True))
+    return {name: stored[name] for name in columns if name in stored}
+
+
+def _adapt(
+    cells: dict[str, pl.Series], schema: Schema, separator: str | None, options: ReadOptions
+) -> dict[str, ColumnFormat]:
+    """The training formats, changed where the first block shows another dialect."""
+    formats = {name: schema.formats[name] for name in cells}
+    numbers = [name for name, form in formats.items() if form.kind == "number"]
+    marks = {name: find_marks(cells[name], formats[name].unit) for name in numbers}
+    shown = agreed_mark(marks.values())
+    same_dialect = separator in (None, schema.separator) and all(
+        marks[name].decimal in ("", formats[name].decimal) for name in numbers
+    )
+    for name in numbers:
+        remembered = formats[name].decimal if same_dialect else ""
+        decimal = options.decimal or marks[name].decimal or remembered or shown
+        decimal = decimal or usual_mark(separator, cells[name], marks[name])
+        if decimal != formats[name].decimal:
+            formats[name] = replace(formats[name], decimal=decimal)
+    for name, form in formats.items():
+        if form.kind == "date":
+            spelling = options.date_format or read_dates(cells[name], form.dates).spelling
+            formats[name] = replace(form, dates=spelling)
+    return formats

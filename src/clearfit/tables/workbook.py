@@ -1,0 +1,134 @@
+"""One sheet of an Excel or OpenDocument workbook."""
+
+import io
+import re
+import zipfile
+from collections.abc import Sequence
+
+import fastexcel
+import numpy as np
+import polars as pl
+
+from clearfit.errors import InputError
+from clearfit.tables.cells import Block, Places, Source
+from clearfit.tables.layout import (
+    HEAD_ROWS,
+    Record,
+    find_layout,
+    without_empty_rows,
+    without_total_row,
+)
+from clearfit.tables.limits import (
+    MAX_SHEET_CELLS,
+    MAX_WORKBOOK_BYTES,
+    require_within,
+)
+from clearfit.tables.names import fold, listed, match_names, quoted
+from clearfit.tables.options import ReadOptions
+
+_REMEDY = "Save the table as CSV."
+
+
+def open_workbook(data: bytes, label: str, options: ReadOptions, expected: Sequence[str]) -> Source:
+    """Read the sheet that ``--sheet`` names, or else the first that has an expected column."""
+    try:
+        _check_size(data)
+        return _open_sheet(fastexcel.read_excel(data), label, options, expected)
+    except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
+        cause = str(error).splitlines()[0]
+        raise InputError(f"{label} is not a readable workbook ({cause}).") from None
+
+
+def _check_size(data: bytes) -> None:
+    if not data.startswith(b"PK"):
+        return
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        unpacked = sum(member.file_size for member in archive.infolist())
+        require_within(unpacked, MAX_WORKBOOK_BYTES, "bytes in the unpacked workbook", _REMEDY)
+        # The reader allocates the whole rectangle, however few of its cells are filled.
+        for name in archive.namelist():
+            with archive.open(name) as member:
+                corner = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', member.read(4096))
+            if corner:
+                columns = sum((c - 64) * 26**power for power, c in enumerate(corner[1][::-1]))
+                cells = columns * int(corner[2])
+                require_within(cells, MAX_SHEET_CELLS, "cells in a sheet's used range", _REMEDY)
+
+
+def _open_sheet(
+    book: fastexcel.ExcelReader, label: str, options: ReadOptions, expected: Sequence[str]
+) -> Source:
+    sheet, text = _choose_sheet(book, options, expected)
+    layout = find_layout(_head(text, options), options, expected, label, "row")
+    text = text[layout.lines_above :]
+    columns = _typed(book, sheet, text, layout.lines_above) if text.height else text.get_columns()
+    frame = pl.DataFrame(dict(zip(layout.names, columns, strict=True)))
+    rows = Places("row", layout.lines_above + 1 + np.arange(frame.height))
+    block = without_total_row(without_empty_rows(Block(frame, rows)))
+    notes = layout.notes
+    if options.sheet is None and len(book.sheet_names) > 1:
+        sheets = listed(book.sheet_names)
+        notes += (f"Read sheet {quoted(sheet)} of {sheets}; --sheet chooses another.",)
+    return Source(label, layout.names, lambda *_: iter([block]), layout.header, None, notes)
+
+
+def _choose_sheet(
+    book: fastexcel.ExcelReader, options: ReadOptions, expected: Sequence[str]
+) -> tuple[str, pl.DataFrame]:
+    names = book.sheet_names
+    if options.sheet is not None:
+        numbered = {str(number): name for number, name in enumerate(names, 1)}
+        given = str(options.sheet)
+        name = match_names([given], names).get(given) or numbered.get(given)
+        if name is None:
+            raise InputError(f"There is no sheet {quoted(given)}. The sheets are {listed(names)}.")
+        names = [name]
+    wanted = {fold(name) for name in expected}
+    largest = ("", pl.DataFrame())
+    for name in names:
+        text = _load(book, name, 0, "string")
+        if any(
+            wanted & set(map(fold, row.cells)) and row.filled > 1 for row in _head(text, options)
+        ):
+            return name, text
+        if text.height * text.width > largest[1].height * largest[1].width:
+            largest = name, text
+    return largest
+
+
+def _load(
+    book: fastexcel.ExcelReader, sheet: str, skip: int, dtype: fastexcel.DType | None
+) -> pl.DataFrame:
+    return book.load_sheet(
+        sheet, header_row=None, skip_rows=skip, schema_sample_rows=None, dtypes=dtype
+    ).to_polars()
+
+
+def _head(text: pl.DataFrame, options: ReadOptions) -> list[Record]:
+    skip = options.skip_rows or 0
+    records = (
+        Record(number, number, [(cell or "").strip() for cell in row])
+        for number, row in enumerate(text.slice(skip, 10 * HEAD_ROWS).iter_rows(), skip + 1)
+    )
+    return [record for record in records if record.filled][:HEAD_ROWS]
+
+
+def _typed(
+    book: fastexcel.ExcelReader, sheet: str, text: pl.DataFrame, skip: int
+) -> list[pl.Series]:
+    """Each column in its stored type if it has just one, and as text otherwise."""
+    stored = _load(book, sheet, skip, None)
+    floats = None
+    columns = []
+    for position, cells in enumerate(text.iter_columns()):
+        typed = stored.to_series(position)
+        if typed.dtype == pl.Float64:
+            cells = typed
+        elif cells.str.contains(r"^-?(?:\d+\.\d+|0)$").any():
+            # Numbers among text are rounded to nine decimals on their way to text.
+            floats = _load(book, sheet, skip, "float") if floats is None else floats
+            exact = floats.to_series(position)
+            rounded = (cells.cast(pl.Float64, strict=False) != exact).fill_null(False)
+            cells = exact.cast(pl.String).zip_with(rounded, cells)
+        columns.append(cells)
+    return columns
