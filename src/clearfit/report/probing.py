@@ -5,9 +5,11 @@ The work is bounded by budgets of rows and cells, so it does not grow with the t
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from clearfit.diagnosis.scoring import RMSE, row_losses
 from clearfit.report.records import Effect, Importance
 
 _SAMPLE_ROWS = 2000
@@ -27,7 +29,7 @@ class Variable:
 
     name: str
     kind: str = "number"
-    levels: Sequence[str] = ()
+    levels: Any = ()  # anything that gives a name by position
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,11 @@ class Probe:
     classes: Sequence[str]
     metric: str  # "RMSE", "log loss" or "error rate"
 
+    @property
+    def width(self) -> int:
+        """The numbers that one row takes, going in and coming out."""
+        return len(self.variables) + len(self.classes)
+
     def repeat(self, count: int, times: int) -> np.ndarray:
         """The first ``count`` rows, ``times`` over, with each column contiguous."""
         return np.tile(self.rows[:count].T, times).T
@@ -57,32 +64,28 @@ def sample_positions(rows: int, columns: int, rng: np.random.Generator) -> np.nd
 
 def measure_importance(probe: Probe, y: np.ndarray, rng: np.random.Generator) -> Importance:
     """Permutation importance. ``y`` holds the sampled rows' values or class positions."""
-    width = len(probe.variables)
     base = probe.predict(probe.rows)
     columns = _leading_columns(probe, base, rng)
-    budget = int(np.clip(_CELLS // (len(columns) * width), 50, _SAMPLE_ROWS))
+    budget = int(np.clip(_CELLS // (len(columns) * probe.width), 50, _SAMPLE_ROWS))
     count = min(len(y), budget)
     # A small sample is shuffled several times, so that the luck of one shuffle does not show.
     repeats = min(10, budget // count)
     outputs = _predict_shuffled(probe, np.repeat(columns, repeats)[:, None], count, rng)
-    before = _row_losses(probe.metric, base[:count], y[:count])
-    after = _row_losses(probe.metric, outputs, y[:count]).reshape(-1, repeats, count).mean(axis=1)
+    targets = y[:count, None] == np.arange(len(probe.classes)) if probe.classes else y[:count, None]
+    before = row_losses(probe.metric, base[:count], targets)
+    losses = np.array([row_losses(probe.metric, shuffled, targets) for shuffled in outputs])
+    after = losses.reshape(-1, repeats, count).mean(axis=1)
     rises = (after - before).mean(axis=1)
     std_errors = (after - before).std(axis=1) / np.sqrt(count)
-    if probe.metric == "RMSE":
+    if probe.metric == RMSE:
         # √a − √b = (a − b) / (√a + √b)
         roots = np.maximum(np.sqrt(after.mean(axis=1)) + np.sqrt(before.mean()), 1e-300)
         rises, std_errors = rises / roots, std_errors / roots
     order = np.argsort(-rises, kind="stable")
     names = [probe.variables[column].name for column in columns[order]]
-    return Importance(probe.metric, names, rises[order], std_errors[order], count, width)
-
-
-def _row_losses(metric: str, outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
-    if metric == "RMSE":
-        return (outputs[..., 0] - y) ** 2
-    given = outputs[..., np.arange(len(y)), y]
-    return 1.0 - given if metric == "error rate" else -np.log(np.maximum(given, 1e-15))
+    return Importance(
+        probe.metric, names, rises[order], std_errors[order], count, len(probe.variables)
+    )
 
 
 def _predict_shuffled(
@@ -105,7 +108,7 @@ def _leading_columns(probe: Probe, base: np.ndarray, rng: np.random.Generator) -
     columns = np.arange(len(probe.variables))
     while len(columns) > _MEASURED_COLUMNS:
         groups = np.array_split(rng.permutation(columns), min(len(columns), _SCREENING_GROUPS))
-        count = min(len(base), int(np.clip(_CELLS // (len(groups) * len(probe.variables)), 8, 100)))
+        count = min(len(base), int(np.clip(_CELLS // (len(groups) * probe.width), 8, 100)))
         moves = np.abs(_predict_shuffled(probe, groups, count, rng) - base[:count]).sum(axis=(1, 2))
         kept = np.argsort(-moves, kind="stable")[:_MEASURED_COLUMNS]
         columns = np.concatenate([groups[index] for index in kept])
@@ -119,7 +122,7 @@ def measure_effects(probe: Probe, columns: Sequence[int]) -> list[Effect]:
     if not grids:
         return []
     sizes = [len(grid) for grid in grids.values()]
-    budget = int(np.clip(_CELLS // (sum(sizes) * len(probe.variables)), 10, _EFFECT_ROWS))
+    budget = int(np.clip(_CELLS // (sum(sizes) * probe.width), 10, _EFFECT_ROWS))
     count = min(len(probe.rows), budget)
     changed = probe.repeat(count, sum(sizes))
     starts = np.cumsum(sizes)[:-1]

@@ -1,8 +1,12 @@
 """What a report draws. These are summaries, saved with a model: none of them holds a row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
+
+
+def _nothing() -> np.ndarray:
+    return np.empty(0)
 
 
 @dataclass(frozen=True)
@@ -81,13 +85,13 @@ class PenaltyPath:
 
     model: str
     parameter: str  # "α" or "C"
-    metric: str
-    penalties: np.ndarray
-    errors: np.ndarray
-    std_errors: np.ndarray | None
     chosen: float
-    names: list[str]
-    coefficients: np.ndarray  # (penalties, len(names))
+    penalties: np.ndarray
+    errors: np.ndarray = field(default_factory=_nothing)
+    std_errors: np.ndarray = field(default_factory=_nothing)
+    metric: str = ""
+    names: list[str] = field(default_factory=list)
+    coefficients: np.ndarray = field(default_factory=_nothing)  # (penalties, len(names))
 
 
 @dataclass(frozen=True)
@@ -100,16 +104,16 @@ class Losses:
     validation: np.ndarray | None
 
 
-@dataclass(frozen=True)
+@dataclass
 class Evidence:
     """Everything that the plots of one model need. What does not apply is None."""
 
     target: str
-    importance: Importance | None
-    effects: list[Effect]
-    residuals: Residuals | None
-    confusion: Confusion | None
-    calibration: Calibration | None
-    coefficients: Coefficients | None
-    path: PenaltyPath | None
-    losses: Losses | None
+    importance: Importance | None = None
+    effects: list[Effect] = field(default_factory=list)
+    residuals: Residuals | None = None
+    confusion: Confusion | None = None
+    calibration: Calibration | None = None
+    coefficients: Coefficients | None = None
+    path: PenaltyPath | None = None
+    losses: Losses | None = None

@@ -1,13 +1,17 @@
-"""Predictions and their targets, reduced to counts that hold no single row."""
+"""Predictions, weights and histories, reduced to records of a bounded size."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from clearfit.report.records import Calibration, Confusion, Residuals
+from clearfit.report.records import Calibration, Coefficients, Confusion, Losses, Residuals
 
 _CELLS_A_SIDE = 56
 _MOST_CLASSES = 40
+_MOST_STEPS = 400
+_MOST_COEFFICIENTS = 100
+_MOST_PATHS = 25
 
 
 def summarise_residuals(actual: np.ndarray, predicted: np.ndarray) -> Residuals:
@@ -36,7 +40,9 @@ def summarise_residuals(actual: np.ndarray, predicted: np.ndarray) -> Residuals:
     )
 
 
-def summarise_confusion(actual: np.ndarray, picked: np.ndarray, classes: Sequence[str]) -> Confusion:
+def summarise_confusion(
+    actual: np.ndarray, picked: np.ndarray, classes: Sequence[str]
+) -> Confusion:
     """Counts by class position. Of very many classes, the rarer ones share one row and column."""
     names = list(classes)
     if len(names) > _MOST_CLASSES:
@@ -78,3 +84,59 @@ def _probability_groups(stated: np.ndarray) -> list[np.ndarray]:
         if cut - cuts[-1] >= enough and len(order) - cut >= enough:
             cuts.append(cut)
     return np.split(order, cuts[1:])
+
+
+def summarise_losses(history: Mapping[str, Any], step: str) -> Losses:
+    """A ``history_``, thinned to as many points as a plot can show."""
+    training = np.asarray(history["loss"], dtype=float)
+    validation = history.get("validation_loss")
+    kept = np.linspace(0, len(training) - 1, min(len(training), _MOST_STEPS)).round().astype(int)
+    if validation is None or not np.isfinite(validation).any():
+        return Losses(step, kept + 1, training[kept], None)
+    kept = np.union1d(kept, np.nanargmin(validation))
+    return Losses(step, kept + 1, training[kept], np.asarray(validation, dtype=float)[kept])
+
+
+def summarise_coefficients(
+    model: str,
+    unit: str,
+    names: Sequence[str],
+    classes: Sequence[str],
+    values: np.ndarray,
+    intercepts: np.ndarray,
+    steps: np.ndarray | None,
+) -> Coefficients:
+    """The leading rows of ``values`` (features, outputs), by their effect over ``steps``."""
+    sizes = np.linalg.norm(values, axis=1) * (1.0 if steps is None else steps)
+    kept = np.argsort(-sizes, kind="stable")[:_MOST_COEFFICIENTS]
+    return Coefficients(
+        model=model,
+        unit=unit,
+        names=[names[index] for index in kept],
+        classes=list(classes) if values.shape[1] > 1 else [],
+        values=values[kept],
+        steps=None if steps is None else steps[kept],
+        intercepts=intercepts,
+        features=len(names),
+        zeros=int(np.count_nonzero(~values.any(axis=1))),
+    )
+
+
+def score_unit(target: str, classes: Sequence[str]) -> str:
+    """What a linear model's weighted sum stands for."""
+    if len(classes) == 2:
+        return f"the log-odds that {target} is {classes[1]}"
+    return "the class's score" if classes else target
+
+
+def leading_paths(coefficients: np.ndarray, names: Sequence[str]) -> tuple[list[str], np.ndarray]:
+    """The names and curves that stray furthest from zero along a path.
+
+    ``coefficients`` is (penalties, features), or (penalties, outputs, features); with several
+    outputs, a feature's curve is the norm of its weights.
+    """
+    if coefficients.ndim == 3:
+        single = coefficients.shape[1] == 1
+        coefficients = coefficients[:, 0] if single else np.linalg.norm(coefficients, axis=1)
+    kept = np.argsort(-np.abs(coefficients).mean(axis=0), kind="stable")[:_MOST_PATHS]
+    return [names[index] for index in kept], coefficients[:, kept]

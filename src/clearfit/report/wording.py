@@ -1,0 +1,63 @@
+"""The page's names for scores, verdicts and findings."""
+
+from typing import NamedTuple
+
+from clearfit.report.scales import number, percent
+
+
+class ScoreName(NamedTuple):
+    name: str
+    meaning: str
+    is_share: bool = False
+
+
+SCORES = {
+    "rmse": ScoreName("RMSE", "typical miss, with large ones weighted more; lower is better"),
+    "mae": ScoreName("MAE", "average miss; lower is better"),
+    "r2": ScoreName("R²", "share of the variation explained; 1 is perfect"),
+    "accuracy": ScoreName("Accuracy", "share of rows given the right class", is_share=True),
+    "auc": ScoreName("AUC", "how well rows are ranked; 0.5 is chance and 1 is perfect"),
+    "log_loss": ScoreName("Log loss", "how far off the probabilities are; lower is better"),
+}
+
+# By the diagnosis's case: the headline, and its class in the style sheet.
+VERDICTS = {
+    "learning": ("The model has learned from the data", "good"),
+    "overfitting": ("The model overfits", "warn"),
+    "not_learning": ("The model does no better than guessing", "bad"),
+    "suspicious_split": ("The test score is too good to trust", "bad"),
+}
+
+FINDING_TITLES = {
+    "leakage": "A column gives the answer away",
+    "suspicious_split": "The test rows are easier than the training rows",
+    "separation": "Some columns separate the classes",
+    "exploding_gradients": "Gradients explode",
+    "vanishing_gradients": "Gradients vanish",
+    "dead_units": "Many units are dead",
+    "saturated_units": "Many units are saturated",
+    "unscaled_features": "Columns are on very different scales",
+    "not_converged": "Training stopped before it converged",
+    "overfitting": "Better on training rows than on new ones",
+    "underfitting": "A more flexible model does better",
+    "imbalance": "The classes are imbalanced",
+    "collinearity": "Some columns carry the same information",
+}
+
+# With one of these the scores themselves are in doubt, so no verdict is shown as good.
+SERIOUS_FINDINGS = ("leakage", "suspicious_split")
+
+
+def score_text(value: float | None, key: str, digits: int = 3) -> str:
+    if value is None:
+        return "–"
+    if SCORES[key].is_share:
+        return percent(value)
+    # These are read against 0 and 1, so decimal places matter and significant digits do not.
+    if key in ("r2", "auc") and abs(value) < 10:
+        return f"{value:z.3f}".replace("-", "−")
+    return number(value, digits)
+
+
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:].removesuffix(".") + "."

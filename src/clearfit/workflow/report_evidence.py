@@ -1,0 +1,134 @@
+"""Measure what the report shows, once, while the test rows are at hand."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from clearfit.diagnosis.scoring import LOG_LOSS, RMSE
+from clearfit.report import probing, summaries
+from clearfit.report.records import Coefficients, Evidence, Losses, PenaltyPath
+from clearfit.workflow.job import Rows, sample_positions
+from clearfit.workflow.predictors import LinearPredictor
+from clearfit.workflow.table_model import TableModel
+
+_SUMMARISED_ROWS = 20_000
+_EFFECT_COLUMNS = 12
+
+
+def gather_evidence(
+    model: TableModel, test: Rows, outputs: np.ndarray, seed: int, linear: TableModel | None = None
+) -> Evidence:
+    """`outputs` are the model's for the test rows.
+
+    Where a network was chosen, `linear` is the best linear model that it beat, whose
+    coefficients and penalty are shown.
+    """
+    if model.classes_ is not None and test.y.min() < 0:
+        # A class that training never saw has no probability to examine.
+        known = np.flatnonzero(test.y >= 0)
+        test, outputs = test.take(known), outputs[known]
+    linear = linear or model
+    evidence = Evidence(model.target, path=_path(linear), losses=_losses(model))
+    if not len(test):
+        return evidence
+    classes, some = _class_names(model), sample_positions(len(test), _SUMMARISED_ROWS, seed)
+    if classes:
+        evidence.confusion = summaries.summarise_confusion(test.y, outputs.argmax(axis=1), classes)
+        evidence.calibration = summaries.summarise_calibration(test.y[some], outputs[some], classes)
+    else:
+        evidence.residuals = summaries.summarise_residuals(test.y[some], outputs[some])
+    evidence.coefficients = _coefficients(linear, test.take(some))
+
+    rng, names = np.random.default_rng(seed), model.encoder.columns
+    if names:
+        sample = test.take(probing.sample_positions(len(test), len(names), rng))
+        probe = _probe(model, sample)
+        evidence.importance = probing.measure_importance(probe, sample.y, rng)
+        leading = [names.index(name) for name in evidence.importance.names[:_EFFECT_COLUMNS]]
+        evidence.effects = probing.measure_effects(probe, leading)
+    return evidence
+
+
+def _class_names(model: TableModel) -> list[str]:
+    return [] if model.classes_ is None else [str(label) for label in model.classes_]
+
+
+def _probe(model: TableModel, sample: Rows) -> probing.Probe:
+    columns = [sample.table[name] for name in model.encoder.columns]
+
+    def predict(rows: np.ndarray) -> np.ndarray:
+        changed = {
+            column.name: replace(column, values=values.astype(column.values.dtype, copy=False))
+            for column, values in zip(columns, rows.T, strict=True)
+        }
+        table = replace(sample.table, columns=changed, rows=len(rows))
+        return model.outputs(table).reshape(len(rows), -1)
+
+    variables = [
+        probing.Variable(name, column.kind, column.levels)
+        for name, column in zip(model.encoder.columns, columns, strict=True)
+    ]
+    rows = np.array([column.at(sample.index) for column in columns], dtype=float).T
+    classes = _class_names(model)
+    return probing.Probe(predict, variables, rows, classes, LOG_LOSS if classes else RMSE)
+
+
+def _coefficients(model: TableModel, rows: Rows) -> Coefficients | None:
+    encoder, predictor, classes = model.encoder, model.predictor, _class_names(model)
+    if not isinstance(predictor, LinearPredictor) or not encoder.width:
+        return None
+    centres, scales = np.array([(f.centre, f.scale) for f in encoder.features]).T
+    values = predictor.coef_.T / scales[:, None]
+    steps = scales.copy()
+    groups = zip(encoder.offsets, encoder.slots(rows.table, rows.index), strict=False)
+    for offset, slots in groups:
+        shares = np.bincount(slots[slots >= 0], minlength=1) / len(rows)
+        steps[offset:] = 0.0
+        steps[offset : offset + len(shares)] = np.sqrt(shares * (1 - shares))
+    unit = summaries.score_unit(model.target, classes)
+    return summaries.summarise_coefficients(
+        model.choice.description,
+        f"the logarithm of {unit}" if model.log_target else unit,
+        [feature.name for feature in encoder.features],
+        classes,
+        values,
+        predictor.intercept_ - centres @ values,
+        steps,
+    )
+
+
+def _path(model: TableModel) -> PenaltyPath | None:
+    path = model.choice.path
+    if path is None or len(path.penalties) < 2:
+        return None
+    errors, std_errors, metric = path.loss, path.std_error, LOG_LOSS
+    if model.classes_ is None:
+        errors, metric = np.sqrt(errors), candidate_metric(model)
+        std_errors = std_errors / np.maximum(2 * errors, np.finfo(float).tiny)
+    names = [feature.name for feature in model.encoder.features]
+    return PenaltyPath(
+        model.choice.description,
+        "α" if path.name == "alpha" else path.name,
+        path.chosen,
+        path.penalties,
+        errors,
+        std_errors,
+        metric,
+        *summaries.leading_paths(path.coefs, names),
+    )
+
+
+def candidate_metric(model: TableModel) -> str:
+    """The name of the error by which models and penalties were chosen."""
+    if model.classes_ is not None:
+        return LOG_LOSS
+    return f"{RMSE} of the logarithm" if model.log_target else RMSE
+
+
+def _losses(model: TableModel) -> Losses | None:
+    if isinstance(model.predictor, LinearPredictor):
+        history = model.predictor.history_
+        step = "epoch" if model.choice.model in ("sgd", "perceptron") else "iteration"
+    else:
+        history, step = model.predictor.networks[0].history_, "epoch"  # type: ignore[attr-defined]
+    return summaries.summarise_losses(history, step) if len(history.get("loss", ())) else None
