@@ -61,13 +61,13 @@ def penalty_choice(model: Any, *, ax: Axes | None = None) -> Axes:
 def regularization_path(
     model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None
 ) -> Axes:
-    """The coefficients as the penalty changes. Copies of an estimator are fitted to ``X``, ``y``."""
+    """The coefficients as the penalty changes. An estimator is refitted to ``X`` and ``y``."""
     path = _record(model, "path", penalties.refitted_path, X=X, y=y)
     return draw(training_charts.path_chart(path), ax)
 
 
 def coefficients(model: Any, X: Any = None, *, top: int = 25, ax: Axes | None = None) -> Axes:
-    """Coefficients in the user's units. With ``X``, bars show the effect of a standard deviation."""
+    """Coefficients in the user's units. With ``X``, bars are per standard deviation."""
     rows = {} if X is None else {"X": X}
     weights = _record(model, "coefficients", measured.coefficients, **rows)
     return draw(column_charts.coefficient_chart(weights, top), ax)

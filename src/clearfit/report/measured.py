@@ -1,4 +1,4 @@
-"""Records for a fitted estimator, clearfit's or scikit-learn's: read off it, or measured on rows."""
+"""Records for a fitted estimator, clearfit's or scikit-learn's, read off it or measured."""
 
 from collections.abc import Callable
 from typing import Any
