@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import polars as pl
@@ -55,6 +55,7 @@ class Source:
     header: bool = True
     separator: str | None = None
     notes: tuple[str, ...] = ()
+    likely_rows: int = 0
 
 
 def without_gap_words(cells: pl.Series) -> pl.Series:
@@ -68,11 +69,24 @@ def evaluate(cells: pl.Series, expression: pl.Expr) -> pl.Series:
     return cells.to_frame().select(expression.alias(cells.name)).to_series()
 
 
+def new_categories() -> pl.Categorical:
+    """A categorical type of its own: the global one would keep every text it has ever seen."""
+    return pl.Categorical(pl.Categories.random())
+
+
 def distinct_codes(cells: pl.Series) -> tuple[pl.Series, np.ndarray]:
-    """The distinct texts, and each cell's position among them (-1 for null)."""
-    distinct = cells.unique(maintain_order=True).drop_nulls()
-    codes = cells.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).fill_null(-1)
-    return distinct, codes.to_numpy()
+    """The distinct texts in sorted order, and each cell's position among them (-1 for null).
+
+    The cells are text, or all that has been cast to one ``new_categories()``.
+    """
+    coded = cells.cast(new_categories()) if cells.dtype == pl.String else cells
+    distinct = cast(pl.Categorical, coded.dtype).categories.to_series().alias(cells.name)
+    order = distinct.arg_sort()
+    position = np.full(len(order) + 1, -1, np.int32)
+    position[order.to_numpy()] = np.arange(len(order))
+    codes = coded.to_physical()
+    codes = codes.fill_null(len(order)) if codes.has_nulls() else codes
+    return distinct.gather(order), position.take(codes.to_numpy())
 
 
 def skipped_notes(blocks: Collection[Block]) -> list[str]:

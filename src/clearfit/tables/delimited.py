@@ -7,7 +7,9 @@ block that fails a count of its separators goes to the ``csv`` module, which doe
 import csv
 import io
 import re
+from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
 from typing import BinaryIO
@@ -28,14 +30,19 @@ from clearfit.tables.lines import Lines, read_lines
 from clearfit.tables.names import counted, fold
 from clearfit.tables.options import ReadOptions
 
+_BLOCKS_AHEAD = 2
 _SEPARATORS = ",;\t|"
 _NEWLINE, _QUOTE = b'\n"'
 
 
 def open_delimited(
-    opener: Callable[[], BinaryIO], label: str, options: ReadOptions, expected: Sequence[str]
+    opener: Callable[[], BinaryIO],
+    size: int,
+    label: str,
+    options: ReadOptions,
+    expected: Sequence[str],
 ) -> Source:
-    """Find the separator and the header. ``opener`` gives the bytes from their start."""
+    """Find the separator and the header. ``opener`` gives about ``size`` bytes, from their start."""
     pieces = read_lines(opener, label, options.encoding, options.skip_rows or 0)
     head = next(pieces)
     text = _decode(head, label)
@@ -53,10 +60,19 @@ def open_delimited(
             first = next(rest)
         awkward: set[str] = set()
         yield parser.parse(first, plain, awkward)
-        for lines in rest:
-            yield parser.parse(lines, plain, awkward)
+        # Later blocks are parsed while the caller works on this one.
+        with ThreadPoolExecutor(_BLOCKS_AHEAD) as pool:
+            pending: deque[Future[Block]] = deque()
+            for lines in rest:
+                pending.append(pool.submit(parser.parse, lines, plain, awkward))
+                if len(pending) > _BLOCKS_AHEAD:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
 
-    return Source(label, layout.names, blocks, layout.header, separator, layout.notes)
+    rows = len(head.ends) if head.final else int(1.1 * size * len(head.ends) / len(head.data))
+    rows = min(rows, size // len(layout.names) + len(head.ends))
+    return Source(label, layout.names, blocks, layout.header, separator, layout.notes, rows)
 
 
 def _find_separator(text: str, expected: Sequence[str]) -> str:
@@ -157,7 +173,8 @@ class _Parser:
     def _by_polars(self, data: bytes, floats: Collection[str]) -> pl.DataFrame | None:
         schema = {name: pl.Float64 if name in floats else pl.String for name in self.names}
         try:
-            return pl.read_csv(data, has_header=False, schema=schema, separator=self.separator)
+            frame = pl.read_csv(data, has_header=False, schema=schema, separator=self.separator)
+            return frame.rechunk()
         except pl.exceptions.PolarsError:
             return None
 

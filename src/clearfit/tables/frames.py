@@ -114,7 +114,7 @@ def _simple(cells: pl.Series) -> pl.Series:
         return cells.cast(pl.Float64)
     if dtype.is_numeric() or dtype.is_temporal() or dtype in (pl.Boolean, pl.String):
         return cells
-    if dtype in (pl.Categorical, pl.Enum, pl.Null):
+    if isinstance(dtype, pl.Categorical | pl.Enum | pl.Null):
         return cells.cast(pl.String)
     if dtype == pl.Object:
         return _from_objects(cells.to_list()).alias(cells.name)

@@ -65,6 +65,10 @@ class Typist:
         name = cells.name
         if name in self.categorical:
             return text_column(name, cells, True), ColumnFormat("text", True)
+        if isinstance(cells.dtype, pl.Categorical):
+            if name not in self.numeric and not self._may_hold_values(cells):
+                return text_column(name, cells), ColumnFormat("text")
+            cells = cells.cast(pl.String)
         typed = self._as_numbers(cells, places) or self._as_dates(cells, places)
         return typed or (text_column(name, cells), ColumnFormat("text"))
 
@@ -80,6 +84,13 @@ class Typist:
         fraction = bool(low >= -1 and high <= 1) and not form.unit
         form = ColumnFormat("number", form.declared, form.decimal, form.unit, fraction)
         return Column(name, "number", values, declared=form.declared), form
+
+    def _may_hold_values(self, cells: pl.Series) -> bool:
+        sample = _sample(cells).cast(pl.String)
+        words = without_gap_words(sample).drop_nulls()
+        return self._spelling(sample)[0] is not None or may_hold_dates(
+            words, self.options.date_format
+        )
 
     def _spelling(self, cells: pl.Series) -> tuple[str | None, Marks]:
         """The unit and decimal mark of text that may be numbers; no unit at all if it is not."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -9,6 +10,7 @@ import polars as pl
 from clearfit.tables.cells import distinct_codes, evaluate
 from clearfit.tables.table import Column
 
+_FEW = 500
 # A spreadsheet or pandas turns the code 3 into 3.0, but 3.000 may be three thousand.
 _WHOLE_WITH_ZEROS = r"^(-?\d+)[.,]00?$"
 _TIDY = pl.first().str.strip_chars().str.replace(_WHOLE_WITH_ZEROS, "$1")
@@ -31,13 +33,28 @@ def as_text(cells: pl.Series) -> pl.Series:
 
 def text_column(name: str, cells: pl.Series, declared: bool = False) -> Column:
     """Code the cells by level. Only a blank is a gap."""
-    spellings, codes = distinct_codes(as_text(cells))
-    labels, keys = spellings.to_frame().select(label=_TIDY, key=_KEY).get_columns()
-    if keys.n_unique() < len(keys) or (keys == "").any():
+    spellings, codes = distinct_codes(
+        cells if isinstance(cells.dtype, pl.Categorical) else as_text(cells)
+    )
+    few = len(spellings) <= _FEW and spellings.estimated_size() <= 100 * _FEW
+    labels, keys, repeats = _respell_few(*spellings.to_list()) if few else _respell(spellings)
+    if repeats:
         counts = np.bincount(codes + 1, minlength=len(keys) + 1)[1:]
         labels, keys, level_of_spelling = _merge_spellings(labels, keys, counts)
         codes = np.append(level_of_spelling, np.int32(-1))[codes]
     return Column(name, "text", codes, labels, keys, declared)
+
+
+def _respell(spellings: pl.Series) -> tuple[pl.Series, pl.Series, bool]:
+    """The label and key of each spelling, and whether any keys are blank or the same."""
+    labels, keys = spellings.to_frame().select(label=_TIDY, key=_KEY).get_columns()
+    return labels, keys, keys.n_unique() < len(keys) or (keys == "").any()
+
+
+@lru_cache(maxsize=512)
+def _respell_few(*spellings: str) -> tuple[pl.Series, pl.Series, bool]:
+    """Chunk after chunk brings the same few spellings."""
+    return _respell(pl.Series(spellings, dtype=pl.String))
 
 
 def _merge_spellings(

@@ -4,7 +4,8 @@ import codecs
 import io
 import zlib
 from collections.abc import Callable, Iterator
-from typing import BinaryIO, NamedTuple
+from itertools import chain
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from clearfit.tables.limits import MAX_LINE_BYTES
 # The first block is read as text in order to type the columns, so it is kept small.
 FIRST_BLOCK_BYTES = 2**20
 BLOCK_BYTES = 8 * 2**20
+_LONGEST_QUOTED_BYTES = 2**18
 
 
 class Lines(NamedTuple):
@@ -39,62 +41,61 @@ def read_lines(
     """Blocks of the lines that follow the first ``skip``. There is always at least one."""
     try:
         with opener() as stream:
-            for lines in _blocks(_utf8_reader(stream, encoding), label):
+            for lines in _blocks(_pieces(stream, encoding, label)):
                 lines = lines.after(skip)
                 if lines.data or lines.final:
                     yield lines
     except UnicodeError as error:
-        raise InputError(f"{label} is not {encoding} text ({error}). Check --encoding.") from None
+        message = f"{label} is not {encoding or 'UTF-8'} text ({error}). Name its --encoding."
+        raise InputError(message) from None
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"Cannot read {label}: {error}.") from None
 
 
-def _utf8_reader(stream: BinaryIO, encoding: str | None) -> Callable[[int], bytes]:
-    if encoding is None:
-        return stream.read
-    text = io.TextIOWrapper(stream, encoding, newline="")
-    return lambda size: text.read(size).encode()
-
-
-def _blocks(read: Callable[[int], bytes], label: str) -> Iterator[Lines]:
-    data = read(FIRST_BLOCK_BYTES).removeprefix(codecs.BOM_UTF8)
-    if b"\0" in data[:100]:
+def _pieces(stream: BinaryIO, encoding: str | None, label: str) -> Iterator[bytes]:
+    """UTF-8 bytes, each piece ending with a row."""
+    start = stream.read(FIRST_BLOCK_BYTES)
+    stream.seek(0)
+    if encoding is None and b"\0" in start[:100]:
         raise InputError(
             f"{label} is not UTF-8 text: line 1 has a zero byte. If it is text, name its "
             "encoding, such as --encoding utf-16."
         )
-    old_mac = b"\n" not in data and b"\r" in data
-    first = 1
-    while True:
-        more = read(BLOCK_BYTES)
-        if old_mac:
-            data = data.replace(b"\r", b"\n")
-        if not more and data and not data.endswith(b"\n"):
+    reader: Any = stream
+    as_bytes: Callable[[Any], bytes] = bytes
+    if encoding is not None or (b"\r" in start and b"\n" not in start):
+        reader, as_bytes = io.TextIOWrapper(stream, encoding or "utf-8"), str.encode
+
+    def read_line() -> bytes:
+        line = as_bytes(reader.readline(MAX_LINE_BYTES + 1))
+        if len(line) > MAX_LINE_BYTES:
+            raise InputError(f"{label} has a line over the limit of {MAX_LINE_BYTES >> 20} MiB.")
+        return line
+
+    size = FIRST_BLOCK_BYTES
+    while data := as_bytes(reader.read(size)):
+        yield b"".join([data, *_rest_of_row(data, read_line)])
+        size = BLOCK_BYTES
+
+
+def _rest_of_row(data: bytes, read_line: Callable[[], bytes]) -> Iterator[bytes]:
+    """The rest of the line, and further lines while a quoted cell is open."""
+    quotes = np.count_nonzero(np.frombuffer(data, np.uint8) == ord('"')) if b'"' in data else 0
+    size = 0
+    # A quote that stays open for long is a stray one, as in 5" nails.
+    while size < _LONGEST_QUOTED_BYTES and (line := read_line()):
+        yield line
+        size += len(line)
+        quotes += line.count(b'"')
+        if quotes % 2 == 0:
+            return
+
+
+def _blocks(pieces: Iterator[bytes]) -> Iterator[Lines]:
+    data, first = next(pieces, b"").removeprefix(codecs.BOM_UTF8), 1
+    for following in chain(pieces, [b""]):
+        if data and not data.endswith(b"\n"):
             data += b"\n"
         ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
-        if more:
-            ends = _up_to_last_row(data, ends)
-        cut = ends[-1] + 1 if len(ends) else 0
-        if len(data) - cut > MAX_LINE_BYTES:
-            raise InputError(
-                f"Line {first + len(ends)} of {label} is longer than the limit of "
-                f"{MAX_LINE_BYTES // 2**20} MiB."
-            )
-        if cut or not more:
-            yield Lines(data[:cut], ends, first, not more)
-        if not more:
-            return
-        first += len(ends)
-        data = data[cut:] + more
-
-
-def _up_to_last_row(data: bytes, ends: np.ndarray) -> np.ndarray:
-    """Drop the last line ends if they lie inside a quoted cell."""
-    if b'"' not in data or not len(ends):
-        return ends
-    quotes = np.flatnonzero(np.frombuffer(data, np.uint8) == ord('"'))
-    outside = np.flatnonzero(np.searchsorted(quotes, ends) % 2 == 0)
-    # A quote that stays open for long is a stray one, as in 5" nails.
-    if len(outside) and ends[-1] - ends[outside[-1]] < FIRST_BLOCK_BYTES // 2:
-        return ends[: outside[-1] + 1]
-    return ends
+        yield Lines(data, ends, first, not following)
+        data, first = following, first + len(ends)

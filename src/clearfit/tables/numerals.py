@@ -32,15 +32,15 @@ class Marks(NamedTuple):
 def read_numbers(cells: pl.Series, decimal: str, unit: str = "", fraction: bool = False) -> Numbers:
     """Read cells with the given decimal mark. ``unit`` may stand beside any of them."""
     if cells.dtype != pl.String:
-        values = cells.cast(pl.Float64).to_numpy()
-    else:
-        values = _plain(cells, decimal).to_numpy()
+        values = cells.to_numpy().astype(np.float64, copy=False)
+        unread = np.isinf(values).nonzero()[0]
+        return Numbers(
+            np.where(np.isinf(values), np.nan, values) if len(unread) else values, unread
+        )
+    values = _plain(cells, decimal).to_numpy()
     finite = np.isfinite(values)
     if finite.all():
         return Numbers(values, np.empty(0, np.intp))
-    if cells.dtype != pl.String:
-        unread = np.flatnonzero(np.isinf(values))
-        return Numbers(np.where(finite, values, np.nan) if len(unread) else values, unread)
     rest = np.flatnonzero(~finite)
     text = without_gap_words(cells.gather(rest))
     written = text.is_not_null().to_numpy()

@@ -1,6 +1,6 @@
 """Read a training table, deciding what each column holds."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from itertools import chain, islice
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from clearfit.errors import InputError
-from clearfit.tables.cells import Block, Places, Source, skipped_notes
+from clearfit.tables.cells import Block, Places, Source, new_categories, skipped_notes
 from clearfit.tables.infer import Typist
 from clearfit.tables.names import find_name, listed, quoted
 from clearfit.tables.numerals import read_numbers
@@ -75,41 +75,66 @@ def _read_columns(
     first = next(blocks)
     settled = typist.settle(pl.DataFrame([first.frame[name] for name in names]))
     plain.update(name for name, form in settled.items() if is_plain(form))
-    floats: dict[str, list[np.ndarray]] = {name: [] for name in settled}
-    texts: dict[str, list[pl.Series]] = {name: [] for name in names if name not in settled}
-    seen = list(_gather(chain([first], blocks), settled, floats, texts))
+    rows = source.likely_rows if most_blocks is None else 0
+    floats = {name: _Floats(form, rows) for name, form in settled.items()}
+    texts = {name: _Cells(first.frame[name]) for name in names if name not in settled}
+    seen = [_gather(block, floats, texts) for block in chain([first], blocks)]
     places = Places(first.places.unit, np.concatenate([block.places.numbers for block in seen]))
     if not len(places.numbers):
         raise InputError(f"{source.label} is empty: it has column names but no rows.")
-    if late := {name: [] for name in settled if name not in floats}:  # type: ignore[var-annotated]
-        list(_gather(islice(source.blocks(list(late), ()), most_blocks), {}, {}, late))
+    if late := {name: _Cells(first.frame[name]) for name in settled if name not in floats}:
+        for block in islice(source.blocks(list(late), ()), most_blocks):
+            _gather(block, {}, late)
         texts |= late
     columns, formats = {}, {}
     for name in names:
         if name in floats:
-            typed = typist.finish_numbers(name, np.concatenate(floats.pop(name)), settled[name])
+            typed = typist.finish_numbers(name, floats[name].values, settled[name])
         else:
-            typed = typist.infer(pl.concat(texts.pop(name)), places)
+            typed = typist.infer(pl.concat(texts.pop(name).pieces), places)
         columns[name], formats[name] = typed
     schema = Schema(source.names, formats, target, source.header, source.separator)
     notes = [*source.notes, *skipped_notes(seen), *typist.notes]
     return Table(columns, len(places.numbers), schema, notes)
 
 
-def _gather(
-    blocks: Iterable[Block],
-    formats: dict[str, ColumnFormat],
-    floats: dict[str, list[np.ndarray]],
-    texts: dict[str, list[pl.Series]],
-) -> Iterator[Block]:
-    """Add each block's cells to ``floats`` and ``texts``, and yield it without them."""
-    for block in blocks:
-        for name, pieces in texts.items():
-            pieces.append(block.frame[name])
-        for name in list(floats):
-            form = formats[name]
-            values, unread = read_numbers(block.frame[name], form.decimal, form.unit)
-            floats[name].append(values)
-            if len(unread):
-                del floats[name]
-        yield block._replace(frame=pl.DataFrame())
+class _Floats:
+    """A growing column of numbers. Room that is never written costs no memory."""
+
+    def __init__(self, form: ColumnFormat, likely_rows: int) -> None:
+        self.form = form
+        self.room = np.empty(likely_rows)
+        self.values = self.room[:0]
+
+    def add(self, cells: pl.Series) -> bool:
+        """Add the cells, and say whether all of them were numbers or gaps."""
+        values, unread = read_numbers(cells, self.form.decimal, self.form.unit)
+        start, stop = len(self.values), len(self.values) + len(values)
+        if stop > len(self.room):
+            self.room = np.empty(3 * stop if start else stop)
+            self.room[:start] = self.values
+        self.room[start:stop] = values
+        self.values = self.room[:stop]
+        return not len(unread)
+
+
+class _Cells:
+    """A growing column that is not typed yet. Text that repeats is kept as codes."""
+
+    def __init__(self, first: pl.Series) -> None:
+        repeats = first.dtype == pl.String and 2 * first.n_unique() < len(first)
+        self.dtype = new_categories() if repeats else None
+        self.pieces: list[pl.Series] = []
+
+    def add(self, cells: pl.Series) -> None:
+        self.pieces.append(cells if self.dtype is None else cells.cast(self.dtype))
+
+
+def _gather(block: Block, floats: dict[str, _Floats], texts: dict[str, _Cells]) -> Block:
+    """Move a block's cells into the columns, and give what is left of it."""
+    for name, column in texts.items():
+        column.add(block.frame[name])
+    for name in list(floats):
+        if not floats[name].add(block.frame[name]):
+            del floats[name]
+    return block._replace(frame=pl.DataFrame())

@@ -17,6 +17,7 @@ from clearfit.tables.delimited import open_delimited
 from clearfit.tables.frames import open_frame, open_parquet
 from clearfit.tables.options import ReadOptions
 
+_USUAL_GZIP_RATIO = 4
 _GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -57,5 +58,9 @@ def open_source(data: Any, label: str, options: ReadOptions, expected: Sequence[
         from clearfit.tables.workbook import open_workbook
 
         return open_workbook(data.read_bytes(), label, options, expected)
-    opener = gzip.open if magic.startswith(_GZIP) else io.open
-    return open_delimited(lambda: cast(BinaryIO, opener(data, "rb")), label, options, expected)
+    packed = magic.startswith(_GZIP)
+    opener = gzip.open if packed else io.open
+    size = data.stat().st_size * (_USUAL_GZIP_RATIO if packed else 1)
+    return open_delimited(
+        lambda: cast(BinaryIO, opener(data, "rb")), size, label, options, expected
+    )
