@@ -1,22 +1,16 @@
 """Messages, notices and the progress bar, all on standard error."""
 
 import logging
-import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-
-
-def printable(text: object) -> str:
-    """Spell out control characters, so that a column name cannot steer the terminal."""
-    return _CONTROL.sub(lambda match: repr(match.group())[1:-1], str(text))
+from clearfit.diagnosis.display import printable
 
 
 def say(message: object) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
+    print(printable(str(message)), file=sys.stderr, flush=True)
 
 
 class _SayOnce(logging.Handler):

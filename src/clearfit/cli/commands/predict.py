@@ -1,0 +1,59 @@
+"""`clearfit predict`."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Context, Option
+
+from clearfit.cli import options
+from clearfit.cli.results import load_table_model
+from clearfit.cli.terminal import say
+from clearfit.errors import InputError
+
+
+def command(
+    context: Context,
+    model: options.ModelFile,
+    data: options.Data,
+    out: Annotated[
+        Path | None, Option(help="The CSV to write. [default: standard output]", metavar="FILE")
+    ] = None,
+    id_column: Annotated[
+        str | None,
+        Option("--id", help="Copy this column beside the predictions.", metavar="COLUMN"),
+    ] = None,
+    interval: Annotated[
+        float | None,
+        Option(help="Add bounds that hold this share of true values.", metavar="SHARE"),
+    ] = None,
+    positive: Annotated[
+        str | None, Option(help="The class that --threshold is for.", metavar="CLASS")
+    ] = None,
+    threshold: Annotated[
+        float | None, Option(help="Predict that class from this probability up.", metavar="P")
+    ] = None,
+    header: options.Header = None,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
+    skip_rows: options.SkipRows = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+    date_format: options.DateFormat = None,
+) -> None:
+    """Write a saved model's predictions for a table, as CSV."""
+    from clearfit.workflow.files import replacing
+    from clearfit.workflow.predictions import Wanted, write_predictions
+
+    wanted = Wanted(id_column, interval, positive, threshold)
+    job = load_table_model(model), data, options.reading(context), wanted
+    if out is None or str(out) == "-":
+        write_predictions(*job, sys.stdout.buffer)
+        return
+    for source in (model, data):
+        if out.is_file() and os.path.exists(source) and out.samefile(source):
+            raise InputError(f"--out would overwrite {source}. Name another file.")
+    with replacing(out) as file:
+        rows = write_predictions(*job, file)
+    say(f"Wrote {rows:,} predictions to {out}")

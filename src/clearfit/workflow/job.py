@@ -1,0 +1,139 @@
+"""A table that is ready for learning: typed, split into training and test rows, and folded."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from clearfit.errors import InputError
+from clearfit.tables import Encoder, Table, learn_encoder
+from clearfit.workflow.options import Options
+from clearfit.workflow.scores import Task
+from clearfit.workflow.splits import Fold, Splitter
+
+Form = Literal["linear", "network"]
+# Called with the name of the stage and the share of the work that is done.
+Progress = Callable[[str, float], None]
+
+
+def no_progress(stage: str, share: float) -> None:
+    pass
+
+
+def part_of(progress: Progress, start: float, end: float) -> Progress:
+    """The progress of a step that takes the whole from `start` to `end`."""
+    return lambda stage, share: progress(stage, start + (end - start) * share)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Some rows of a table, by position, with their targets: numbers, or class indices."""
+
+    table: Table
+    index: np.ndarray
+    y: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def take(self, positions: np.ndarray) -> "Rows":
+        return Rows(self.table, self.index[positions], self.y[positions])
+
+    def sample(self, most: int, seed: int) -> "Rows":
+        return self.take(sample_positions(len(self), most, seed))
+
+    def encode(self, encoder: Encoder, dtype: DTypeLike = np.float64) -> np.ndarray:
+        return encoder.transform(self.table, self.index, dtype=dtype)
+
+
+def sample_positions(count: int, most: int, seed: int) -> np.ndarray:
+    """All of `count` positions, or a random `most` of them, in rising order."""
+    if count <= most:
+        return np.arange(count)
+    return np.sort(np.random.default_rng(seed).choice(count, most, replace=False))
+
+
+class Split(NamedTuple):
+    kind: str  # "stratified", "chronological", "grouped" or "file"
+    description: str
+
+
+@dataclass(frozen=True)
+class Job:
+    """What there is to learn, from which rows.
+
+    `columns` are the candidates for features, and `dropped` gives the reasons for those that
+    were ruled out before any encoder saw them. `splitter` covers the training rows. A test
+    row's class index is -1 if no training row has its class.
+    """
+
+    target: str
+    task: Task
+    classes: np.ndarray | None
+    columns: list[str]
+    options: Options
+    train: Rows
+    test: Rows
+    splitter: Splitter
+    split: Split
+    test_clusters: np.ndarray | None = None
+    task_reason: str = ""
+    rows_without_target: int = 0
+    dropped: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    _encoders: dict[Form, Encoder] = field(default_factory=dict, init=False, repr=False)
+
+    def take(self, positions: np.ndarray) -> "Job":
+        """The same job on some of the training rows, with folds of its own."""
+        splitter = self.splitter.take(positions)
+        return replace(self, train=self.train.take(positions), splitter=splitter)
+
+    def with_test(self, test: Rows, notes: list[str]) -> "Job":
+        job = replace(self, test=test, notes=[*self.notes, *notes])
+        job._encoders.update(self._encoders)
+        return job
+
+    def encoder(self, form: Form, positions: np.ndarray | None = None) -> Encoder:
+        """The encoder of the training rows, or one learned afresh from some of them."""
+        if form not in self._encoders:
+            self._encoders[form] = self._learn(form, self.columns, self.train.index)
+        whole = self._encoders[form]
+        if positions is None:
+            return whole
+        try:
+            return self._learn(form, whole.columns, self.train.index[positions])
+        except InputError:
+            # No column varies within these rows, and a model of them needs some column.
+            return whole
+
+    def _learn(self, form: Form, columns: list[str], index: np.ndarray) -> Encoder:
+        degree = self.options.degree if form == "linear" else 1
+        return learn_encoder(self.train.table, columns, index, form, degree, self.options.keep)
+
+    @cached_property
+    def folds(self) -> list[Fold]:
+        """Folds of the training rows, split as the test rows were."""
+        folds = self._usable(self.splitter.folds())
+        if not folds and self.splitter.kind != "stratified":
+            # One group or one date cannot be split further, but its rows can.
+            folds = self._usable(self.splitter.row_by_row().folds())
+        if not folds:
+            raise InputError(
+                f"{len(self.train):,} training rows are too few to choose a model by: no part of "
+                "them can be checked against a fit on the others. Use more rows."
+            )
+        return folds
+
+    def _usable(self, folds: list[Fold]) -> list[Fold]:
+        """Keep the folds with two classes to learn, and validate only on classes they have."""
+        usable = []
+        for fit, validation in folds:
+            if self.task == "classification":
+                learned = np.bincount(self.train.y[fit], minlength=self.train.y.max() + 1) > 0
+                validation = validation[learned[self.train.y[validation]] & (learned.sum() > 1)]
+            if len(fit) > 1 and len(validation):
+                usable.append(Fold(fit, validation))
+        return usable

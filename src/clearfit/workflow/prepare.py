@@ -1,0 +1,163 @@
+"""From a file or a frame to a job: read, find the task, split, and stop on a leak."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from clearfit.errors import InputError
+from clearfit.tables import Table, class_indices, read_like, read_table, read_target
+from clearfit.workflow.job import Job, Rows, Split
+from clearfit.workflow.leaks import stop_on_leak
+from clearfit.workflow.options import Options, source_name
+from clearfit.workflow.split_choice import choose_splitter
+from clearfit.workflow.splits import Fold
+
+_FEWEST_ROWS = 5
+
+
+def prepare(data: Any, target: str, options: Options, hold_out: bool = True) -> Job:
+    """Read and split `data`. Without `hold_out`, or with a test file, every row is for training."""
+    table = read_table(
+        data,
+        options.reading,
+        target=target,
+        # The column of groups is read, though it is no feature.
+        drop=[name for name in options.drop if name.casefold() != str(options.group).casefold()],
+        categorical=options.categorical,
+        numeric=options.numeric,
+        time=options.time,
+    )
+    job = _split(table, table[target].name, _with_true_names(options, table), hold_out)
+    if job.task == "classification":
+        job = _with_training_classes(job)
+    _check_target(job)
+    encoder = job.encoder("network" if options.model == "mlp" else "linear")
+    stop_on_leak(job.train, encoder.columns, job.target, job.options.keep)
+    if options.test is None:
+        return job
+    # A network and a linear model use the same columns, in different ways.
+    test = read_like(options.test, table.schema, [*encoder.columns, job.target], options.reading)
+    rows = labelled_rows(test, job.target, job.classes)
+    notes = [f"In the test file: {note}" for note in (*test.notes, *notes_on_targets(rows))]
+    return job.with_test(rows, notes)
+
+
+def _with_true_names(options: Options, table: Table) -> Options:
+    """Spell the columns in the options as the table does."""
+
+    def spelled(name: str | None) -> str | None:
+        return None if name is None else table[name].name
+
+    keep = tuple(table[name].name for name in options.keep)
+    return replace(options, keep=keep, time=spelled(options.time), group=spelled(options.group))
+
+
+def _split(table: Table, name: str, options: Options, hold_out: bool) -> Job:
+    if name in (options.time, options.group):
+        raise InputError(f"{name!r} is the target, so it cannot be --time or --group as well.")
+    target = read_target(table[name], task=options.task)
+    index = np.flatnonzero(target.known)
+    rows = Rows(table, index, target.values[index])
+    if len(rows) < _FEWEST_ROWS:
+        raise InputError(
+            f"Only {len(rows)} of the rows have a value of {name!r}. Fitting and testing a model "
+            f"takes at least {_FEWEST_ROWS}."
+        )
+    dropped = dict(table.dropped)
+    if options.group is not None and options.group not in options.keep:
+        dropped[options.group] = "it names the groups, and new rows will be of other groups"
+    columns = [column for column in table.names if column != name and column not in dropped]
+    if not columns:
+        raise InputError(f"The table has no column besides {name!r} to predict it from.")
+
+    splitter, how = choose_splitter(rows, target.task, columns, options)
+    split = Split(splitter.kind, how)
+    if hold_out and options.test is None:
+        train, test = splitter.hold_out(options.test_size)
+        clusters = splitter.take(test).clusters()
+    else:
+        (train, test), clusters = Fold(np.arange(len(rows)), np.arange(0)), None
+    if options.test is not None:
+        split = Split("file", f"tested on {source_name(options.test)}; in validation, {how}")
+    return Job(
+        target=name,
+        task=target.task,
+        classes=None if target.task == "regression" else _class_array(target.classes),
+        columns=columns,
+        options=options,
+        train=rows.take(train),
+        test=rows.take(test),
+        splitter=splitter.take(train),
+        split=split,
+        test_clusters=clusters,
+        task_reason=target.reason,
+        dropped=dropped,
+        notes=[*table.notes, *notes_on_targets(rows)],
+        rows_without_target=table.rows - len(rows),
+    )
+
+
+def _class_array(classes: list[Any]) -> np.ndarray:
+    """Text labels are kept as Python strings, as scikit-learn keeps those of a frame."""
+    return np.array(classes, dtype=object if isinstance(classes[0], str) else None)
+
+
+def _with_training_classes(job: Job) -> Job:
+    """Forget the classes that only test rows have: test rows must shape nothing."""
+    assert job.classes is not None
+    learned = np.bincount(job.train.y, minlength=len(job.classes)) > 0
+    if learned.all():
+        return job
+    renumbered = np.where(learned, np.cumsum(learned) - 1, -1)
+    train, test = (replace(rows, y=renumbered[rows.y]) for rows in (job.train, job.test))
+    notes = [*job.notes, *_note_on_unseen_classes(test.y)]
+    return replace(job, classes=job.classes[learned], train=train, test=test, notes=notes)
+
+
+def _check_target(job: Job) -> None:
+    y, options = job.train.y, job.options
+    if y.min() == y.max():
+        raise InputError(
+            f"{job.target!r} has a single value in the training rows, so there is nothing to "
+            f"learn. The split is {job.split.kind}: {job.split.description}."
+        )
+    if options.degree > 1 and options.model == "mlp":
+        raise InputError("--degree is for linear models: a network learns products by itself.")
+    if job.task == "classification" and options.log_target:
+        raise InputError(
+            f"--log-target is for regression, but {job.target!r} is taken as classes "
+            f"({job.task_reason}). For numbers, add --task regression."
+        )
+    if options.log_target and y.min() < 0:
+        raise InputError(
+            f"--log-target needs a target of zero or more, and {job.target!r} goes down to "
+            f"{y.min():g}."
+        )
+    if job.task == "regression" and options.model in ("logistic", "perceptron"):
+        raise InputError(
+            f"--model {options.model} predicts classes, but the task is regression "
+            f"({job.task_reason}). Use --model linear, or add --task classification."
+        )
+
+
+def labelled_rows(table: Table, target: str, classes: np.ndarray | None) -> Rows:
+    """The rows of a test table that have a target. A class not among `classes` gets index -1."""
+    column = table[target]
+    y = column.values if classes is None else class_indices(column, classes.tolist())
+    index = np.flatnonzero(~np.isnan(y) if classes is None else y != -1)
+    if not len(index):
+        raise InputError(f"No row of the test data has a value of {target!r} to score against.")
+    return Rows(table, index, y[index] if classes is None else np.maximum(y[index], -1))
+
+
+def notes_on_targets(rows: Rows) -> list[str]:
+    missing = rows.table.rows - len(rows)
+    notes = [f"Rows left out for having no target: {missing:,}."] if missing else []
+    return notes + (_note_on_unseen_classes(rows.y) if rows.y.dtype.kind == "i" else [])
+
+
+def _note_on_unseen_classes(y: np.ndarray) -> list[str]:
+    unseen = np.count_nonzero(y < 0)
+    note = f"Test rows of a class that no training row has, all counted as wrong: {unseen:,}."
+    return [note] if unseen else []

@@ -1,0 +1,104 @@
+"""The summary of a fit or of an evaluation, as plain text."""
+
+import textwrap
+from typing import Any
+
+from clearfit.diagnosis.display import figure, printable
+
+_WIDTH = 100
+_LABEL_WIDTH = 10
+_MOST_NAMES, _MOST_CLASSES = 12, 30
+_SCORE_NAMES = {"rmse": "RMSE", "mae": "MAE", "r2": "R²", "log_loss": "log loss", "auc": "AUC"}
+
+
+def describe_fit(summary: dict[str, Any]) -> str:
+    settings = ", ".join(
+        f"{name} = {_setting(value)}" for name, value in summary["settings"].items()
+    )
+    rows = f"{summary['train_rows']:,} rows for training and {summary['test_rows']:,} for testing"
+    facts = [
+        _entry("Task", f"{summary['task']} of {summary['target']!r}: {summary['task_reason']}"),
+        _entry("Model", summary["model_description"] + (f" ({settings})" if settings else "")),
+        _entry("Split", f"{rows}; {summary['split_description']}"),
+        _entry("Numbers", _some(summary["numeric"])),
+        _entry("Categories", _some(summary["categorical"])),
+        *_dropped(summary["dropped"]),
+    ]
+    findings = [
+        f"{_entry('Finding', '{code}: {message}'.format(**finding))}\n"
+        f"{_entry('Remedy', finding['remedy'])}"
+        for finding in summary["findings"]
+    ]
+    verdict = _entry("Verdict", summary["verdict"])
+    return _paragraphs(["\n".join(filter(None, facts)), *_scores(summary), verdict, *findings])
+
+
+def describe_evaluation(summary: dict[str, Any]) -> str:
+    heading = f"Scores for {summary['target']!r} on {summary['test_rows']:,} rows"
+    return _paragraphs([heading, *_scores(summary)])
+
+
+def _paragraphs(paragraphs: list[str]) -> str:
+    return printable("\n\n".join(paragraphs))
+
+
+def _entry(label: str, text: str) -> str:
+    indents = {"initial_indent": f"{label:<{_LABEL_WIDTH}}  ", "subsequent_indent": " " * 12}
+    # Options in a remedy are meant to be pasted, so they are not broken at their hyphens.
+    return textwrap.fill(text, _WIDTH, break_long_words=False, break_on_hyphens=False, **indents)  # type: ignore[arg-type]
+
+
+def _setting(value: Any) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else str(value)
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
+    return ", ".join(names[:_MOST_NAMES]) + more
+
+
+def _dropped(reasons: dict[str, str]) -> list[str]:
+    by_reason: dict[str, list[str]] = {}
+    for name, reason in reasons.items():
+        by_reason.setdefault(reason, []).append(name)
+    return [_entry("Dropped", f"{_some(names)}: {why}") for why, names in by_reason.items()]
+
+
+def _scores(summary: dict[str, Any]) -> list[str]:
+    others = [column for column in ("baseline", "train") if column in summary]
+    rows = [["", "test", "± std. error", *others]]
+    for name, value in summary["test"].items():
+        cells = [_number(value), _error(summary["uncertainty"][name])]
+        rows.append([_SCORE_NAMES.get(name, name), *cells])
+        rows[-1] += [_number(summary[column][name]) for column in others]
+    return [_table(rows), *([_recalls(summary)] if "recall" in summary else [])]
+
+
+def _recalls(summary: dict[str, Any]) -> str:
+    recall = {label: share for label, share in summary["recall"].items() if share is not None}
+    labels, heading = list(recall), "class"
+    if len(labels) > _MOST_CLASSES:
+        labels = sorted(labels, key=recall.__getitem__)[:_MOST_CLASSES]
+        heading = f"class (the worst {_MOST_CLASSES} of {len(recall):,})"
+    errors, counts = summary["recall_uncertainty"], summary["class_rows"]
+    rows = [[c, _number(recall[c]), _error(errors[c]), f"{counts[c]:,}"] for c in labels]
+    return _table([[heading, "recall", "± std. error", "test rows"], *rows])
+
+
+def _number(value: float | None) -> str:
+    if value is None:
+        return "-"
+    if abs(value) >= 999.95:
+        return figure(value)
+    return f"{value:.4f}" if 0.01 <= abs(value) < 1 or value == 0 else f"{value:#.4g}"
+
+
+def _error(value: float | None) -> str:
+    return "" if value is None else f"± {figure(value)}"
+
+
+def _table(rows: list[list[str]]) -> str:
+    widths = [max(_LABEL_WIDTH, *map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
+    )

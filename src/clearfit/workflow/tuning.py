@@ -1,0 +1,167 @@
+"""Choose a linear model's penalty by cross-validation, with the encoder refitted in each fold."""
+
+import warnings
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from clearfit.tables import Encoder
+from clearfit.workflow.families import Family, families_for
+from clearfit.workflow.job import Job, Progress, sample_positions
+from clearfit.workflow.predictors import Choice, LinearPredictor, TuningPath, Trained
+from clearfit.workflow.scores import row_losses
+
+# More folds are used only until this many rows have been validated on.
+_ENOUGH_VALIDATION_ROWS = 3000
+# Beyond this, more rows would barely move the penalty: it is tuned on a sample.
+_MOST_TUNING_CELLS = 10_000_000
+_TUNING_ROWS_PER_FEATURE = 200
+# A larger matrix is held in float32, which still has seven digits for a standardised column.
+_MOST_FLOAT64_CELLS = 2**24
+
+
+class _EncodedFold(NamedTuple):
+    encoder: Encoder
+    X: np.ndarray
+    y: np.ndarray
+    X_validation: np.ndarray
+    y_validation: np.ndarray
+
+
+@dataclass
+class TunedLinear:
+    """The best penalty of the best family. The final fit is left until it is wanted."""
+
+    family: Family
+    penalty: float
+    choice: Choice
+    validation: list[np.ndarray]
+
+    def fit(self, job: Job, y: np.ndarray) -> Trained:
+        encoder = job.encoder("linear")
+        X = job.train.encode(encoder, _dtype(len(y), encoder))
+        estimator = self.family.estimator(self.penalty, y)
+        # Diagnosis reports a fit that did not converge, with a remedy.
+        with warnings.catch_warnings(action="ignore"):
+            estimator.fit(X, y)
+        parameters = estimator.get_params()
+        shown = ("alpha", "C", "l1_ratio") if self.choice.path else ()
+        self.choice.settings = {
+            name: float(parameters[name])
+            for name in shown
+            if parameters.get(name) and (name != "l1_ratio" or 0 < self.family.l1_ratio < 1)
+        }
+        predictor = self.family.predictor(estimator, X, y)
+        return Trained(predictor, self.choice, self.validation, estimator)
+
+
+def tune_linear(job: Job, y: np.ndarray, model: str, progress: Progress) -> TunedLinear:
+    """Tune each family that `model` stands for on the same folds. `y` is on the learned scale."""
+    progress("Encoding the folds", 0.0)
+    folds = _encoded_folds(job, y)
+    class_count = 0 if job.classes is None else len(job.classes)
+    families = families_for(model, len(y), class_count, job.options.seed)
+    tuned, losses = {}, {}
+    for step, (name, family) in enumerate(families.items()):
+        progress(f"Tuning {family.description}", (step + 0.5) / (len(families) + 0.5))
+        # A weak penalty that fails to converge merely scores badly.
+        with warnings.catch_warnings(action="ignore"):
+            path, validation = _walk_path(family, folds, job.encoder("linear"))
+        label = "logistic" if class_count and model in ("linear", "logistic") else name
+        choice = Choice(label, family.description, path=path if len(path.loss) > 1 else None)
+        tuned[name] = TunedLinear(family, path.chosen, choice, validation)
+        losses[family.description] = float(path.loss[path.penalties == path.chosen][0])
+    best = min(tuned.values(), key=lambda candidate: losses[candidate.family.description])
+    best.choice.candidates = losses
+    return best
+
+
+def _dtype(rows: int, encoder: Encoder) -> type:
+    return np.float64 if rows * encoder.width <= _MOST_FLOAT64_CELLS else np.float32
+
+
+def _encoded_folds(job: Job, y: np.ndarray) -> list[_EncodedFold]:
+    width = job.encoder("linear").width
+    most_rows = max(_MOST_TUNING_CELLS // width, _TUNING_ROWS_PER_FEATURE * width)
+    folds: list[_EncodedFold] = []
+    validated = 0
+    for fit, validation in job.folds:
+        fit = _sample_with_every_class(job, fit, most_rows)
+        encoder = job.encoder("linear", fit)
+        dtype = _dtype(len(fit), encoder)
+        X, X_validation = (
+            job.train.take(part).encode(encoder, dtype) for part in (fit, validation)
+        )
+        folds.append(_EncodedFold(encoder, X, y[fit], X_validation, y[validation]))
+        validated += _evidence(job, validation)
+        if validated >= _ENOUGH_VALIDATION_ROWS or len(folds) * X.size > 4 * _MOST_FLOAT64_CELLS:
+            break
+    return folds
+
+
+def _evidence(job: Job, validation: np.ndarray) -> int:
+    """How many rows' worth of evidence a fold gives: a rare class has to be seen often enough."""
+    if job.classes is None:
+        return len(validation)
+    outside_largest_class = len(validation) - np.bincount(job.train.y[validation]).max()
+    return min(len(validation), 5 * int(outside_largest_class))
+
+
+def _sample_with_every_class(job: Job, positions: np.ndarray, most: int) -> np.ndarray:
+    if len(positions) <= most:
+        return positions
+    sample = sample_positions(len(positions), most, job.options.seed)
+    if job.classes is not None:
+        sample = np.union1d(sample, np.unique(job.train.y[positions], return_index=True)[1])
+    return positions[sample]
+
+
+def _walk_path(
+    family: Family, folds: list[_EncodedFold], encoder: Encoder
+) -> tuple[TuningPath, list[np.ndarray]]:
+    """Weaken the penalty in all folds together until validation has stopped gaining by it."""
+    penalties = family.penalties(folds[0].X, folds[0].y)
+    y = np.concatenate([fold.y_validation for fold in folds])
+    losses: list[float] = []
+    errors, first_fold_fits = [], []
+    best, best_outputs = 0, []
+    for step, fits in enumerate(
+        zip(*(family.path(f.X, f.y, penalties) for f in folds), strict=True)
+    ):
+        outputs = [fit.outputs(fold.X_validation) for fit, fold in zip(fits, folds, strict=True)]
+        by_row = row_losses(y, np.concatenate(outputs))
+        losses.append(float(by_row.mean()))
+        errors.append(float(by_row.std() / len(y) ** 0.5))
+        first_fold_fits.append(fits[0])
+        if step == 0 or losses[step] < losses[best]:
+            best, best_outputs = step, outputs
+        if _is_spent(losses, best, family.patience):
+            break
+    path = TuningPath(
+        penalties=penalties[: len(losses)],
+        loss=np.array(losses),
+        std_error=np.array(errors),
+        coefs=_coefs_by_feature(first_fold_fits, folds[0].encoder, encoder),
+        chosen=float(penalties[best]),
+        name=family.penalty_name,
+    )
+    return path, best_outputs
+
+
+def _is_spent(losses: list[float], best: int, patience: int) -> bool:
+    """Whether the loss has passed its low point, or has fallen and then levelled off."""
+    if len(losses) <= patience + 2:
+        return False
+    earlier_best = min(losses[:-patience])
+    recent_gain, whole_gain = earlier_best - min(losses[-patience:]), losses[0] - losses[best]
+    return recent_gain <= 1e-3 * min(whole_gain, losses[best]) and losses[-1] != losses[0]
+
+
+def _coefs_by_feature(fits: list[LinearPredictor], fitted: Encoder, final: Encoder) -> np.ndarray:
+    """A fold's coefficients under the final encoder's features, which may differ a little."""
+    stacked = np.stack([fit.coef_ for fit in fits])
+    coefs = stacked[:, 0] if stacked.shape[1] == 1 else np.linalg.norm(stacked, axis=1)
+    position = {feature.name: index for index, feature in enumerate(fitted.features)}
+    padded = np.column_stack([coefs, np.zeros(len(fits))])
+    return padded[:, [position.get(feature.name, -1) for feature in final.features]]
