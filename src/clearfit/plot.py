@@ -15,9 +15,9 @@ import narwhals as nw
 import numpy as np
 from matplotlib.axes import Axes
 
+import clearfit
 from clearfit.diagnosis import curves, sampling
 from clearfit.diagnosis.comparison import Comparison, Curve
-from clearfit.diagnosis.diagnose import diagnose
 from clearfit.diagnosis.records import Diagnosis
 from clearfit.errors import InputError
 from clearfit.report import column_charts, error_charts, measured, penalties, training_charts
@@ -138,7 +138,7 @@ def layer_health(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = 
     diagnosis = getattr(model, "diagnosis_", model)
     if not isinstance(diagnosis, Diagnosis):
         _require_rows(X=X, y=y)
-        diagnosis = diagnose(model, X, y)
+        diagnosis = clearfit.diagnose(model, X, y)
     if not diagnosis.layers:
         raise InputError("Only a network has layers to plot.")
     return draw(training_charts.gradient_chart(diagnosis.layers), ax)

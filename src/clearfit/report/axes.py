@@ -7,12 +7,14 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, to_rgba_array
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from clearfit.diagnosis.display import printable
 from clearfit.report.charts import (
     BLUE,
     GREY,
     ORANGE,
+    Axis,
     Chart,
     Dots,
     Grid,
@@ -54,9 +56,9 @@ def draw(chart: Chart, ax: Axes | None) -> Axes:
 
 
 def label(ax: Axes, title: str, across: str, up: str) -> None:
-    ax.set_title(fill(printable(title), 70), fontsize="medium", weight="bold", **_AS_TEXT)
-    ax.set_xlabel(fill(printable(across), 70), **_AS_TEXT)
-    ax.set_ylabel(fill(printable(up), 45), **_AS_TEXT)
+    ax.set_title(_wrapped(title, 60), fontsize="medium", weight="bold", **_AS_TEXT)
+    ax.set_xlabel(_wrapped(across, 70), **_AS_TEXT)
+    ax.set_ylabel(_wrapped(up, 45), **_AS_TEXT)
 
 
 def add_legend(ax: Axes, entries: list[tuple[Any, str]]) -> None:
@@ -73,23 +75,35 @@ def add_legend(ax: Axes, entries: list[tuple[Any, str]]) -> None:
             text.set(text=_short(name), **_AS_TEXT)
 
 
+def _wrapped(text: str, width: int) -> str:
+    return "\n".join(fill(line, width) for line in printable(text).splitlines())
+
+
 def _short(name: str) -> str:
     name = printable(name).replace("\n", " ")
     half = _LONGEST_NAME // 2
     return name if len(name) <= _LONGEST_NAME else f"{name[: half - 1]}…{name[-half:]}"
 
 
-def _apply_scale(ax: Axes, side: str, scale: Scale) -> None:
-    ax.set(**{f"{side}scale": "log" if scale.log else "linear"})
-    getattr(ax, f"{side}axis").set_ticks(scale.ticks, scale.labels)
-    getattr(ax, f"{side}axis").set_ticks([], minor=True)
-    ax.set(**{f"{side}lim": (scale.low, scale.high)})
+def _apply_scale(ax: Axes, side: str, axis: Axis, scale: Scale) -> None:
+    """Matplotlib keeps charge of limits and ticks where it can, so plots overlay and zoom."""
+    ruler = ax.xaxis if side == "x" else ax.yaxis
+    if axis.log:
+        ax.set(**{f"{side}scale": "log"})
+    elif axis.unit == "whole":
+        ruler.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    elif axis.unit == "share":
+        ruler.set_major_formatter(PercentFormatter(1.0))
+    elif axis.unit == "date":
+        ruler.set_ticks(scale.ticks, scale.labels)
+    if axis.limits:
+        ax.set(**{f"{side}lim": (scale.low, scale.high)})
 
 
 def _draw_plot(plot: Plot, ax: Axes) -> None:
     entries = [(_draw_mark(mark, ax), getattr(mark, "label", "")) for mark in plot.marks]
-    for side, scale in zip("xy", plot_scales(plot), strict=True):
-        _apply_scale(ax, side, scale)
+    for side, axis, scale in zip("xy", (plot.x, plot.y), plot_scales(plot), strict=True):
+        _apply_scale(ax, side, axis, scale)
     ax.grid(axis="y", alpha=0.25)
     ax.spines[["top", "right"]].set_visible(False)
     label(ax, plot.title, plot.x.label, plot.y.label)
@@ -128,7 +142,7 @@ def _draw_ranking(ranking: Ranking, ax: Axes) -> None:
     for row, text in enumerate(ranking.texts):
         beside = ax.get_yaxis_transform()
         ax.text(1.02, row, text, transform=beside, va="center", fontsize="small", **_AS_TEXT)
-    _apply_scale(ax, "x", ranking_scale(ranking))
+    _apply_scale(ax, "x", ranking.x, ranking_scale(ranking))
     ax.set_yticks(rows, [_short(name) for name in ranking.names], **_AS_TEXT)
     ax.set_ylim(max(len(rows), 1) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)

@@ -37,7 +37,7 @@ def draw_boundary(
     else:
         _draw_surface((across, up), outputs[..., 0], points, y, ax)
     title = "Decision boundary" if probe.classes else f"Predicted {target}"
-    title += ", with the other columns held at typical values" * (len(probe.variables) > 2)
+    title += "\n(other columns at typical values)" * (len(probe.variables) > 2)
     label(ax, title, *(probe.variables[j].name for j in pair))
 
 

@@ -25,7 +25,7 @@ def summarise_residuals(actual: np.ndarray, predicted: np.ndarray) -> Residuals:
     inner = np.clip(residuals, *np.quantile(residuals, [0.002, 0.998]))
     counts, bar_edges = np.histogram(inner, int(np.clip(1.3 * np.sqrt(len(inner)), 5, 40)))
 
-    groups = np.array_split(np.argsort(predicted), int(np.clip(len(actual) // 15, 1, 14)))
+    groups = np.array_split(np.argsort(predicted), int(np.clip(np.sqrt(len(actual)) / 2.2, 1, 16)))
     typical, large = np.quantile(np.abs(residuals), [0.5, 0.9]).tolist()
     return Residuals(
         predicted=centres[across],
