@@ -9,7 +9,8 @@ __version__ = "0.1.0"
 _NAMES_BY_MODULE = {
     "errors": ["DivergenceError", "InputError", "SeparationWarning"],
     "maths.norms": ["distance", "norm"],
-    "estimators.least_squares": ["LinearRegression", "Ridge", "RidgeCV"],
+    "estimators.least_squares": ["LinearRegression", "Ridge"],
+    "estimators.ridge_cv": ["RidgeCV"],
     "estimators.lasso": ["ElasticNet", "Lasso", "MultiTaskLasso"],
     "estimators.lasso_cv": ["ElasticNetCV", "LassoCV"],
     "estimators.paths": ["enet_path", "lasso_path", "ridge_path"],

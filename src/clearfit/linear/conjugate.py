@@ -1,0 +1,57 @@
+"""Ridge by conjugate gradients, for sparse designs too large to factorise cheaply."""
+
+import numpy as np
+
+from clearfit.linear.squares import Solution, SumOfSquares, relative
+
+# The objective's fall over this many steps estimates how far it was from the optimum.
+_DELAY = 4
+
+
+def conjugate_gradients(
+    problem: SumOfSquares,
+    penalty: np.ndarray,
+    scaling: np.ndarray,
+    start: np.ndarray,
+    tol: float,
+    max_iter: int,
+) -> Solution:
+    """Minimise SSE + Σ penalty·w² for all targets at once, stepping along slopes / `scaling`.
+
+    From zero, and without a penalty, the answer is the one with the least Σ scaling·w².
+    """
+
+    def dot(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        return np.einsum("kp,kp->k", left, right)
+
+    coef = start.copy()
+    slopes, objective = problem.cross.copy(), problem.target_squares
+    if coef.any():
+        slopes, objective = problem.slopes(coef)
+        slopes, objective = slopes - penalty * coef, objective + dot(penalty * coef, coef)
+    inverse = problem.live / np.where(problem.live, scaling, 1.0)
+    unit = problem.live / np.where(problem.live, problem.squares + penalty, 1.0)
+    direction = slopes * inverse
+    steepness = dot(slopes, direction)
+    falls, losses, optimality = [], [], []
+    for _ in range(max_iter):
+        bend = problem.times_gram(direction) + penalty * direction
+        curvature = dot(direction, bend)
+        step = steepness / np.where(curvature > 0, curvature, np.inf)
+        coef += step[:, None] * direction
+        slopes -= step[:, None] * bend
+        falls.append(step * steepness)
+        objective = np.maximum(objective - falls[-1], 0.0)
+        # Slow progress needs a longer look back.
+        excess = np.maximum(
+            sum(falls[-max(_DELAY, len(falls) // 10) :]), dot(slopes, slopes * unit)
+        )
+        losses.append(objective.sum())
+        optimality.append(relative(excess, objective, problem.target_squares).max())
+        if optimality[-1] <= tol:
+            break
+        scaled, before = slopes * inverse, steepness
+        steepness = dot(slopes, scaled)
+        direction *= (steepness / np.where(before > 0, before, np.inf))[:, None]
+        direction += scaled
+    return Solution(coef, np.array(losses), np.array(optimality))

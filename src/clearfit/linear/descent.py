@@ -1,0 +1,199 @@
+"""The elastic net on columns held in memory: coordinate descent, and Newton steps where it stalls.
+
+The objective is SSE/2 + Σ l1·|w| + Σ l2·w²/2. Descent finds which columns are in use. Where those
+are nearly collinear it then crawls, and one linear solve on them finishes the job.
+"""
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from clearfit.kernels.linear.descent import DENSE, GRAM, SPARSE, SWEEPS, Store, Sums, descend
+from clearfit.kernels.linear.products import column_sums, row_sums
+from clearfit.linear.moments import shift_full_columns
+from clearfit.linear.squares import SumOfSquares
+from clearfit.maths.penalties import Penalty
+
+_NO_INDICES, _NO_STARTS, _NO_CENTRE = np.zeros(0, np.uint32), np.zeros(0, np.uint64), np.zeros(0)
+_MOST_NEWTON_COLUMNS = 3000
+_MOST_DROPS = 12
+
+
+class Descent:
+    """Holds coefficients, (tasks, columns), and improves them for one penalty after another.
+
+    `matrix` is the Gram matrix, or else the weighted columns (sparse or Fortran-ordered) with the
+    weighted `targets` and, if they are not yet centred, the unit direction of the intercept.
+    """
+
+    def __init__(
+        self,
+        matrix: np.ndarray | sparse.csc_array,
+        sums: Sums,
+        coef: np.ndarray,
+        targets: np.ndarray | None = None,
+        level: np.ndarray | None = None,
+    ) -> None:
+        self.matrix, self.sums, self.coef = matrix, sums, coef
+        if targets is None:
+            self.store = Store(GRAM, matrix.ravel(), _NO_INDICES, _NO_STARTS, _NO_CENTRE)
+        elif isinstance(matrix, np.ndarray):
+            self.store = Store(DENSE, matrix.ravel("F"), _NO_INDICES, _NO_STARTS, _NO_CENTRE)
+        else:
+            assert level is not None
+            indices, starts = matrix.indices.astype(np.uint32), matrix.indptr.astype(np.uint64)
+            centre = column_sums(matrix, level[None])[0]
+            self.store = Store(SPARSE, matrix.data, indices, starts, centre)
+        self._start = sums.cross if targets is None else targets
+        self._state = np.zeros((len(coef), self._start.shape[1] + 1))
+        self.slopes = np.zeros_like(coef)
+        self._past = np.empty((SWEEPS, coef.size))
+        self._scratch = np.empty(SWEEPS**2 + 2 * coef.size)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        self._state[:, :-1] = self._start
+        if self.coef.any():
+            matrix = self.matrix.T if self.store.kind == GRAM else self.matrix
+            self._state[:, :-1] -= row_sums(matrix, self.coef)
+        if self.store.kind == SPARSE:
+            self._state[:, -1] = -np.einsum("kp,p", self.coef, self.store.centre)
+
+    def run(
+        self, l1: np.ndarray, l2: np.ndarray, positive: bool, tol: float, max_rounds: int
+    ) -> np.ndarray:
+        """Returns the objective and the relative duality gap after each round."""
+        parts, budget = [], 8
+        while True:
+            history = np.empty((min(budget, max_rounds), 2))
+            work = (self._state, self.coef, self.slopes, self._past, self._scratch, history)
+            done = descend(self.store, self.sums, l1, l2, positive, tol, *work)
+            parts.append(history[:done])
+            max_rounds -= done
+            if history[done - 1, 1] <= tol or max_rounds == 0:
+                return parts[0] if len(parts) == 1 else np.concatenate(parts)
+            used = np.flatnonzero(self.coef.any(axis=0))
+            # Newton's turn comes once descent has cost as much, so at worst half is wasted.
+            due = self._newton_cost(len(used))
+            if sum(map(len, parts)) >= due and 0 < len(used) <= _MOST_NEWTON_COLUMNS:
+                self._newton(used, Penalty(l1[used], l2[used]), positive)
+                budget = 2 if budget > 2 else int(due) + 3
+                self._refresh()
+            else:
+                budget = int(min(due, 64)) + 1
+
+    def _newton_cost(self, n_used: int) -> float:
+        """The cost of a Newton step, in rounds of descent."""
+        length = self.matrix.size / self.coef.shape[1]
+        build = 0 if self.store.kind == GRAM else 100 + length
+        cost = 2e6 + n_used**2 * (n_used / 3 + 100 + build)
+        per_entry = 100 if self.store.kind == SPARSE else 12
+        return cost / (SWEEPS * self.coef.shape[0] * (n_used + 1) * (per_entry * length + 800))
+
+    def _gram(self, used: np.ndarray) -> np.ndarray:
+        if self.store.kind == GRAM:
+            return self.matrix.take(used, axis=0).take(used, axis=1)
+        columns = self.matrix[:, used]
+        if self.store.kind == DENSE:
+            return columns.T @ columns
+        centre = self.store.centre[used]
+        return (columns.T @ columns).toarray() - np.outer(centre, centre)
+
+    def _newton(self, used: np.ndarray, penalty: Penalty, positive: bool) -> None:
+        hessian = self._gram(used)
+        coef = self.coef[:, used]
+        slopes = self.slopes[:, used] - penalty.l2 * coef
+        hessian.flat[:: len(used) + 1] += penalty.l2
+        if len(coef) == 1:
+            self.coef[0, used] = _keep_signs(hessian, coef[0], slopes[0], penalty.l1, positive)
+        else:
+            # A parabola that touches each length from above: minimising it cannot do harm.
+            bend = penalty.l1 / np.linalg.norm(coef, axis=0)
+            hessian.flat[:: len(used) + 1] += bend
+            self.coef[:, used] += _solve(hessian, (slopes - bend * coef).T).T
+
+
+def _solve(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Overwrites `matrix`. Where it is singular, the answer runs far along the flat direction."""
+    matrix.flat[:: len(matrix) + 1] *= 1 + 1e-14 * (10 + len(matrix))
+    _, answer, failed = lapack.dposv(matrix.T, right, lower=True, overwrite_a=True)
+    return np.zeros_like(right) if failed else answer
+
+
+def _keep_signs(
+    hessian: np.ndarray, coef: np.ndarray, slopes: np.ndarray, l1: np.ndarray, positive: bool
+) -> np.ndarray:
+    """Newton steps with the signs fixed. A coefficient that reaches zero is left there."""
+    pull = slopes - l1 * np.sign(coef)
+    signed = (l1 > 0) | positive
+    for _ in range(_MOST_DROPS):
+        free = np.flatnonzero(coef)
+        if len(free) == 0:
+            break
+        step = np.zeros_like(coef)
+        step[free] = _solve(hessian.take(free, axis=0).take(free, axis=1), pull[free])
+        crossing = np.flatnonzero(signed & (coef * (coef + step) < 0))
+        if len(crossing) == 0:
+            return coef + step
+        # Go to the best of a few points on the way, with all that have crossed held at zero.
+        reached = -coef[crossing] / step[crossing]
+        stops = np.append(np.sort(reached), 1.0)
+        stops = stops[np.minimum(2 ** np.arange(len(stops).bit_length() + 1), len(stops)) - 1]
+        moves = np.outer(stops, step)
+        moves[:, crossing] = np.where(
+            reached <= stops[:, None], -coef[crossing], moves[:, crossing]
+        )
+        bent = moves @ hessian
+        best = (moves * (pull - bent / 2)).sum(axis=1).argmax()
+        coef, pull = coef + moves[best], pull - bent[best]
+    return coef
+
+
+def sums_of(problem: SumOfSquares, columns: np.ndarray | slice = slice(None)) -> Sums:
+    squares = problem.squares[columns]
+    # Slopes are summed before they are centred, at a hundredth of the rounding allowed for.
+    sizes = np.sqrt(squares) + 0.01 * np.sqrt(problem.weight) * np.abs(problem.centre[columns])
+    cross = np.ascontiguousarray(problem.cross[:, columns])
+    return Sums(squares, sizes, cross, float(problem.target_squares.sum()))
+
+
+def descent_on(problem: SumOfSquares, columns: np.ndarray, coef: np.ndarray) -> Descent:
+    """Descent on some columns: through their Gram matrix, if that is smaller than they are."""
+    design, sums = problem.design, sums_of(problem, columns)
+    if len(columns) <= design.n_entries / design.n_columns:
+        return Descent(problem.gram_matrix(columns), sums, coef)
+    X, y, weight, _ = design.gather(columns)
+    root = np.ones(len(y)) if weight is None else np.sqrt(weight)
+    targets = (y.reshape(len(y), -1)[:, problem.targets] - problem.target_centre).T * root
+    if isinstance(X, np.ndarray):
+        X = np.subtract(X, problem.centre[columns], order="F")
+        X *= root[:, None]
+        return Descent(X, sums, coef, targets)
+    X = X.tocsc()
+    if problem.fit_intercept:
+        X = shift_full_columns(X, weight)[0]
+    X = sparse.csc_array((X.data * root[X.indices], X.indices, X.indptr), shape=X.shape)
+    return Descent(X, sums, coef, targets, root * problem.fit_intercept / np.sqrt(problem.weight))
+
+
+def minimise_quadratic(
+    hessian: np.ndarray,
+    linear: np.ndarray,
+    coef: np.ndarray,
+    l1: np.ndarray,
+    l2: np.ndarray,
+    tol: float,
+    max_rounds: int = 200,
+) -> None:
+    """Minimise wᵀ·hessian·w/2 − linear·w + Σ l1·|w| + Σ l2·w²/2, in place in `coef`.
+
+    It stops at a duality gap of about `tol` times the quadratic's depth.
+    """
+    squares = hessian.diagonal().copy()
+    # The gap needs a constant that makes the quadratic a sum of squares; this stands in for it.
+    alone = (linear**2 / np.where(squares > 0, squares, np.inf)).sum()
+    constant = 4 * max(alone, abs(float(linear @ coef)))
+    sums = Sums(squares, np.sqrt(np.maximum(squares, 0)), np.array(linear, ndmin=2), constant)
+    descent = Descent(np.ascontiguousarray(hessian), sums, np.array(coef, ndmin=2))
+    descent.run(l1, l2, False, tol, max_rounds)
+    coef[:] = descent.coef[0]

@@ -1,0 +1,119 @@
+"""Factors of a penalised Gram matrix that are as accurate as a QR factorisation of the rows.
+
+A Gram matrix only resolves directions down to about 1e-8 of its columns' lengths. So a pivoted
+Cholesky factorisation takes the columns that it is sure of. What is left of the others is measured
+on the rows themselves, at its own small scale, and factorised in turn, until all that remains is
+as small as the rounding of X: those columns are aliased.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+from scipy.linalg import lapack
+
+from clearfit.linear.squares import SumOfSquares
+
+# A pivot this far below 1 still has about five right digits.
+_SMALLEST_PIVOT = 1e-9
+_MOST_ROUNDS = 4
+_EPS = np.finfo(np.float64).eps
+
+
+def cholesky(matrix: np.ndarray, limit: float) -> Callable[[np.ndarray], np.ndarray] | None:
+    """A function giving ``rows @ inv(matrix)``, or None if the condition may exceed `limit`.
+
+    The condition is taken at unit diagonal. A zero row is left out. `matrix` is overwritten.
+    """
+    diagonal = matrix.diagonal().copy()
+    empty = diagonal <= 0
+    if empty.any():
+        diagonal[empty] = matrix[empty, empty] = 1.0
+    factor, failed = lapack.dpotrf(matrix.T, lower=True, clean=False, overwrite_a=True)
+    if failed:
+        return None
+    # Two steps of inverse iteration from a fixed, irregular start show a small eigenvalue.
+    scale = np.sqrt(diagonal)
+    probe = np.sin(np.arange(1.0, len(scale) + 1) ** 2)
+    once = lapack.dpotrs(factor, probe * scale, lower=True)[0] * scale
+    twice = lapack.dpotrs(factor, once * scale, lower=True)[0] * scale
+    if not twice @ twice <= limit**2 * (once @ once):
+        return None
+    return lambda rows: lapack.dpotrs(factor, rows.T, lower=True)[0].T
+
+
+class Whitening(NamedTuple):
+    """For H = gram + diag(penalty): basis·H·basisᵀ = I, and null·H = 0 up to X's rounding.
+
+    `inflation` is the diagonal of H's inverse at unit diagonal: the variance inflation factors.
+    """
+
+    basis: np.ndarray
+    null: np.ndarray
+    inflation: np.ndarray
+
+
+def whiten(problem: SumOfSquares, penalty: np.ndarray) -> Whitening:
+    scale = np.sqrt(problem.squares + penalty)
+    live = np.flatnonzero(problem.live)
+    pending = np.zeros((len(live), len(scale)))
+    pending[np.arange(len(live)), live] = 1.0
+    inner = problem.gram_matrix()[np.ix_(live, live)] + np.diag(penalty[live])
+    basis, null = pending[:0], pending[:0]
+    lengths, noise = scale[live], np.zeros(len(live))
+    magnitudes = np.sqrt(problem.squares + problem.weight * problem.centre**2)
+    for done in range(_MOST_ROUNDS):
+        if len(pending) == 0:
+            break
+        if done:
+            products, inner, epsilon = problem.spread(pending)
+            inner += (pending * penalty) @ pending.T
+            overlap = (products + pending * penalty) @ basis.T
+            lengths = np.sqrt(np.maximum(inner.diagonal(), 0.0))
+            pending, inner = pending - overlap @ basis, inner - overlap @ overlap.T
+            noise = (epsilon + 4 * _EPS) * (np.abs(pending) @ magnitudes)
+        units = np.maximum(lengths, noise / np.sqrt(_SMALLEST_PIVOT))
+        sure, pending, left = _factorise(pending / units[:, None], inner / np.outer(units, units))
+        aliased = (units > lengths)[left]
+        basis = np.vstack([basis, sure])
+        null, pending = np.vstack([null, pending[aliased]]), pending[~aliased]
+    inflation = np.einsum("rp,rp->p", basis, basis) * scale**2
+    null = np.vstack([null, pending])
+    # A stray 1e-16 on a column in tiny units would dominate a null vector in the user's units.
+    sizes = np.abs(null) * scale
+    stray = min(
+        1e-6, 1e-13 * np.sqrt(inflation.max()) * (magnitudes[live] / scale[live]).max(initial=1)
+    )
+    null[sizes < stray * sizes.max(axis=1, keepdims=True)] = 0.0
+    return Whitening(basis, null, inflation)
+
+
+def _factorise(vectors: np.ndarray, inner: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Orthonormal mixes of the clearly independent vectors; the rest, less those; their places."""
+    if inner.diagonal().max() <= _SMALLEST_PIVOT:
+        return vectors[:0], vectors, np.arange(len(vectors))
+    factor, order, rank, _ = lapack.dpstrf(inner, tol=_SMALLEST_PIVOT, lower=True)
+    taken, left = order[:rank] - 1, order[rank:] - 1
+    sure = linalg.solve_triangular(
+        factor[:rank, :rank], vectors[taken], lower=True, check_finite=False
+    )
+    return sure, vectors[left] - factor[rank:, :rank] @ sure, left
+
+
+def shortest(basis: np.ndarray, null: np.ndarray, metric: np.ndarray) -> np.ndarray:
+    """Each vector of `basis`, moved along the null vectors to where Σ metric·w² is least."""
+    involved = np.flatnonzero(null.any(axis=0))
+    if len(involved) == 0:
+        return basis
+    root = np.sqrt(metric[involved])
+    directions = (null[:, involved] * root).T
+    directions /= np.abs(directions).max(axis=0)
+    # With the large rows first and pivoting, QR is accurate in each row, whatever the units.
+    order = np.argsort(-np.abs(directions).max(axis=1))
+    involved, root = involved[order], root[order]
+    q = linalg.qr(directions[order], pivoting=True, check_finite=False)[0]
+    across = q[:, len(null) :]
+    moved = basis.copy()
+    moved[:, involved] = ((basis[:, involved] * root) @ across) @ across.T / root
+    return moved
