@@ -38,6 +38,7 @@ __all__ = [
     "mistakes",
     "penalty_choice",
     "predictions",
+    "recall",
     "regularization_path",
     "residual_histogram",
     "residuals",
@@ -117,6 +118,14 @@ def confusion_matrix(model: Any, X: Any = None, y: Any = None, *, ax: Axes | Non
     """Counts of rows by actual and predicted class."""
     counts = _record(model, "confusion", measured.confusion, X=X, y=y)
     return draw(error_charts.confusion_chart(counts), ax)
+
+
+def recall(
+    model: Any, X: Any = None, y: Any = None, *, top: int = 8, ax: Axes | None = None
+) -> Axes:
+    """The share of each class's rows that were recognised, worst first."""
+    counts = _record(model, "confusion", measured.confusion, X=X, y=y)
+    return draw(error_charts.recall_chart(counts, top), ax)
 
 
 def mistakes(

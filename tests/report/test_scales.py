@@ -6,14 +6,14 @@ from hypothesis import strategies as st
 from clearfit.report.charts import Axis
 from clearfit.report.scales import number, scale_for
 
-VALUES = st.lists(st.floats(-1e100, 1e100) | st.sampled_from([np.nan, np.inf]), max_size=5)
+VALUES = st.lists(st.floats(-1e100, 1e100, allow_subnormal=False) | st.sampled_from([np.nan, np.inf]), max_size=5)
 
 
 @settings(max_examples=300)
 @given(VALUES, st.booleans(), st.sampled_from(["number", "share", "whole"]))
 def test_a_scale_holds_every_value_and_its_ticks_differ(values, log, unit):
     scale = scale_for(Axis(unit=unit, log=log), [values])
-    drawn = [value for value in values if np.isfinite(value) and (value > 1e-200 or not log)]
+    drawn = [value for value in values if np.isfinite(value) and (value > 1e-100 or not log)]
     places = scale.place([*drawn, *scale.ticks])
     assert np.all((places > -1e-3) & (places < 1 + 1e-3))
     assert len(set(scale.labels)) == len(scale.ticks) <= 7

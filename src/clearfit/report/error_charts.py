@@ -78,6 +78,30 @@ def confusion_chart(confusion: Confusion) -> Grid:
     )
 
 
+def recall_chart(confusion: Confusion, top: int = 8) -> Ranking:
+    """The classes that are recognised least often, worst first."""
+    sizes = confusion.counts.sum(axis=1)
+    shares = confusion.counts.diagonal() / np.maximum(sizes, 1)
+    present = np.flatnonzero(sizes)
+    shown = present[np.argsort(shares[present], kind="stable")[:top]]
+    low, high = _share_interval(shares[shown], sizes[shown])
+    return Ranking(
+        "Recall by class" if len(shown) == len(present) else "Classes with the lowest recall",
+        [confusion.classes[index] for index in shown],
+        Axis("share of the class's rows that were recognised", "share", limits=(0.0, 1.0)),
+        [Series(shares[shown], low=low, high=high)],
+        [f"{percent(shares[index])} of {sizes[index]:,}" for index in shown],
+        caption="Lines span two standard errors.",
+    )
+
+
+def _share_interval(shares: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Wilson's interval at two standard errors, which stays honest at shares of 0 and 1."""
+    centre = (shares * counts + 2) / (counts + 4)
+    reach = 2 * np.sqrt(shares * (1 - shares) * counts + 1) / (counts + 4)
+    return centre - reach, centre + reach
+
+
 def mistake_chart(confusion: Confusion, top: int = 8) -> Ranking:
     """The fullest cells off the diagonal, which are hard to spot in a large matrix."""
     wrong = confusion.counts * ~np.eye(len(confusion.counts), dtype=bool)
@@ -96,15 +120,13 @@ def mistake_chart(confusion: Confusion, top: int = 8) -> Ranking:
 
 def calibration_chart(calibration: Calibration, target: str) -> Plot:
     observed, counts = calibration.observed, calibration.counts
-    # Wilson's interval at two standard errors, which stays honest at shares of 0 and 1.
-    centre = (observed * counts + 2) / (counts + 4)
-    reach = 2 * np.sqrt(observed * (1 - observed) * counts + 1) / (counts + 4)
+    low, high = _share_interval(observed, counts)
     if calibration.positive is None:
         stated, happened = "stated chance of the predicted class", "share that was right"
     else:
         stated = f"stated chance that {target} is {calibration.positive}"
         happened = "share where it was"
-    top = min(1.0, 1.2 * float(max(calibration.stated.max(), (centre + reach).max())))
+    top = min(1.0, 1.2 * float(max(calibration.stated.max(), high.max())))
     return Plot(
         "Calibration",
         Axis(stated, "share", limits=(0.0, top)),
@@ -112,7 +134,7 @@ def calibration_chart(calibration: Calibration, target: str) -> Plot:
         [
             Line([0, top], [0, top], colour=GREY, dashed=True),
             Line(
-                calibration.stated, observed, low=centre - reach, high=centre + reach, dotted=True
+                calibration.stated, observed, low=low, high=high, dotted=True
             ),
         ],
         "Where the band covers the dashed line, the probabilities can be taken at face value. "

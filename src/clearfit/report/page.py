@@ -118,10 +118,11 @@ def _error_figures(evidence: Evidence) -> list[Chart]:
         charts.append(error_charts.residual_histogram(residuals))
     if confusion := evidence.confusion:
         charts.append(error_charts.confusion_chart(confusion))
-        if len(confusion.classes) > 3 and confusion.counts.trace() < confusion.counts.sum():
+        if evidence.calibration:
+            charts.append(error_charts.calibration_chart(evidence.calibration, evidence.target))
+        charts.append(error_charts.recall_chart(confusion))
+        if len(confusion.classes) > 2 and confusion.counts.trace() < confusion.counts.sum():
             charts.append(error_charts.mistake_chart(confusion))
-    if evidence.calibration:
-        charts.append(error_charts.calibration_chart(evidence.calibration, evidence.target))
     return charts
 
 

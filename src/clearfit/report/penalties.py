@@ -20,6 +20,10 @@ _PENALTIES = 25
 def cross_validation(model: Any) -> PenaltyPath:
     """The validation errors that a ``*CV`` estimator kept, at the ``l1_ratio`` that it chose."""
     last = final_step(model)
+    found = (type(last).__name__, *_penalty(last))
+    if np.ndim(getattr(last, "cv_loss_", None)) == 1:
+        curve = (last.alphas_, last.cv_loss_, last.cv_loss_error_)
+        return PenaltyPath(*found, *curve, "validation loss")
     if hasattr(last, "mse_path_"):
         penalties, folds, metric = last.alphas_, last.mse_path_, "mean squared error"
         if folds.ndim == 3:
@@ -34,10 +38,7 @@ def cross_validation(model: Any) -> PenaltyPath:
             "plot.validation_curve(model, X, y, 'penalty') measures them."
         )
     std_errors = folds.std(axis=1) / np.sqrt(max(folds.shape[1] - 1, 1))
-    parameter, chosen = _penalty(last)
-    return PenaltyPath(
-        type(last).__name__, parameter, chosen, penalties, folds.mean(axis=1), std_errors, metric
-    )
+    return PenaltyPath(*found, penalties, folds.mean(axis=1), std_errors, metric)
 
 
 def refitted_path(model: Any, X: Any, y: Any) -> PenaltyPath:

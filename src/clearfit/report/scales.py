@@ -10,6 +10,7 @@ from clearfit.report.charts import Axis, Dots, Histogram, Line, Numbers, Plot, R
 
 _MARGIN = 0.04
 _MOST_TICKS = 6
+_LARGEST = 1e140  # leaves room for margins before a float overflows
 _SUPERSCRIPT = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _SUFFIXES = ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k"))
 
@@ -27,7 +28,7 @@ class Scale:
         points = np.asarray(values, dtype=float)
         if self.log:
             with np.errstate(divide="ignore", invalid="ignore"):
-                share = np.log(points / self.low) / math.log(self.high / self.low)
+                share = (np.log(points) - math.log(self.low)) / math.log(self.high / self.low)
         else:
             share = (points - self.low) / (self.high - self.low)
         return np.where(np.isfinite(share), share, np.nan)
@@ -80,12 +81,13 @@ def scale_for(axis: Axis, parts: Iterable[Numbers | None]) -> Scale:
     """A scale that holds every finite value in ``parts``, or the axis's own limits."""
     given = [axis.limits] if axis.limits else [part for part in parts if part is not None]
     values = np.concatenate([np.empty(0), *given])
-    values = values[np.isfinite(values) & ((values > 0) | (not axis.log))]
+    values = values[(np.abs(values) < _LARGEST) & ((values > 1 / _LARGEST) | (not axis.log))]
     low, high = (float(values.min()), float(values.max())) if values.size else (1.0, 1.0)
     if axis.log:
         return _log_scale(low, high)
-    if high - low <= 1e-12 * abs(high):
-        low, high = low - (abs(low) / 10 or 1), high + (abs(high) / 10 or 1)
+    if high - low <= 1e-12 * abs(high) + 1 / _LARGEST:
+        reach = abs(high) / 10 if abs(high) > 1 / _LARGEST else 1.0
+        low, high = low - reach, high + reach
     margin = _MARGIN * (high - low)
     low, high = low - margin * (low != 0), high + margin * (high != 0)
     ticks, labels = _date_ticks(low, high) if axis.unit == "date" else _ticks(low, high, axis.unit)
@@ -101,7 +103,7 @@ def _ticks(low: float, high: float, unit: str) -> tuple[list[float], list[str]]:
     size, suffix = (0.01, "%") if unit == "share" else (1.0, "")
     largest = max(abs(low), abs(high))
     if largest >= 1e15 or largest < 1e-4:
-        return ticks, [f"{tick:.6g}".replace("-", "−") for tick in ticks]
+        return ticks, [f"{tick:.14g}".replace("-", "−") for tick in ticks]
     if step >= 1000:
         size, suffix = next(pair for pair in _SUFFIXES if largest >= pair[0])
     decimals = max(0, -math.floor(math.log10(step / size) + 1e-9))

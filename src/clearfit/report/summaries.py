@@ -16,14 +16,14 @@ _MOST_PATHS = 25
 
 def summarise_residuals(actual: np.ndarray, predicted: np.ndarray) -> Residuals:
     residuals = actual - predicted
-    edges = np.histogram_bin_edges([actual, predicted], _CELLS_A_SIDE)
+    edges = _edges(np.array([actual, predicted]), _CELLS_A_SIDE)
     cells = np.histogram2d(predicted, actual, [edges, edges])[0]
     across, up = np.nonzero(cells)
     centres = (edges[:-1] + edges[1:]) / 2
 
     # The outermost bars take the far tails, so that one outlier does not flatten the rest.
     inner = np.clip(residuals, *np.quantile(residuals, [0.002, 0.998]))
-    counts, bar_edges = np.histogram(inner, int(np.clip(1.3 * np.sqrt(len(inner)), 5, 40)))
+    counts, bar_edges = np.histogram(inner, _edges(inner, int(np.clip(np.sqrt(len(inner)), 5, 40))))
 
     groups = np.array_split(np.argsort(predicted), int(np.clip(np.sqrt(len(actual)) / 2.2, 1, 16)))
     typical, large = np.quantile(np.abs(residuals), [0.5, 0.9]).tolist()
@@ -38,6 +38,13 @@ def summarise_residuals(actual: np.ndarray, predicted: np.ndarray) -> Residuals:
         typical=typical,
         large=large,
     )
+
+
+def _edges(values: np.ndarray, bins: int) -> np.ndarray:
+    """Even bins over the values, which have some width even if the values are all the same."""
+    low, high = values.min(), values.max()
+    margin = 1e-10 * max(abs(low), abs(high)) or 0.5
+    return np.linspace(low - margin, high + margin, bins + 1)
 
 
 def summarise_confusion(
