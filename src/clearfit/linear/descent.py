@@ -72,13 +72,11 @@ class Descent:
             max_rounds -= done
             if history[done - 1, 1] <= tol or max_rounds == 0:
                 return parts[0] if len(parts) == 1 else np.concatenate(parts)
-            used = np.flatnonzero(self.coef.any(axis=0))
             # Newton's turn comes once descent has cost as much, so at worst half is wasted.
-            due = self._newton_cost(len(used))
-            if sum(map(len, parts)) >= due and 0 < len(used) <= _MOST_NEWTON_COLUMNS:
-                self._newton(used, Penalty(l1[used], l2[used]), positive)
+            due = self._newton_cost(np.count_nonzero(self.coef.any(axis=0)))
+            if sum(map(len, parts)) >= due:
+                self.newton_step(l1, l2, positive)
                 budget = 2 if budget > 2 else int(due) + 3
-                self._refresh()
             else:
                 budget = int(min(due, 64)) + 1
 
@@ -99,8 +97,12 @@ class Descent:
         centre = self.store.centre[used]
         return (columns.T @ columns).toarray() - np.outer(centre, centre)
 
-    def _newton(self, used: np.ndarray, penalty: Penalty, positive: bool) -> None:
-        hessian = self._gram(used)
+    def newton_step(self, l1: np.ndarray, l2: np.ndarray, positive: bool) -> None:
+        """Solve on the columns in use. `slopes` is stale until the next `run`."""
+        used = np.flatnonzero(self.coef.any(axis=0))
+        if not 0 < len(used) <= _MOST_NEWTON_COLUMNS:
+            return
+        hessian, penalty = self._gram(used), Penalty(l1[used], l2[used])
         coef = self.coef[:, used]
         slopes = self.slopes[:, used] - penalty.l2 * coef
         hessian.flat[:: len(used) + 1] += penalty.l2
@@ -111,6 +113,7 @@ class Descent:
             bend = penalty.l1 / np.linalg.norm(coef, axis=0)
             hessian.flat[:: len(used) + 1] += bend
             self.coef[:, used] += _solve(hessian, (slopes - bend * coef).T).T
+        self._refresh()
 
 
 def _solve(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -87,7 +87,11 @@ class LassoSolver:
         self.slopes = self._descent.slopes
         history = self._descent.run(l1, l2, settings.positive, settings.tol, settings.max_iter)
         spare = min(settings.max_iter - len(history), 12 + 2 * len(history))
-        if final and spare and history[-1, 1] > _POLISHED:
+        # Near an exact fit, rounding hides from the gap what a Newton step still finds.
+        nearly_exact = history[-1, 0] < 1e-5 * self._sums.target_squares
+        if final and spare and (nearly_exact or history[-1, 1] > _POLISHED):
+            if nearly_exact:
+                self._descent.newton_step(l1, l2, settings.positive)
             more = self._descent.run(l1, l2, settings.positive, _POLISHED, spare)
             history = np.concatenate([history, more])
         return history

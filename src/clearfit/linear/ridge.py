@@ -107,7 +107,7 @@ class RidgeSolver:
         found = whiten(self.problem, alpha * self.factor)
         # An unpenalised column costs next to nothing.
         least = 1e-16 * self.factor[self.factor > 0].min(initial=1.0)
-        basis = shortest(found.basis, found.null, np.maximum(self.factor, least))
+        basis = shortest(found, np.maximum(self.factor, least))
         self._whitening = found._replace(basis=basis)
         return self._whitening
 

@@ -92,7 +92,7 @@ def uncertainties(problem: SumOfSquares) -> tuple[np.ndarray, np.ndarray, np.nda
 
     The design's weights are each row's information: for a logistic fit, weight·p·(1 − p).
     """
-    basis, null, inflation = whiten(problem, np.zeros(problem.design.n_columns))
+    basis, null, inflation, *_ = whiten(problem, np.zeros(problem.design.n_columns))
     variance = np.einsum("rp,rp->p", basis, basis)
     aliased = null.any(axis=0) | ~problem.live
     vif = np.where(aliased, np.inf, inflation)

@@ -47,11 +47,14 @@ class Whitening(NamedTuple):
     """For H = gram + diag(penalty): basis·H·basisᵀ = I, and null·H = 0 up to X's rounding.
 
     `inflation` is the diagonal of H's inverse at unit diagonal: the variance inflation factors.
+    `scale` is the root of H's diagonal, and `blur` the relative error of a null vector.
     """
 
     basis: np.ndarray
     null: np.ndarray
     inflation: np.ndarray
+    scale: np.ndarray
+    blur: float
 
 
 def whiten(problem: SumOfSquares, penalty: np.ndarray) -> Whitening:
@@ -79,14 +82,16 @@ def whiten(problem: SumOfSquares, penalty: np.ndarray) -> Whitening:
         basis = np.vstack([basis, sure])
         null, pending = np.vstack([null, pending[aliased]]), pending[~aliased]
     inflation = np.einsum("rp,rp->p", basis, basis) * scale**2
-    null = np.vstack([null, pending])
-    # A stray 1e-16 on a column in tiny units would dominate a null vector in the user's units.
+    offsets = (magnitudes[live] / scale[live]).max(initial=1.0)
+    blur = min(1e-6, 1e-13 * np.sqrt(inflation.max()) * offsets)
+    null = _without_strays(np.vstack([null, pending]), scale, blur)
+    return Whitening(basis, null, inflation, scale, blur)
+
+
+def _without_strays(null: np.ndarray, scale: np.ndarray, blur: float) -> np.ndarray:
+    """A stray 1e-16 on a column in tiny units would dominate a null vector in the user's units."""
     sizes = np.abs(null) * scale
-    stray = min(
-        1e-6, 1e-13 * np.sqrt(inflation.max()) * (magnitudes[live] / scale[live]).max(initial=1)
-    )
-    null[sizes < stray * sizes.max(axis=1, keepdims=True)] = 0.0
-    return Whitening(basis, null, inflation)
+    return np.where(sizes < blur * sizes.max(axis=1, keepdims=True), 0.0, null)
 
 
 def _factorise(vectors: np.ndarray, inner: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -101,19 +106,25 @@ def _factorise(vectors: np.ndarray, inner: np.ndarray) -> tuple[np.ndarray, np.n
     return sure, vectors[left] - factor[rank:, :rank] @ sure, left
 
 
-def shortest(basis: np.ndarray, null: np.ndarray, metric: np.ndarray) -> np.ndarray:
-    """Each vector of `basis`, moved along the null vectors to where Σ metric·w² is least."""
-    involved = np.flatnonzero(null.any(axis=0))
+def shortest(whitening: Whitening, metric: np.ndarray) -> np.ndarray:
+    """Each vector of the basis, moved along the null vectors to where Σ metric·w² is least."""
+    involved = np.flatnonzero(whitening.null.any(axis=0))
     if len(involved) == 0:
-        return basis
+        return whitening.basis
     root = np.sqrt(metric[involved])
-    directions = (null[:, involved] * root).T
-    directions /= np.abs(directions).max(axis=0)
-    # With the large rows first and pivoting, QR is accurate in each row, whatever the units.
-    order = np.argsort(-np.abs(directions).max(axis=1))
-    involved, root = involved[order], root[order]
-    q = linalg.qr(directions[order], pivoting=True, check_finite=False)[0]
-    across = q[:, len(null) :]
-    moved = basis.copy()
-    moved[:, involved] = ((basis[:, involved] * root) @ across) @ across.T / root
+    scale = whitening.scale[involved] / root
+    null, basis = whitening.null[:, involved] * root, whitening.basis[:, involved] * root
+    if scale.max() > 300 * scale.min():
+        # First hand the work of columns in small units, whose coefficients are huge, to the others.
+        for row in range(len(null)):
+            pivot = np.abs(null[row]).argmax()
+            unit = null[row] / null[row, pivot]
+            basis -= np.outer(basis[:, pivot], unit)
+            touched = np.flatnonzero(null[:, pivot])
+            null[touched] -= np.outer(null[touched, pivot], unit)
+            null[row] = unit
+            null[touched] = _without_strays(null[touched], scale, whitening.blur)
+    null /= np.linalg.norm(null, axis=1, keepdims=True)
+    moved = whitening.basis.copy()
+    moved[:, involved] = (basis - np.linalg.solve(null @ null.T, null @ basis.T).T @ null) / root
     return moved
