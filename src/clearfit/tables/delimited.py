@@ -133,6 +133,8 @@ class _Parser:
 
     def parse(self, lines: Lines, plain: Collection[str], awkward: set[str]) -> Block:
         """Parse a block, adding to ``awkward`` the plain columns that turn out not to be."""
+        if len(self.names) == 1:
+            return self._one_column(lines)
         numbers = self._row_starts(lines)
         block = None
         if numbers is not None and len(numbers):
@@ -145,6 +147,18 @@ class _Parser:
                 block = without_empty_rows(Block(frame, Places("line", numbers)))
         block = block or self._row_by_row(lines)
         return without_total_row(block) if lines.final else block
+
+    def _one_column(self, lines: Lines) -> Block:
+        """With no other column, a blank line above the last row is a gap and no empty row."""
+        block = self._row_by_row(lines)
+        count = len(lines.ends)
+        if lines.final:
+            count = np.searchsorted(lines.ends, len(lines.data.rstrip())) + bool(lines.data.strip())
+        if block.empty_rows + block.frame.height < len(lines.ends):  # cells that span lines
+            return block
+        cells = pl.repeat(None, count, dtype=pl.String, eager=True).alias(self.names[0])
+        cells.scatter(block.places.numbers - lines.first, block.frame.to_series())
+        return Block(cells.to_frame(), Places("line", lines.first + np.arange(count)))
 
     def _row_starts(self, lines: Lines) -> np.ndarray | None:
         """The line on which each row starts, or ``None`` unless the rows are regular."""

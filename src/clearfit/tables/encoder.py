@@ -53,10 +53,8 @@ class Encoder:
 
     def transform(self, table: Table, rows: Rows = None, dtype: Any = np.float64) -> np.ndarray:
         """The encoded rows, in C order."""
-        rows, count = _selection(table, rows)
-        size = count * self.width * np.dtype(dtype).itemsize
-        remedy = "Use fewer rows or columns, a lower --degree, or a cluster (--scheduler)."
-        require_within(size, MAX_MATRIX_BYTES, "bytes in the encoded table", remedy)
+        rows, count = selection(table, rows)
+        require_matrix_fits(count, self.width, dtype)
         matrix = np.zeros((count, self.width), dtype)
         slots = self.slots(table, rows)
         for block, dense in self.dense_blocks(table, rows):
@@ -70,7 +68,7 @@ class Encoder:
 
     def dot(self, table: Table, coef: np.ndarray, rows: Rows = None) -> np.ndarray:
         """``transform(table, rows) @ coef``, without building the matrix."""
-        rows, count = _selection(table, rows)
+        rows, count = selection(table, rows)
         coef = np.asarray(coef, np.float64)
         scores = np.empty((count, *coef.shape[1:]))
         for block, dense in self.dense_blocks(table, rows):
@@ -87,7 +85,7 @@ class Encoder:
 
     def dense_blocks(self, table: Table, rows: Rows = None) -> Iterator[tuple[slice, np.ndarray]]:
         """The numbers and products of consecutive rows, as (features, rows) in one reused array."""
-        rows, count = _selection(table, rows)
+        rows, count = selection(table, rows)
         columns = [table[number.column].values for number in self.numbers]
         buffer = np.empty((self.offsets[0], min(count, _BLOCK_ROWS)))
         for start in range(0, count, _BLOCK_ROWS):
@@ -101,7 +99,14 @@ class Encoder:
             yield block, dense
 
 
-def _selection(table: Table, rows: Rows) -> tuple[np.ndarray | None, int]:
+def require_matrix_fits(height: int, width: int, dtype: Any) -> None:
+    remedy = "Use fewer rows or columns, a lower --degree, or a cluster (--scheduler)."
+    size = height * width * np.dtype(dtype).itemsize
+    require_within(size, MAX_MATRIX_BYTES, "bytes in the encoded table", remedy)
+
+
+def selection(table: Table, rows: Rows) -> tuple[np.ndarray | None, int]:
+    """The chosen rows as positions, or ``None`` for all, and their number."""
     if rows is None:
         return None, table.rows
     rows = np.arange(*rows.indices(table.rows)) if isinstance(rows, slice) else positions(rows)

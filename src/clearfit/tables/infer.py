@@ -11,11 +11,14 @@ from clearfit.tables.dates import may_hold_dates, read_dates, require_clear_orde
 from clearfit.tables.levels import as_text, text_column
 from clearfit.tables.names import names_a_key, quoted
 from clearfit.tables.numerals import (
+    DIGIT_CODE,
     Marks,
     agreed_mark,
     find_marks,
     find_unit,
+    is_sign,
     looks_numeric,
+    plain_columns,
     read_numbers,
 )
 from clearfit.tables.options import ReadOptions
@@ -27,8 +30,6 @@ _SAMPLE = 300
 _MOSTLY = 0.8
 # Up to this many different numbers beside some words are levels: 1, 2, 3, "4+".
 _FEW_NUMBERS = 12
-# A leading zero marks a postcode or the like, and float64 cannot tell 17 digits apart.
-_CODE = r"^\s*(?:0[0-9]+|[0-9]{17,})\s*$"
 
 Typed = tuple[Column, ColumnFormat]
 
@@ -46,18 +47,21 @@ class Typist:
 
     def settle(self, frame: pl.DataFrame) -> dict[str, ColumnFormat]:
         """The formats of the columns that the first block shows to be numbers, beyond doubt."""
-        written = {
-            cells.name: (cells, *self._spelling(cells))
-            for cells in frame.iter_columns()
-            if cells.name not in self.categorical and cells.dtype == pl.String
-        }
-        written = {name: found for name, found in written.items() if found[1] is not None}
+        texts = [c for c in frame if c.name not in self.categorical and c.dtype == pl.String]
+        plain = {} if self.options.decimal == "," else plain_columns(texts)
+        written = {}
+        for cells in texts:
+            unit, marks = ("", plain[cells.name]) if cells.name in plain else self._spelling(cells)
+            if unit is not None:
+                written[cells.name] = cells, unit, marks
         self.decimal = self.options.decimal or agreed_mark(m for _, _, m in written.values())
         formats = {}
         for name, (cells, unit, marks) in written.items():
             decimal = marks.decimal or self.decimal or usual_mark(self.separator, cells, marks)
-            if decimal and not len(read_numbers(cells, decimal, unit or "").unread):
-                formats[name] = ColumnFormat("number", name in self.numeric, decimal, unit or "")
+            if not decimal or (unit and not is_sign(unit)):
+                continue
+            if name in plain or not len(read_numbers(cells, decimal, unit).unread):
+                formats[name] = ColumnFormat("number", name in self.numeric, decimal, unit)
         return formats
 
     def infer(self, cells: pl.Series, places: Places) -> Typed:
@@ -95,7 +99,7 @@ class Typist:
     def _spelling(self, cells: pl.Series) -> tuple[str | None, Marks]:
         """The unit and decimal mark of text that may be numbers; no unit at all if it is not."""
         declared = cells.name in self.numeric
-        if not declared and cells.str.contains(_CODE).any():
+        if not declared and cells.str.contains(DIGIT_CODE).any():
             return None, Marks("", None)
         sample = _sample(cells)
         unit = ""
@@ -119,6 +123,8 @@ class Typist:
         fallback = self.decimal or usual_mark(self.separator, cells, marks)
         values, unread = read_numbers(cells, marks.decimal or fallback, unit)
         read = ~np.isnan(values)
+        if unit and not declared and not is_sign(unit) and cells.n_unique() <= _FEW_NUMBERS:
+            return None  # 2WD and 4WD
         if len(unread) and not declared:
             if cells.dtype == pl.String and _are_levels(name, values[read], len(unread)):
                 return None
@@ -146,7 +152,8 @@ class Typist:
         if read < _MOSTLY * (read + len(dates.unread)):
             return None
         if len(dates.unread):
-            raise not_a_date(cells, dates.unread, places)
+            hint = f" If they are labels, say --categorical {quoted(cells.name)}."
+            raise InputError(not_a_date(cells, dates.unread, places) + hint)
         require_clear_order(dates, cells, places)
         return Column(cells.name, "date", dates.values), ColumnFormat("date", dates=dates.spelling)
 

@@ -62,7 +62,9 @@ def find_layout(
             f"The first row ({place}) may be data and not column names: {evidence}. Say "
             "--no-header if it is data (the columns are then column_1, column_2, ...), or --header."
         )
-    return Layout(unique_names(top.cells, place), True, top.last, notes)
+    names, width = top.cells, _usual_width(head[start:])
+    names = names if any(names[width:]) else names[:width]
+    return Layout(unique_names(names, place), True, top.last, notes)
 
 
 def without_empty_rows(block: Block) -> Block:

@@ -14,7 +14,12 @@ _FEW = 500
 # A spreadsheet or pandas turns the code 3 into 3.0, but 3.000 may be three thousand.
 _WHOLE_WITH_ZEROS = r"^(-?\d+)[.,]00?$"
 _TIDY = pl.first().str.strip_chars().str.replace(_WHOLE_WITH_ZEROS, "$1")
-_KEY = _TIDY.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s+", " ")
+_KEY = (
+    _TIDY.str.normalize("NFKC")
+    .str.to_lowercase()
+    .str.replace_all(r"\s+", " ")
+    .str.replace_many(list("’‘“”–—"), list("''\"\"--"))
+)
 
 
 def level_keys(labels: Sequence[object]) -> list[str]:

@@ -1,7 +1,7 @@
 """Numbers as people write them: 1,234.5 and 1.234,5 and $12 and (3) and 45%."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,8 @@ _CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CAD|AUD|CNY|INR)"
 _SIGN = rf"(?:{_CURRENCY}|%)"
 _UNIT = rf"^[-+( ]*({_CURRENCY})|[0-9] ?({_SIGN}|[\p{{L}}°][\p{{L}}/]{{0,5}})[-)]?$"
 _SAMPLE = 1_000
+# A leading zero marks a postcode or the like, and float64 cannot tell 17 digits apart.
+DIGIT_CODE = r"^\s*(?:0[0-9]+|[0-9]{17,})\s*$"
 
 
 class Numbers(NamedTuple):
@@ -64,6 +66,34 @@ def find_marks(cells: pl.Series, unit: str = "") -> Marks:
     either = rows.filter(point & comma)
     decimal = "" if not any(votes) else "." if votes[0] >= votes[1] else ","
     return Marks(decimal, either[0] if len(either) else None)
+
+
+def plain_columns(columns: Sequence[pl.Series]) -> dict[str, Marks]:
+    """The marks of those text columns that hold plain numbers, with no doubt about their mark.
+
+    They are examined end to end as one column, since a wide table would spend its time on calls.
+    """
+    if not columns:
+        return {}
+    cell = pl.first()
+    flags = (
+        pl.concat(columns, rechunk=True)
+        .to_frame()
+        .select(
+            other=cell.cast(pl.Float64, strict=False).is_finite().fill_null(cell.is_null()).not_()
+            | cell.str.contains(DIGIT_CODE),
+            point=cell.str.contains(".", literal=True),
+            proof=cell.str.contains(_pattern(",", "")).not_(),
+        )
+    )
+    other, point, proof = (
+        flag.fill_null(False).to_numpy().reshape(len(columns), -1).any(axis=1) for flag in flags
+    )
+    return {
+        cells.name: Marks("." if point[index] else "", None)
+        for index, cells in enumerate(columns)
+        if not other[index] and (proof[index] or not point[index])
+    }
 
 
 def agreed_mark(marks: Iterable[Marks]) -> str:

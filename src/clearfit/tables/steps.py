@@ -94,23 +94,22 @@ class Levels:
     def slot_of_key(self) -> dict[str, int]:
         """The slots of text, with the other spellings that a frame or a spreadsheet gives it."""
         slots = dict.fromkeys(GAP_WORDS, self.gap)
-        slots |= {key.lstrip("0") or "0": i for i, key in enumerate(self.keys) if key.isdecimal()}
+        if self.keys == ["false", "true"]:
+            slots |= {"0": 0, "1": 1}
+        slots |= {_unpadded(key): slot for slot, key in enumerate(self.keys)}
         return slots | {key: slot for slot, key in enumerate(self.keys)}
+
+    def slots_of_levels(self, column: Column) -> list[int]:
+        known = self.slot_of_key
+        return [
+            known[key] if key in known else known.get(_unpadded(key), self.other)
+            for key in column.keys.to_list()
+        ]
 
     def slots(self, column: Column, rows: Rows) -> np.ndarray:
         values = column.at(rows)
         if self.part == "text":
-            known = self.slot_of_key
-            lookup = [
-                known.get(
-                    key,
-                    known.get(key.lstrip("0") or "0", self.other)
-                    if key.isdecimal()
-                    else self.other,
-                )
-                for key in column.keys.to_list()
-            ]
-            return np.array([*lookup, self.gap], np.int32).take(values)
+            return np.array([*self.slots_of_levels(column), self.gap], np.int32).take(values)
         if self.part != "code":
             values = calendar_part(values, self.part)
         slots = self._slots_of_numbers(values)
@@ -132,3 +131,8 @@ class Levels:
                 nearest = lookup.take((values - keys[0]).astype(np.intp), mode="clip")
         nearest[keys.take(nearest) != values] = self.other
         return nearest
+
+
+def _unpadded(key: str) -> str:
+    """A code as it comes back from a program that took it for a number."""
+    return key.lstrip("0") or "0" if key.isdecimal() else key

@@ -13,7 +13,7 @@ from clearfit.tables.cells import Source, skipped_notes
 from clearfit.tables.dates import read_dates
 from clearfit.tables.levels import as_text, join_text
 from clearfit.tables.names import counted, find_name, listed, match_names
-from clearfit.tables.numerals import agreed_mark, find_marks
+from clearfit.tables.numerals import agreed_mark, find_marks, plain_columns
 from clearfit.tables.options import ReadOptions
 from clearfit.tables.sources import open_source, resolved
 from clearfit.tables.table import Column, ColumnFormat, Schema, Table, is_plain
@@ -127,7 +127,9 @@ def _adapt(
     """The training formats, changed where the first block shows another dialect."""
     formats = {name: schema.formats[name] for name in cells}
     numbers = [name for name, form in formats.items() if form.kind == "number"]
-    marks = {name: find_marks(cells[name], formats[name].unit) for name in numbers}
+    texts = [cells[name].alias(name) for name in numbers if cells[name].dtype == pl.String]
+    plain = plain_columns(texts)
+    marks = {n: plain.get(n) or find_marks(cells[n], formats[n].unit) for n in numbers}
     shown = agreed_mark(marks.values())
     same_dialect = separator in (None, schema.separator) and all(
         marks[name].decimal in ("", formats[name].decimal) for name in numbers

@@ -23,7 +23,7 @@ def typed_column(
     if form.kind == "date":
         dates = read_dates(cells, form.dates, insist=True)
         if len(dates.unread):
-            raise not_a_date(cells, dates.unread, places)
+            raise InputError(not_a_date(cells, dates.unread, places))
         require_clear_order(dates, cells, places)
         return Column(name, "date", dates.values)
     if cells.dtype.is_temporal():
@@ -62,8 +62,8 @@ def usual_mark(separator: str | None, cells: pl.Series, marks: Marks) -> str:
     return "." if separator != ";" and "." in doubtful else ""
 
 
-def not_a_date(cells: pl.Series, unread: np.ndarray, places: Places) -> InputError:
-    return InputError(
+def not_a_date(cells: pl.Series, unread: np.ndarray, places: Places) -> str:
+    return (
         f"{places.point_at(cells, unread[0])}, which is not a date like the column's others. "
         "Correct the cell or leave it blank, or give the spelling with --date-format."
     )

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from clearfit.errors import InputError
-from clearfit.tables.cells import Block, Places, Source
+from clearfit.tables.cells import Block, Places, Source, without_gap_words
 from clearfit.tables.layout import (
     HEAD_ROWS,
     Record,
@@ -125,10 +125,16 @@ def _typed(
         if typed.dtype == pl.Float64:
             cells = typed
         elif cells.str.contains(r"^-?(?:\d+\.\d+|0)$").any():
-            # Numbers among text are rounded to nine decimals on their way to text.
             floats = _load(book, sheet, skip, "float") if floats is None else floats
-            exact = floats.to_series(position)
-            rounded = (cells.cast(pl.Float64, strict=False) != exact).fill_null(False)
-            cells = exact.cast(pl.String).zip_with(rounded, cells)
+            cells = _with_exact_numbers(cells, floats.to_series(position))
         columns.append(cells)
     return columns
+
+
+def _with_exact_numbers(cells: pl.Series, exact: pl.Series) -> pl.Series:
+    """Numbers among text are rounded to nine decimals on their way to text; this undoes it."""
+    numbers = cells.cast(pl.Float64, strict=False)
+    only_gaps_beside = cells.count() > without_gap_words(cells).count() == numbers.count()
+    if only_gaps_beside and not cells.str.contains(r"^0\d").any():
+        return exact
+    return exact.cast(pl.String).zip_with((numbers != exact).fill_null(False), cells)
