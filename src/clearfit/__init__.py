@@ -23,6 +23,8 @@ _NAMES_BY_MODULE = {
     "trace.network": ["Network"],
     "trace.linear_step": ["trace_step"],
     "diagnosis.diagnose": ["diagnose"],
+    "diagnosis.curves": ["learning_curve", "validation_curve"],
+    "workflow.table_model": ["TableModel"],
     "workflow.fit": ["fit"],
     "workflow.compare": ["compare"],
     "workflow.model_file": ["load", "save"],

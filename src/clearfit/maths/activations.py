@@ -95,6 +95,18 @@ class Step(NamedTuple):
         return np.zeros_like(z)
 
 
+class Exponential(NamedTuple):
+    """eᶻ, the output of a network for counts."""
+
+    gain: float = 1.0
+
+    def value(self, z: Any) -> Any:
+        return np.exp(z)
+
+    def slope(self, z: Any) -> Any:
+        return np.exp(z)
+
+
 def sigmoid_pair(z: Any) -> tuple[Any, Any]:
     """sigmoid(|z|) and sigmoid(−|z|). They add up to 1, and each keeps all its digits."""
     decay = np.exp(-np.abs(z))

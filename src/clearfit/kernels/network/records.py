@@ -1,0 +1,103 @@
+"""What the network kernels are handed.
+
+Rows travel in *panels* of up to 64. Inside a panel, values lie unit by unit with one table row in
+each vector lane, so no layer is padded to the vector length and no weight matrix is ever
+transposed. A layer's weights are (inputs + 1) × `stride`: the last row is the bias, and meets a
+unit that is always 1.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clearfit.maths.activations import ACTIVATIONS, Exponential
+from clearfit.maths.optimisers import Adam, Momentum
+
+ELEMENT_WISE = {**ACTIVATIONS, "exp": Exponential()}
+ACTIVATION_NAMES = (*ELEMENT_WISE, "softmax")
+SOFTMAX = ACTIVATION_NAMES.index("softmax")
+
+LOSS_NAMES = ("squared_error", "log_loss", "poisson")
+SQUARED_ERROR = LOSS_NAMES.index("squared_error")
+
+# How far a round goes.
+LOSS_ONLY, GRADIENT_ONLY, MOMENTUM, ADAM = range(4)
+
+LAYER = np.dtype(
+    [
+        ("inputs", np.intp),
+        ("outputs", np.intp),
+        ("stride", np.intp),  # outputs, rounded up to whole vectors
+        ("activation", np.intp),  # a position in ACTIVATION_NAMES
+        ("weights", np.intp),  # an offset into the parameters
+        ("slab", np.intp),  # rows of weights whose gradient is formed at a time
+        # Offsets into a panel's memory:
+        ("below", np.intp),  # this layer's inputs
+        ("sums", np.intp),  # weighted sums; the same place as `above` unless they are kept
+        ("above", np.intp),  # this layer's outputs
+        ("turned", np.intp),  # deltas, table row by table row
+        ("partial", np.intp),  # the panel's own gradient, or −1 where it is formed later
+        # An offset into a share's scratch:
+        ("deltas", np.intp),  # slopes on the way forward, deltas on the way back
+    ]
+)
+
+# A round is as much of one batch as is in flight at once.
+ROUND = np.dtype(
+    [
+        ("start", np.intp),  # position in the order of rows
+        ("count", np.intp),
+        ("opens", np.intp),  # whether it is its batch's first
+        ("closes", np.intp),  # whether it is its batch's last
+        ("scale", np.float64),  # 1 / the batch's weight
+        ("l2", np.float64),
+        ("rate", np.float64),
+        ("shrink", np.float64),  # the factor of decoupled weight decay
+    ]
+)
+
+
+class Plan(NamedTuple):
+    """Sizes within the workspace: `panels` panels, then one scratch for each share."""
+
+    width: int  # rows in a panel, at most
+    panels: int
+    panel_size: int
+    shares: int
+    scratch_size: int
+    targets: int  # offset in a scratch of the rows' weights, followed by their targets
+    loss: int  # a position in LOSS_NAMES
+
+
+class Source(NamedTuple):
+    """A matrix, dense or CSR, which the network sees as (x − centre)·scale."""
+
+    values: Any
+    row_stride: int  # 0 for a sparse matrix
+    columns: Any
+    starts: Any
+    centre: Any
+    scale: Any
+
+
+class Goal(NamedTuple):
+    """What rows should give. One column of targets for several outputs holds class positions."""
+
+    targets: Any
+    weights: Any  # empty where all are 1
+
+
+class Rule(NamedTuple):
+    """How the weights are updated."""
+
+    kind: int
+    momentum: Momentum
+    adam: Adam
+    l1: float
+    averaging: float
+    dropout: float
+    dropout_key: int
+    rows_seen: int
+
+
+FROZEN = Rule(GRADIENT_ONLY, Momentum(), Adam(), 0.0, 0.0, 0.0, 0, 0)

@@ -1,0 +1,145 @@
+"""Rows as the kernels take them, and their standardisation."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import DTypeLike, NDArray
+from scipy import sparse
+
+from clearfit.kernels.cpu import padded
+from clearfit.kernels.network.records import Source
+from clearfit.kernels.network.scaling import add_column_sums
+from clearfit.kernels.threads import map_parts
+
+_VALUES_PER_PART = 250_000
+_NO_COLUMNS = np.empty(0, np.int32)
+_NO_STARTS = np.empty(0, np.intp)
+NO_WEIGHTS = np.empty(0)
+
+
+class Data(NamedTuple):
+    """Rows to learn from.
+
+    `X` is a float32 or float64 array, or a canonical CSR matrix. `y` has one column per output;
+    for several outputs it may instead hold each row's class position. `merged_rows` counts the
+    rows that `canonical` folded into the weights.
+    """
+
+    X: Any
+    y: NDArray
+    weight: NDArray | None = None
+    merged_rows: int = 0
+
+    def take(self, rows: NDArray) -> "Data":
+        return Data(self.X[rows], self.y[rows], None if self.weight is None else self.weight[rows])
+
+    def canonical(self) -> "Data":
+        """The same batch, sorted, with identical rows merged and weightless ones left out.
+
+        Training amplifies float32's rounding, which depends on the order of a sum. After this,
+        neither the order of the rows nor whether they were repeated or weighted has any effect.
+        """
+        count = len(self.y)
+        probe = np.cos(np.arange(self.X.shape[1]))
+        is_dense = isinstance(self.X, np.ndarray)
+        keys = (self.X * probe).sum(axis=1) if is_dense else self.X @ probe
+        order = np.lexsort((*self.y.reshape(count, -1).T, keys))
+        X, y, weight, _ = self.take(order)
+        changes = np.asarray((X[1:] != X[:-1]).sum(axis=1)).ravel() > 0
+        changes |= (y[1:] != y[:-1]).any(axis=tuple(range(1, y.ndim)))
+        firsts = np.flatnonzero(np.append(True, changes))
+        weight = np.add.reduceat(np.ones(count) if weight is None else weight, firsts)
+        kept = firsts[weight > 0]
+        return Data(X[kept], y[kept], weight[weight > 0], count - len(kept))
+
+
+class Scaling:
+    """The network sees (x − centre)·scale."""
+
+    def __init__(self, centre: NDArray, scale: NDArray, dtype: DTypeLike) -> None:
+        count = len(centre)
+        self._padded = np.zeros((2, padded(count + 1, np.float32)))
+        # One more column, which reads as 0 and so comes out as the 1 that the biases meet.
+        self._padded[:, :count] = centre, scale
+        self._padded[:, count] = -1.0, 1.0
+        self._centre, self._scale = self._padded
+        self.centre, self.scale = self._padded[:, :count]
+        with np.errstate(over="ignore"):
+            self.zero_row = (-self._centre * self._scale).astype(dtype)
+
+    def source(self, X: Any) -> Source:
+        if isinstance(X, np.ndarray):
+            X = by_rows(X)
+            stride = max(1, X.strides[0] // X.itemsize)
+            values = X.ravel() if X.flags.c_contiguous else as_strided(X, (1,), (X.itemsize,))
+            columns, starts = _NO_COLUMNS, _NO_STARTS
+        else:
+            stride, values = 0, np.ascontiguousarray(X.data).view()
+            columns = np.require(X.indices, np.int32, ["C", "W"])
+            starts = np.require(X.indptr, np.intp, ["C", "W"])
+        # Always read-only, so that both kinds of array share one compiled kernel.
+        values.flags.writeable = False
+        return Source(values, stride, columns, starts, self._centre, self._scale)
+
+
+def by_rows(X: Any) -> Any:
+    """X with each row in one piece; copied only if it is stored by columns."""
+    if not isinstance(X, np.ndarray) or (X.strides[1] == X.itemsize and X.strides[0] > 0):
+        return X
+    return np.ascontiguousarray(X)
+
+
+def row_weights(weight: NDArray | None) -> NDArray:
+    return NO_WEIGHTS if weight is None else np.require(weight, np.float64, ["C", "W"])
+
+
+def standardisation(X: Any, weight: NDArray | None = None) -> tuple[NDArray, NDArray, NDArray]:
+    """The centre and scale that give each column mean 0 and variance 1, and which are constant.
+
+    A constant column gets scale 1. The centres are not finite if X is not.
+    """
+    with np.errstate(all="ignore"):
+        centre, spread = (_sparse_moments if sparse.issparse(X) else _dense_moments)(X, weight)
+        # Below this, a column's spread is the rounding of its values and means nothing.
+        constant = spread <= 4 * np.finfo(np.float64).eps * np.abs(centre)
+        return centre, 1.0 / np.where(constant, 1.0, spread), constant
+
+
+def _dense_moments(X: NDArray, weight: NDArray | None) -> tuple[NDArray, NDArray]:
+    count, columns = X.shape
+    # Sums are taken about a row that counts, and in the units of a few rows, so that neither
+    # a large offset nor extreme units cost digits.
+    origin = X[0 if weight is None else weight.argmax()].astype(np.float64)
+    unit = np.abs(X[:: max(1, count // 8)]).max(axis=0).astype(np.float64)
+    unit[unit == 0] = 1.0
+    source, weights = Scaling(origin, 1 / unit, np.float64).source(X), row_weights(weight)
+    step = max(256, _VALUES_PER_PART // columns)
+
+    def column_sums(start: int) -> NDArray:
+        sums = np.zeros((2, columns))
+        add_column_sums(source, weights, start, min(start + step, count), *sums)
+        return sums
+
+    total = count if weight is None else weight.sum()
+    mean, square = np.sum(map_parts(column_sums, range(0, count, step)), axis=0) / total
+    return origin + mean * unit, np.sqrt(np.maximum(square - mean * mean, 0.0)) * unit
+
+
+def _sparse_moments(X: Any, weight: NDArray | None) -> tuple[NDArray, NDArray]:
+    share = np.full(X.shape[0], 1 / X.shape[0]) if weight is None else weight / weight.sum()
+    share = np.repeat(share, np.diff(X.indptr))
+
+    def by_column(values: Any) -> NDArray:
+        return np.bincount(X.indices, share * values, X.shape[1])
+
+    mean = by_column(X.data)
+    mean += by_column(X.data - mean[X.indices]) - mean * (
+        unstored := _unstored_share(by_column(1.0))
+    )
+    return mean, np.sqrt(by_column((X.data - mean[X.indices]) ** 2) + unstored * mean**2)
+
+
+def _unstored_share(stored: NDArray) -> NDArray:
+    """The share of each column's rows that hold no entry; exactly 0 for a full column."""
+    return np.where(stored > 1 - 1e-10, 0.0, 1 - stored)
