@@ -50,7 +50,9 @@ def build_app() -> typer.Typer:
     )
     found = [module.name for module in pkgutil.iter_modules(commands.__path__)]
     for name in sorted(found, key=lambda name: [*_FIRST, name].index(name)):
-        app.command(name)(import_module(f"{commands.__name__}.{name}").command)
+        module = import_module(f"{commands.__name__}.{name}")
+        settings = getattr(module, "CONTEXT_SETTINGS", None)
+        app.command(name, context_settings=settings)(module.command)
     return app
 
 

@@ -13,6 +13,7 @@ import numpy as np
 
 import clearfit
 from clearfit.workflow.predictors import LinearPredictor, class_probabilities
+from clearfit.workflow.samples import Sample
 from clearfit.workflow.scores import row_losses
 
 _PENALTY_NAMES = {0.0: "ridge", 0.5: "elastic-net", 1.0: "lasso"}
@@ -40,6 +41,7 @@ class Family:
     l1_ratio: float = 0.0
 
     penalty_name = "alpha"
+    is_least_squares = False
     # How many weaker penalties must fail to beat the best one before the search ends.
     patience = 2
 
@@ -47,22 +49,23 @@ class Family:
     def description(self) -> str:
         raise NotImplementedError
 
-    def penalties(self, X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    def penalties(self, sample: Sample) -> np.ndarray:
         """The penalties to try, from strong to weak."""
         raise NotImplementedError
 
-    def estimator(self, penalty: float, y: np.ndarray) -> Any:
-        """An estimator to fit to rows with the targets `y`."""
+    def estimator(self, penalty: float, sample: Sample) -> Any:
+        """An estimator that is ready to be fitted to the sample."""
         raise NotImplementedError
 
-    def path(
-        self, X: np.ndarray, y: np.ndarray, penalties: np.ndarray
-    ) -> Iterator[LinearPredictor]:
+    def path(self, sample: Sample, penalties: np.ndarray) -> Iterator[LinearPredictor]:
         """A fit for each penalty, made only when it is asked for."""
         for penalty in penalties:
-            yield self.predictor(self.estimator(penalty, y).fit(X, y), X, y)
+            yield self.predictor(self.fit(penalty, sample), sample)
 
-    def predictor(self, estimator: Any, X: np.ndarray, y: np.ndarray) -> LinearPredictor:
+    def fit(self, penalty: float, sample: Sample) -> Any:
+        return self.estimator(penalty, sample).fit(sample.X, sample.y, **sample.weights)
+
+    def predictor(self, estimator: Any, sample: Sample) -> LinearPredictor:
         coef = np.array(estimator.coef_, dtype=np.float64, ndmin=2)
         intercept = np.array(estimator.intercept_, dtype=np.float64, ndmin=1)
         if self.class_count > 2 and len(estimator.classes_) < self.class_count:
@@ -70,8 +73,8 @@ class Family:
         history = {name: np.asarray(values) for name, values in estimator.history_.items()}
         return LinearPredictor(coef, intercept, self.class_count > 0, history)
 
-    def _l1_stretch(self, y: np.ndarray) -> float:
-        return (self.rows / len(y)) ** 0.5
+    def _l1_stretch(self, sample: Sample) -> float:
+        return (self.rows / sample.rows) ** 0.5
 
 
 def _with_absent_classes(
@@ -85,59 +88,62 @@ def _with_absent_classes(
     return all_coef, all_intercepts
 
 
-class _LeastSquares(Family):
-    """One pass over the rows gives a whole stretch of the path."""
-
-    patience = 4
-
-    def path(
-        self, X: np.ndarray, y: np.ndarray, penalties: np.ndarray
-    ) -> Iterator[LinearPredictor]:
-        x_mean, y_mean = X.mean(axis=0, dtype=np.float64), y.mean()
-        for coef in self.coefs(X - x_mean.astype(X.dtype), y - y_mean, penalties):
-            yield LinearPredictor(coef[None], np.array([y_mean - x_mean @ coef]), False)
-
-    def coefs(self, X: np.ndarray, y: np.ndarray, penalties: np.ndarray) -> Iterator[np.ndarray]:
-        raise NotImplementedError
+def _from_path(coefs: np.ndarray, intercepts: np.ndarray) -> Iterator[LinearPredictor]:
+    for coef, intercept in zip(coefs.T, intercepts, strict=True):
+        yield LinearPredictor(coef[None], np.array([intercept]), classifies=False)
 
 
-class RidgeFamily(_LeastSquares):
+class RidgeFamily(Family):
     description = "ridge regression"
+    is_least_squares = True
+    # One factorisation gives the whole path, so there is nothing to gain by ending early.
     patience = 100
 
-    def penalties(self, X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    def penalties(self, sample: Sample) -> np.ndarray:
         return _falling(10.0 ** np.ceil(np.log10(self.rows) + 3), 1e-6, per_decade=3)
 
-    def estimator(self, penalty: float, y: np.ndarray) -> Any:
+    def estimator(self, penalty: float, sample: Sample) -> Any:
         return clearfit.Ridge(alpha=penalty)
 
-    def coefs(self, X: np.ndarray, y: np.ndarray, penalties: np.ndarray) -> Iterator[np.ndarray]:
-        yield from clearfit.ridge_path(X, y, alphas=penalties)[1].T
+    def path(self, sample: Sample, penalties: np.ndarray) -> Iterator[LinearPredictor]:
+        _, coefs, intercepts = clearfit.ridge_path(
+            sample.X, sample.y, alphas=penalties, fit_intercept=True, **sample.weights
+        )
+        return _from_path(coefs, intercepts)
 
 
-class LassoFamily(_LeastSquares):
+class LassoFamily(Family):
     """The lasso and the elastic net. The mix of the two terms is that for a standardised target."""
+
+    is_least_squares = True
+    patience = 6
 
     @property
     def description(self) -> str:
         return f"{_PENALTY_NAMES[self.l1_ratio]} regression"
 
-    def penalties(self, X: np.ndarray, y: np.ndarray) -> np.ndarray:
-        largest = _steepest_slope(X, y) / self._ratio_in_units(y)
-        # With more columns than rows, the weak end interpolates and is slow to reach.
-        return _falling(largest, largest * (1e-5 if len(X) > X.shape[1] else 1e-3), per_decade=6)
+    def penalties(self, sample: Sample) -> np.ndarray:
+        largest = _steepest_slope(sample.X, sample.y) / self._ratio_in_units(sample)
+        return _falling(largest, largest * 1e-7, per_decade=6)
 
-    def estimator(self, penalty: float, y: np.ndarray) -> Any:
+    def estimator(self, penalty: float, sample: Sample) -> Any:
         if self.l1_ratio == 1:
             return clearfit.Lasso(alpha=penalty)
-        return clearfit.ElasticNet(alpha=penalty, l1_ratio=self._ratio_in_units(y))
+        return clearfit.ElasticNet(alpha=penalty, l1_ratio=self._ratio_in_units(sample))
 
-    def coefs(self, X: np.ndarray, y: np.ndarray, penalties: np.ndarray) -> Iterator[np.ndarray]:
-        alphas, ratio = penalties * self._l1_stretch(y), self._ratio_in_units(y)
-        yield from clearfit.enet_path(X, y, alphas=alphas, l1_ratio=ratio)[1].T
+    def path(self, sample: Sample, penalties: np.ndarray) -> Iterator[LinearPredictor]:
+        alphas, start = penalties * self._l1_stretch(sample), None
+        settings = {"l1_ratio": self._ratio_in_units(sample), "fit_intercept": True}
+        # The weak end is the slow one and is seldom wanted, so the path is made in stretches.
+        for stretch in np.array_split(alphas, 4):
+            _, coefs, _, intercepts = clearfit.enet_path(
+                sample.X, sample.y, alphas=stretch, coef_init=start, **settings, **sample.weights
+            )
+            yield from _from_path(coefs, intercepts)
+            start = coefs[:, -1]
 
-    def _ratio_in_units(self, y: np.ndarray) -> float:
-        l1 = self.l1_ratio * (float(y.std()) or 1.0)
+    def _ratio_in_units(self, sample: Sample) -> float:
+        l1 = self.l1_ratio * (float(sample.y.std()) or 1.0)
         return l1 / (l1 + (1 - self.l1_ratio))
 
 
@@ -148,25 +154,23 @@ class LogisticFamily(Family):
     def description(self) -> str:
         return f"logistic regression with the {_PENALTY_NAMES[self.l1_ratio]} penalty"
 
-    def penalties(self, X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    def penalties(self, sample: Sample) -> np.ndarray:
         if self.l1_ratio == 0:
             return _falling(10.0 ** np.ceil(np.log10(self.rows)), 1e-4, per_decade=2)
-        indicators = y[:, None] == np.arange(self.class_count)
-        largest = self.rows * _steepest_slope(X, indicators) / self.l1_ratio
+        indicators = sample.y[:, None] == np.arange(self.class_count)
+        largest = self.rows * _steepest_slope(sample.X, indicators) / self.l1_ratio
         return _falling(largest, min(largest / 100, 0.01), per_decade=3)
 
-    def estimator(self, penalty: float, y: np.ndarray) -> Any:
-        C = (self._l1_stretch(y) if self.l1_ratio else 1.0) / penalty
+    def estimator(self, penalty: float, sample: Sample) -> Any:
+        C = (self._l1_stretch(sample) if self.l1_ratio else 1.0) / penalty
         return clearfit.LogisticRegression(C=C, l1_ratio=self.l1_ratio)
 
-    def path(
-        self, X: np.ndarray, y: np.ndarray, penalties: np.ndarray
-    ) -> Iterator[LinearPredictor]:
+    def path(self, sample: Sample, penalties: np.ndarray) -> Iterator[LinearPredictor]:
         # Ranking penalties takes fewer digits than the final fit does.
-        estimator = self.estimator(penalties[0], y).set_params(warm_start=True, tol=1e-4)
+        estimator = self.estimator(penalties[0], sample).set_params(warm_start=True, tol=1e-4)
         for penalty in penalties:
-            estimator.set_params(C=self.estimator(penalty, y).C).fit(X, y)
-            yield self.predictor(estimator, X, y)
+            estimator.set_params(C=self.estimator(penalty, sample).C).fit(sample.X, sample.y)
+            yield self.predictor(estimator, sample)
 
 
 class SGDFamily(Family):
@@ -174,40 +178,40 @@ class SGDFamily(Family):
     def description(self) -> str:
         return f"{'logistic' if self.class_count else 'linear'} regression by stochastic descent"
 
-    def penalties(self, X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    def penalties(self, sample: Sample) -> np.ndarray:
         return _falling(10.0, 0.01 / self.rows, per_decade=1)
 
-    def estimator(self, penalty: float, y: np.ndarray) -> Any:
-        alpha = penalty * self.rows / len(y)
+    def estimator(self, penalty: float, sample: Sample) -> Any:
+        alpha = penalty * self.rows / sample.rows
         if self.class_count:
             return clearfit.SGDClassifier(loss="log_loss", alpha=alpha, random_state=self.seed)
         return clearfit.SGDRegressor(alpha=alpha, random_state=self.seed)
 
-    def predictor(self, estimator: Any, X: np.ndarray, y: np.ndarray) -> LinearPredictor:
-        plain = super().predictor(estimator, X, y)
+    def predictor(self, estimator: Any, sample: Sample) -> LinearPredictor:
+        plain = super().predictor(estimator, sample)
         # With three or more classes the scores are one against the rest, not a softmax's.
-        return _calibrated(plain, X, y) if self.class_count > 2 else plain
+        return _calibrated(plain, sample) if self.class_count > 2 else plain
 
 
 class PerceptronFamily(Family):
     description = "a perceptron, its scores scaled to give probabilities"
 
-    def penalties(self, X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    def penalties(self, sample: Sample) -> np.ndarray:
         return np.zeros(1)
 
-    def estimator(self, penalty: float, y: np.ndarray) -> Any:
+    def estimator(self, penalty: float, sample: Sample) -> Any:
         return clearfit.Perceptron(random_state=self.seed)
 
-    def predictor(self, estimator: Any, X: np.ndarray, y: np.ndarray) -> LinearPredictor:
-        return _calibrated(super().predictor(estimator, X, y), X, y)
+    def predictor(self, estimator: Any, sample: Sample) -> LinearPredictor:
+        return _calibrated(super().predictor(estimator, sample), sample)
 
 
-def _calibrated(plain: LinearPredictor, X: np.ndarray, y: np.ndarray) -> LinearPredictor:
+def _calibrated(plain: LinearPredictor, sample: Sample) -> LinearPredictor:
     """Multiply all scores by the one factor that gives the best log loss. No prediction changes."""
     from scipy.optimize import minimize_scalar
 
-    step = max(1, len(y) // 20_000)
-    products, y = X[::step] @ plain.coef_.T, y[::step]
+    step = max(1, sample.rows // 20_000)
+    products, y = sample.X[::step] @ plain.coef_.T, sample.y[::step]
     unit = float(products.std()) or 1.0
     scores = (products + plain.intercept_) / unit
     rival = y[np.random.default_rng(0).permutation(len(y))]

@@ -18,6 +18,9 @@ Form = Literal["linear", "network"]
 # Called with the name of the stage and the share of the work that is done.
 Progress = Callable[[str, float], None]
 
+# Enough to choose by. A rare class takes more rows to show itself than a number does.
+_MOST_VALIDATION_ROWS = {"regression": 20_000, "classification": 100_000}
+
 
 def no_progress(stage: str, share: float) -> None:
     pass
@@ -134,6 +137,8 @@ class Job:
             if self.task == "classification":
                 learned = np.bincount(self.train.y[fit], minlength=self.train.y.max() + 1) > 0
                 validation = validation[learned[self.train.y[validation]] & (learned.sum() > 1)]
+            most = _MOST_VALIDATION_ROWS[self.task]
+            validation = validation[sample_positions(len(validation), most, self.options.seed)]
             if len(fit) > 1 and len(validation):
                 usable.append(Fold(fit, validation))
         return usable

@@ -52,7 +52,8 @@ def _find_leaks(rows: Rows, columns: list[str]) -> Iterator[Leak]:
         if _is_relabelling(sample, name) and _is_relabelling(rows, name):
             yield Leak([name], "a relabelling")
 
-    numeric = [name for name in columns if rows.table[name].kind != "text"]
+    # Two levels, such as yes and no, are as good as 0 and 1.
+    numeric = [name for name in columns if len(rows.table[name].levels) <= 2]
     for how, logs in (("a sum or a rescaling", False), ("a product or a ratio", True)):
         while numeric and (found := _search(*_numbers(sample, numeric, logs), logs)):
             suspects = [numeric[index] for index in sorted(found)]
@@ -63,17 +64,22 @@ def _find_leaks(rows: Rows, columns: list[str]) -> Iterator[Leak]:
 
 def _numbers(rows: Rows, names: list[str], logs: bool) -> tuple[np.ndarray, np.ndarray]:
     """The named columns and the target, or their logarithms. NaN marks what is unusable."""
-    both = np.column_stack([*(rows.table[name].values[rows.index] for name in names), rows.y])
+    both = np.array([*(_floats(rows, name) for name in names), rows.y]).T
     if logs:
         both = np.log(np.where(both > 0, both, np.nan))
     return both[:, :-1], both[:, -1]
 
 
-def _is_relabelling(rows: Rows, name: str) -> bool:
-    """Whether values and targets pair off one to one, wherever the column is filled in."""
+def _floats(rows: Rows, name: str) -> np.ndarray:
     column = rows.table[name]
     values = column.values[rows.index]
-    filled = values >= 0 if column.kind == "text" else ~np.isnan(values)
+    return np.where(values < 0, np.nan, values) if column.kind == "text" else values
+
+
+def _is_relabelling(rows: Rows, name: str) -> bool:
+    """Whether values and targets pair off one to one, wherever the column is filled in."""
+    values = _floats(rows, name)
+    filled = ~np.isnan(values)
     y = rows.y[filled]
     _, first, level = np.unique(values[filled], return_index=True, return_inverse=True)
     levels = len(first)

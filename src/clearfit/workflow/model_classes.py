@@ -1,11 +1,11 @@
 """The only classes that a model file may hold, under the names that the format gives them.
 
-The names on the left are part of the format and never change. When a class moves or is renamed,
-only its place on the right does. A field that is added later needs a default.
+The keys of `CLASSES` are part of the format and never change: when a class moves or is renamed,
+only the place that its key leads to does. A field that is added later needs a default.
 """
 
 _BY_MODULE = {
-    "estimators.least_squares": ["LinearRegression", "Ridge", "RidgeCV"],
+    "estimators.least_squares": ["LinearRegression", "Ridge"],
     "estimators.lasso": ["ElasticNet", "Lasso", "MultiTaskLasso"],
     "estimators.lasso_cv": ["ElasticNetCV", "LassoCV"],
     "estimators.logistic": ["LogisticRegression"],
@@ -13,6 +13,11 @@ _BY_MODULE = {
     "estimators.sgd": ["Perceptron", "SGDClassifier", "SGDRegressor"],
     "estimators.lms": ["LMSRegressor"],
     "estimators.mlp": ["MLPClassifier", "MLPRegressor"],
+    "augment": ["Chain", "Flip", "Jitter", "Shift"],
+    "network.model": ["Model"],
+    "network.progress": ["Progress"],
+    "network.trainer": ["Trainer"],
+    "estimators.ridge_cv": ["RidgeCV"],
     "diagnosis.records": ["Diagnosis", "Errors", "Finding", "LayerHealth"],
     "linear.separation": ["Separation"],
     "report.records": [

@@ -18,6 +18,7 @@ from clearfit.workflow.model_classes import CLASSES
 _NAME_BY_PLACE = {place: name for name, place in CLASSES.items()}
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
+_WRITTEN_AS = {"m": "int64", "M": "int64", "S": "U"}
 _SPARSE_KINDS = ("csr_array", "csr_matrix", "csc_array", "csc_matrix")
 
 
@@ -55,10 +56,11 @@ def _flatten_array(array: np.ndarray, arrays: dict[str, np.ndarray] | None) -> d
         # The order of a product's sums, and so its last digit, depends on the layout.
         order = "F" if array.flags.f_contiguous and not array.flags.c_contiguous else "C"
         return {"type": "tensor", "key": key, "order": order}
-    items = (array.view(np.int64) if array.dtype.kind in "mM" else array).ravel().tolist()
+    # JSON has no dates and no bytes: the first go as counts of their unit, the second as text.
+    items = array.astype(_WRITTEN_AS.get(array.dtype.kind, array.dtype)).ravel().tolist()
     return {
         "type": "array",
-        "dtype": "U" if array.dtype.kind == "U" else array.dtype.str,
+        "dtype": array.dtype.kind if array.dtype.kind in "SU" else array.dtype.str,
         "shape": list(array.shape),
         "items": flatten(items, {} if arrays is None else arrays),
     }
@@ -149,7 +151,7 @@ def rebuild(node: Any, arrays: dict[str, np.ndarray]) -> Any:
 def _rebuild_array(dtype: np.dtype, items: list[Any]) -> np.ndarray:
     if dtype.kind == "O":
         return np.fromiter(items, dtype=object, count=len(items))
-    if dtype.kind not in "biufmMU" or dtype.itemsize > 16:
+    if dtype.kind not in "biufmMSU" or dtype.itemsize > 16:
         raise ValueError(f"it holds an array of {dtype}")
     return np.array(items, dtype=dtype)
 

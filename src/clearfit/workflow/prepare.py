@@ -1,7 +1,7 @@
 """From a file or a frame to a job: read, find the task, split, and stop on a leak."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from clearfit.tables import Table, class_indices, read_like, read_table, read_ta
 from clearfit.workflow.job import Job, Rows, Split
 from clearfit.workflow.leaks import stop_on_leak
 from clearfit.workflow.options import Options, source_name
+from clearfit.workflow.scores import Task
 from clearfit.workflow.split_choice import choose_splitter
 from clearfit.workflow.splits import Fold
 
@@ -57,7 +58,7 @@ def _split(table: Table, name: str, options: Options, hold_out: bool) -> Job:
     if name in (options.time, options.group):
         raise InputError(f"{name!r} is the target, so it cannot be --time or --group as well.")
     target = read_target(table[name], task=options.task)
-    index = np.flatnonzero(target.known)
+    task, index = cast(Task, target.task), np.flatnonzero(target.known)
     rows = Rows(table, index, target.values[index])
     if len(rows) < _FEWEST_ROWS:
         raise InputError(
@@ -71,7 +72,7 @@ def _split(table: Table, name: str, options: Options, hold_out: bool) -> Job:
     if not columns:
         raise InputError(f"The table has no column besides {name!r} to predict it from.")
 
-    splitter, how = choose_splitter(rows, target.task, columns, options)
+    splitter, how = choose_splitter(rows, task, columns, options)
     split = Split(splitter.kind, how)
     if hold_out and options.test is None:
         train, test = splitter.hold_out(options.test_size)
@@ -82,8 +83,8 @@ def _split(table: Table, name: str, options: Options, hold_out: bool) -> Job:
         split = Split("file", f"tested on {source_name(options.test)}; in validation, {how}")
     return Job(
         target=name,
-        task=target.task,
-        classes=None if target.task == "regression" else _class_array(target.classes),
+        task=task,
+        classes=None if task == "regression" else _class_array(target.classes),
         columns=columns,
         options=options,
         train=rows.take(train),

@@ -89,7 +89,7 @@ def _identical_rows(rows: Rows, columns: list[str], options: Options) -> tuple[n
         )
     if blocks.max() == 0:
         raise InputError("All the rows are identical, so there is nothing to learn from.")
-    return blocks, f"; {copies:,} repeated rows stay with their originals"
+    return blocks, f"; rows that are alike in every column used ({copies:,} repeats) stay together"
 
 
 def _without_ids(rows: Rows, columns: list[str], options: Options) -> list[str]:

@@ -10,6 +10,7 @@ from clearfit.tables import Encoder
 from clearfit.workflow.families import Family, families_for
 from clearfit.workflow.job import Job, Progress, sample_positions
 from clearfit.workflow.predictors import Choice, LinearPredictor, TuningPath, Trained
+from clearfit.workflow.samples import MOST_FLOAT64_CELLS, Sample, encode_sample
 from clearfit.workflow.scores import row_losses
 
 # More folds are used only until this many rows have been validated on.
@@ -17,14 +18,11 @@ _ENOUGH_VALIDATION_ROWS = 3000
 # Beyond this, more rows would barely move the penalty: it is tuned on a sample.
 _MOST_TUNING_CELLS = 10_000_000
 _TUNING_ROWS_PER_FEATURE = 200
-# A larger matrix is held in float32, which still has seven digits for a standardised column.
-_MOST_FLOAT64_CELLS = 2**24
 
 
 class _EncodedFold(NamedTuple):
     encoder: Encoder
-    X: np.ndarray
-    y: np.ndarray
+    sample: Sample
     X_validation: np.ndarray
     y_validation: np.ndarray
 
@@ -40,11 +38,10 @@ class TunedLinear:
 
     def fit(self, job: Job, y: np.ndarray) -> Trained:
         encoder = job.encoder("linear")
-        X = job.train.encode(encoder, _dtype(len(y), encoder))
-        estimator = self.family.estimator(self.penalty, y)
+        sample = encode_sample(job.train, y, encoder, self.family.is_least_squares)
         # Diagnosis reports a fit that did not converge, with a remedy.
         with warnings.catch_warnings(action="ignore"):
-            estimator.fit(X, y)
+            estimator = self.family.fit(self.penalty, sample)
         parameters = estimator.get_params()
         shown = ("alpha", "C", "l1_ratio") if self.choice.path else ()
         self.choice.settings = {
@@ -52,16 +49,16 @@ class TunedLinear:
             for name in shown
             if parameters.get(name) and (name != "l1_ratio" or 0 < self.family.l1_ratio < 1)
         }
-        predictor = self.family.predictor(estimator, X, y)
+        predictor = self.family.predictor(estimator, sample)
         return Trained(predictor, self.choice, self.validation, estimator)
 
 
 def tune_linear(job: Job, y: np.ndarray, model: str, progress: Progress) -> TunedLinear:
     """Tune each family that `model` stands for on the same folds. `y` is on the learned scale."""
     progress("Encoding the folds", 0.0)
-    folds = _encoded_folds(job, y)
     class_count = 0 if job.classes is None else len(job.classes)
     families = families_for(model, len(y), class_count, job.options.seed)
+    folds = _encoded_folds(job, y, all(family.is_least_squares for family in families.values()))
     tuned, losses = {}, {}
     for step, (name, family) in enumerate(families.items()):
         progress(f"Tuning {family.description}", (step + 0.5) / (len(families) + 0.5))
@@ -77,11 +74,7 @@ def tune_linear(job: Job, y: np.ndarray, model: str, progress: Progress) -> Tune
     return best
 
 
-def _dtype(rows: int, encoder: Encoder) -> type:
-    return np.float64 if rows * encoder.width <= _MOST_FLOAT64_CELLS else np.float32
-
-
-def _encoded_folds(job: Job, y: np.ndarray) -> list[_EncodedFold]:
+def _encoded_folds(job: Job, y: np.ndarray, least_squares: bool) -> list[_EncodedFold]:
     width = job.encoder("linear").width
     most_rows = max(_MOST_TUNING_CELLS // width, _TUNING_ROWS_PER_FEATURE * width)
     folds: list[_EncodedFold] = []
@@ -89,13 +82,14 @@ def _encoded_folds(job: Job, y: np.ndarray) -> list[_EncodedFold]:
     for fit, validation in job.folds:
         fit = _sample_with_every_class(job, fit, most_rows)
         encoder = job.encoder("linear", fit)
-        dtype = _dtype(len(fit), encoder)
-        X, X_validation = (
-            job.train.take(part).encode(encoder, dtype) for part in (fit, validation)
-        )
-        folds.append(_EncodedFold(encoder, X, y[fit], X_validation, y[validation]))
+        sample = encode_sample(job.train.take(fit), y[fit], encoder, least_squares)
+        X_validation = job.train.take(validation).encode(encoder, sample.X.dtype)
+        folds.append(_EncodedFold(encoder, sample, X_validation, y[validation]))
         validated += _evidence(job, validation)
-        if validated >= _ENOUGH_VALIDATION_ROWS or len(folds) * X.size > 4 * _MOST_FLOAT64_CELLS:
+        if (
+            validated >= _ENOUGH_VALIDATION_ROWS
+            or len(folds) * sample.X.size > 4 * MOST_FLOAT64_CELLS
+        ):
             break
     return folds
 
@@ -121,13 +115,13 @@ def _walk_path(
     family: Family, folds: list[_EncodedFold], encoder: Encoder
 ) -> tuple[TuningPath, list[np.ndarray]]:
     """Weaken the penalty in all folds together until validation has stopped gaining by it."""
-    penalties = family.penalties(folds[0].X, folds[0].y)
+    penalties = family.penalties(folds[0].sample)
     y = np.concatenate([fold.y_validation for fold in folds])
     losses: list[float] = []
     errors, first_fold_fits = [], []
     best, best_outputs = 0, []
     for step, fits in enumerate(
-        zip(*(family.path(f.X, f.y, penalties) for f in folds), strict=True)
+        zip(*(family.path(f.sample, penalties) for f in folds), strict=True)
     ):
         outputs = [fit.outputs(fold.X_validation) for fit, fold in zip(fits, folds, strict=True)]
         by_row = row_losses(y, np.concatenate(outputs))

@@ -44,6 +44,7 @@ def command(
 ) -> None:
     """Write a saved model's predictions for a table, as CSV."""
     from clearfit.workflow.files import replacing
+    from clearfit.workflow.model_file import MODEL_FILE
     from clearfit.workflow.predictions import Wanted, write_predictions
 
     wanted = Wanted(id_column, interval, positive, threshold)
@@ -51,7 +52,7 @@ def command(
     if out is None or str(out) == "-":
         write_predictions(*job, sys.stdout.buffer)
         return
-    for source in (model, data):
+    for source in (model, model / MODEL_FILE, data):
         if out.is_file() and os.path.exists(source) and out.samefile(source):
             raise InputError(f"--out would overwrite {source}. Name another file.")
     with replacing(out) as file:

@@ -1,0 +1,116 @@
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from clearfit import InputError
+from clearfit.workflow.options import Options
+from clearfit.workflow.prepare import prepare
+from clearfit.workflow.splits import Splitter
+
+
+def job_for(columns, **options):
+    return prepare(pl.DataFrame(columns), "y", Options.from_keywords(**options))
+
+
+def noise(rows, seed=0):
+    return np.random.default_rng(seed).normal(size=rows)
+
+
+def every_split(job):
+    """The test split and each fold, as pairs of positions in the table."""
+    inner = [(job.train.index[fit], job.train.index[held]) for fit, held in job.folds]
+    return [(job.train.index, job.test.index), *inner]
+
+
+@given(
+    st.lists(st.integers(0, 12), min_size=2, max_size=80).filter(lambda ids: len(set(ids)) > 1),
+    st.floats(0.01, 0.99),
+    st.booleans(),
+)
+def test_a_split_parts_the_rows_and_never_a_block(blocks, share, in_time):
+    blocks = np.array(blocks)
+    times = blocks * -1.5 if in_time else None
+    splitter = Splitter("grouped", blocks, np.arange(len(blocks)) % 3, times, seed=0)
+    train, test = splitter.hold_out(share)
+    assert sorted([*train, *test]) == list(range(len(blocks)))
+    assert splitter.folds()
+    for fit, held in [(train, test), *splitter.folds()]:
+        assert min(len(fit), len(held)) > 0
+        assert not set(blocks[fit]) & set(blocks[held])
+        assert not in_time or times[fit].max() < times[held].min()
+
+
+def test_each_class_has_its_share_and_a_lone_row_is_for_training():
+    y = np.repeat(["a", "b", "c", "d"], [700, 280, 20, 1])
+    job = job_for({"x": noise(1001), "y": y})
+    assert np.bincount(job.test.y, minlength=4).tolist() == [140, 56, 4, 0]
+    for fold in job.folds:
+        assert np.bincount(job.train.y[fold.validation])[:3] == pytest.approx([112, 45, 3], abs=1)
+
+
+def test_the_seed_decides_the_split():
+    columns = {"x": noise(100), "y": noise(100, 1)}
+    first, again, other = (job_for(columns, seed=seed).test.index.tolist() for seed in (0, 0, 1))
+    assert first == again != other
+
+
+def test_copies_stay_together_even_under_different_ids():
+    original = np.tile(np.arange(200), 3)
+    columns = {"id": np.arange(600), "x": noise(200)[original], "y": noise(200, 1)[original]}
+    for fit, held in every_split(job_for(columns)):
+        assert not set(original[fit]) & set(original[held])
+
+
+def test_a_table_of_few_patterns_is_split_by_row():
+    a, b = np.random.default_rng(0).integers(2, size=(2, 400))
+    job = job_for({"a": a, "b": b, "y": a ^ b})
+    assert len(set(zip(a[job.train.index], b[job.train.index], strict=True))) == 4
+    assert "separate cases" in job.split.description
+
+
+@pytest.mark.parametrize("order", ["oldest first", "newest first", "shuffled"])
+def test_dates_make_every_split_chronological(order):
+    days = np.datetime64("2021-01-01") + np.arange(300) // 3
+    shuffled = np.random.default_rng(0).permutation(days)
+    days = {"oldest first": days, "newest first": days[::-1].copy(), "shuffled": shuffled}[order]
+    columns = {"day": days, "x": noise(300), "y": noise(300, 1)}
+    if order == "shuffled":
+        assert job_for(columns).split.kind == "stratified"
+    job = job_for(columns, time="DAY" if order == "shuffled" else None)
+    assert (job.split.kind, len(job.test), len(job.folds)) == ("chronological", 60, 5)
+    for fit, held in every_split(job):
+        assert days[fit].max() < days[held].min()
+
+
+@pytest.mark.parametrize("drop", [[], ["Patient"]])
+def test_groups_stay_whole_and_are_no_feature(drop):
+    patient = np.random.default_rng(0).integers(30, size=400)
+    columns = {"patient": [f"p{i}" for i in patient], "x": noise(400), "y": noise(400, 1)}
+    job = job_for(columns, group="patient", drop=drop)
+    assert (job.split.kind, job.columns) == ("grouped", ["x"])
+    for fit, held in every_split(job):
+        assert not set(patient[fit]) & set(patient[held])
+
+
+def test_each_fold_learns_its_own_encoder():
+    x = noise(200)
+    job = job_for({"x": x, "y": noise(200, 1)})
+    for fit, _ in job.folds:
+        (feature,) = job.encoder("linear", fit).features
+        assert feature.centre == pytest.approx(x[job.train.index[fit]].mean())
+
+
+def test_a_class_seen_only_in_the_test_period_is_not_learned():
+    y = ["a", "c"] * 45 + ["b"] * 10
+    job = job_for({"t": np.arange(100.0) / 7, "x": noise(100), "y": y}, time="t")
+    assert job.classes.tolist() == ["a", "c"]
+    assert np.count_nonzero(job.test.y == -1) == 10
+    assert any("no training row" in note for note in job.notes)
+
+
+@pytest.mark.parametrize("option", ["time", "group"])
+def test_one_time_or_one_group_cannot_be_split(option):
+    with pytest.raises(InputError, match="single value"):
+        job_for({"c": [7] * 50, "x": noise(50), "y": noise(50, 1)}, **{option: "c"})
