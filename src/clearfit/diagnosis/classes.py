@@ -1,10 +1,13 @@
 """Faults that only a classifier can have: a neglected rare class, and separation."""
 
+
 from clearfit.diagnosis.records import Finding
 from clearfit.diagnosis.remedies import Remedies
 from clearfit.diagnosis.study import Study
 
 _TIMES_RARER, _GOOD_RECALL = 7.5, 0.8
+# C = 10,000 and beyond is a common way to say "no penalty".
+_NO_PENALTY = 1e-4
 
 
 def check_imbalance(study: Study, remedies: Remedies) -> list[Finding]:

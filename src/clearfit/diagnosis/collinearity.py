@@ -67,7 +67,8 @@ def _dependences(block: np.ndarray, limit: float) -> list[Dependence]:
     n, width = block.shape
     Z = sampling.standardised(block)
     correlation = Z.T @ Z / n
-    factor, kept, found = np.zeros((width, width)), [], []
+    factor, found = np.zeros((width, width)), []
+    kept: list[int] = []
     for column in range(width):
         lower = factor[: len(kept), : len(kept)]
         row = solve_triangular(lower, correlation[kept, column], lower=True, check_finite=False)

@@ -34,10 +34,11 @@ class Curve(Displayed):
 
     def to_dict(self) -> dict[str, Any]:
         """The same as lists for JSON, with None for a fit that diverged."""
-        record = asdict(self) | {"values": self.values.tolist(), "best": self.best}
-        for side in "train", "validation":
-            record[side] = np.where(np.isnan(record[side]), None, record[side]).tolist()  # type: ignore[call-overload]
-        return record
+        errors = {
+            side: [[None if np.isnan(x) else x for x in row] for row in values.tolist()]
+            for side, values in (("train", self.train), ("validation", self.validation))
+        }
+        return {**asdict(self), **errors, "values": self.values.tolist(), "best": self.best}
 
     def layout(self) -> Layout:
         rows = []
@@ -63,7 +64,7 @@ class ModelScore:
     mean: float
     spread: float  # standard deviation over the folds
     folds: list[float]
-    seconds: float  # mean time of one fit, with the encoding of the columns and any tuning
+    seconds: float  # median time of one fit, with the encoding of the columns and any tuning
     parameters: int  # for trees, thresholds and leaf values
     within_noise: bool  # of the best model; true for the best itself
     reference: bool = False  # one of scikit-learn's trees, shown for scale

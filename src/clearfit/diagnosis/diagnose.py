@@ -10,6 +10,7 @@ from clearfit.diagnosis.classes import check_imbalance
 from clearfit.diagnosis.collinearity import check_collinearity
 from clearfit.diagnosis.convergence import check_convergence
 from clearfit.diagnosis.flexible import check_underfitting
+from clearfit.diagnosis.layers import estimator_health, layer_findings
 from clearfit.diagnosis.leakage import check_leakage
 from clearfit.diagnosis.records import CODES, Diagnosis, Finding, LayerHealth
 from clearfit.diagnosis.remedies import Remedies
@@ -41,15 +42,15 @@ def diagnose(model: Any, X: Any, y: Any, X_test: Any = None, y_test: Any = None)
     model, preparation = getattr(model, "best_estimator_", model), None
     if isinstance(model, Pipeline):
         model, preparation = model[-1], model[:-1] if len(model) > 1 else None
+    if hasattr(model, "fit"):
+        check_is_fitted(model)
     if not (traits.is_linear(model) or traits.is_network(model)):
-        if hasattr(model, "fit"):
-            check_is_fitted(model)
         raise InputError(
             f"diagnose takes a fitted linear model or MLP, not a {type(model).__name__}."
         )
     test = None if X_test is None else (X_test, y_test)
     study = prepare_study(model, (X, y), test, _column_names(X, preparation), preparation)
-    return examine(study, Remedies(study), [], [])
+    return examine(study, Remedies(study))
 
 
 def _column_names(X: Any, preparation: Any) -> list[Any] | None:
@@ -63,14 +64,24 @@ def _column_names(X: Any, preparation: Any) -> list[Any] | None:
         return None
 
 
-def examine(
-    study: Study, remedies: Remedies, layers: list[LayerHealth], known: list[Finding]
-) -> Diagnosis:
-    """Add the checks that every model gets to the findings that are `known`."""
-    findings = [*known, *(finding for check in _CHECKS for finding in check(study, remedies))]
+def examine(study: Study, remedies: Remedies) -> Diagnosis:
+    layers, findings = _examine_network(study, remedies)
+    findings += [finding for check in _CHECKS for finding in check(study, remedies)]
     # Each of these is why another model would do better, and calls for another remedy.
     if not {"overfitting", "leakage"} & {finding.code for finding in findings}:
         findings += check_underfitting(study, remedies)
     findings.sort(key=lambda finding: CODES.index(finding.code))
     case, verdict = generalisation.verdict(study, [finding.code for finding in findings])
     return Diagnosis(case, verdict, findings, generalisation.measure(study), layers)
+
+
+def _examine_network(study: Study, remedies: Remedies) -> tuple[list[LayerHealth], list[Finding]]:
+    model, X, targets = study.model, study.train.X, study.train.targets
+    if hasattr(model, "networks"):
+        # An average of networks on inputs of its own: the first speaks for them all.
+        model, X = model.networks[0], model.network_inputs(X)
+        targets = targets[:, model.classes_] if study.classifies else targets
+    if not traits.is_network(model):
+        return [], []
+    layers, target_power = estimator_health(model, X, targets)
+    return layers, layer_findings(layers, remedies.layers, target_power)

@@ -18,7 +18,7 @@ from clearfit.diagnosis.records import Finding
 from clearfit.diagnosis.remedies import Remedies
 from clearfit.diagnosis.scoring import ERROR_RATE, Sample, row_losses, shown, standard_errors_above
 from clearfit.diagnosis.study import Study
-from clearfit.estimators.least_squares import RidgeCV
+from clearfit.estimators.ridge_cv import RidgeCV
 
 _COLUMNS, _PRODUCTS, _BENT_COLUMNS, _BUMP_COLUMNS, _BUMPS = 100, 40, 12, 8, 80
 _KNOTS = np.linspace(0, 1, 8)[1:-1]
@@ -52,9 +52,10 @@ def check_underfitting(study: Study, remedies: Remedies) -> list[Finding]:
     better, own, guess = (
         figure(shown(study.metric, loss)) for loss in (theirs.mean(), ours.mean(), baseline)
     )
+    metric = f"{study.metric} (of the logarithm)" if study.log_target else study.metric
     message = (
-        f"{_DESCRIPTIONS[trial.kind]} reaches {study.metric} {better} on rows held out from it, "
-        f"where this model has {own} and the baseline {guess}."
+        f"{_DESCRIPTIONS[trial.kind]} reaches {metric} {better} on {len(at):,} rows held out "
+        f"from it, where this model has {own} and the baseline {guess}."
     )
     return [Finding("underfitting", message, [], remedies.underfitting(trial.kind))]
 
@@ -163,7 +164,7 @@ def _curves(Z: np.ndarray, residuals: np.ndarray) -> np.ndarray:
     """Bends along the columns where the residuals vary most, and bumps around some rows."""
     n = len(residuals)
     knots = np.quantile(Z[:n], _KNOTS, axis=0)
-    bins = sum(Z[:n] > knot for knot in knots)
+    bins = (Z[:n] > knots[:, None]).sum(axis=0)
     unexplained = np.zeros(Z.shape[1])
     for level in range(len(_KNOTS) + 1):
         inside = (bins == level).astype(float)

@@ -14,6 +14,8 @@ BEYOND_NOISE = 2.75
 
 
 def measure(study: Study) -> Errors:
+    if study.quoted is not None:
+        return study.quoted
     metric, train, test = study.metric, study.train, study.test
     known = [shown(metric, losses.mean()) for losses in (train.loss, train.baseline)]
     if test is None:
@@ -134,6 +136,8 @@ def verdict(study: Study, codes: list[str]) -> tuple[str, str]:
             "for the baseline"
         )
         closing = ""
+    if study.quoted is None and len(study.train) < study.n_rows:
+        numbers += f" (from samples of {len(study.train):,} rows)"
     if "suspicious_split" in codes:
         return "suspicious_split", f"The split is suspect: {numbers}."
     if "overfitting" in codes:

@@ -88,7 +88,8 @@ def _sums(correlation: np.ndarray) -> Iterator[tuple[list[int], float, str]]:
     The parts of a difference may each be unrelated to the target, so the first few picks
     alone would miss them.
     """
-    left, chosen = correlation.copy(), []
+    left = correlation.copy()
+    chosen: list[int] = []
     while len(chosen) < 24 and left[-1, -1] > 1e-11:
         variance = left.diagonal()[:-1]
         gains = np.where(variance > 1e-10, left[-1, :-1] ** 2 / np.maximum(variance, 1e-10), 0)

@@ -108,7 +108,7 @@ class Remedies:
         return f"Raise max_iter (to {max(10 * iterations, 1000)}, say)."
 
     def layers(self, code: str) -> str:
-        start = self._use('standardize=True, init="auto"')
+        start = self._use('standardize=True, init="glorot"')
         leaky = self._use('activation="leaky_relu"')
         rate = (
             f"learning_rate_init={min(getattr(self.model, 'learning_rate_init', 1) / 10, 1e-3):g}"

@@ -87,6 +87,7 @@ def fingerprints(X: Any, targets: np.ndarray) -> np.ndarray:
     """A number per row that is the same for identical rows, and for others only by chance."""
     rng = np.random.default_rng(0)
     total = np.zeros(len(targets), dtype=np.uint64)
+    part: Any
     for part in X, targets:
         keys = rng.integers(0, 2**64, part.shape[1], dtype=np.uint64) | np.uint64(1)
         bits = ((part.data if sparse.issparse(part) else part) + 0.0).view(np.uint64)

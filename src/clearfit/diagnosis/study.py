@@ -1,6 +1,6 @@
 """Everything that the checks look at: the model, samples of its rows, and its columns."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from clearfit.diagnosis import sampling
+from clearfit.diagnosis.records import Errors
 from clearfit.diagnosis.scoring import RMSE, Sample, predictions, row_losses
 from clearfit.errors import InputError
 from clearfit.estimators.validation import class_weights, require_finite
@@ -40,6 +41,11 @@ class Study:
     test: Sample | None
     sources: Sequence[Any]
     rarest: RarestClass | None
+    # Fetches every training row, for the one check that a sample cannot settle.
+    all_rows: Callable[[], Sample]
+    # A table fit has scored all its rows already, in the target's own units.
+    quoted: Errors | None = None
+    log_target: bool = False
 
     @property
     def classifies(self) -> bool:
@@ -180,4 +186,5 @@ def prepare_study(
         samples.get("test"),
         range(width) if sources is None else sources,
         sampler.rarest(sides),
+        lambda: sampler.sample(*train, np.arange(train[0].shape[0])),
     )

@@ -1,13 +1,15 @@
 """The diagnosis of a table fit: findings by original column, remedies as command options."""
 
 import shlex
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from clearfit.diagnosis.diagnose import examine
-from clearfit.diagnosis.records import Diagnosis
+from clearfit.diagnosis.generalisation import measure
+from clearfit.diagnosis.records import Diagnosis, Errors
 from clearfit.diagnosis.remedies import Remedies
+from clearfit.diagnosis.scoring import ERROR_RATE, RMSE
 from clearfit.diagnosis.study import Study, prepare_study
 
 
@@ -74,6 +76,9 @@ class _CommandRemedies(Remedies):
             f"{_flags('--drop', redundant)}"
         )
 
+    def separation(self) -> str:
+        return "Check that these columns are known before the target is; if not, use --drop."
+
     def imbalance(self, label: Any) -> str:
         assert self.study.rarest is not None
         return (
@@ -104,12 +109,35 @@ def diagnose_table(
     classes: Sequence[Any] | None = None,
     kept: Collection[str] = (),
     seed: int = 0,
+    scores: Mapping[str, Mapping[str, float]] | None = None,
+    log_target: bool = False,
 ) -> Diagnosis:
     """Diagnose a predictor on encoded rows, which the encoder's `features` describe.
 
-    With `classes`, y and the predictor's ``classes_`` are positions in that list.
+    With `classes`, y and the predictor's ``classes_`` are positions in that list. `scores` holds
+    the fit's own "train", "test" and "baseline" scores, so that the verdict quotes the same ones.
     """
     sources = [None if feature.kind == "product" else feature.columns[0] for feature in features]
-    study = prepare_study(predictor, (X, y), (X_test, y_test), sources, seed=seed)
-    remedies = _CommandRemedies(study, _Command(model, degree, split, classes), kept)
-    return examine(study, remedies, [], [])
+    test = (X_test, y_test) if y_test is not None and len(y_test) > 1 else None
+    study = replace(
+        prepare_study(predictor, (X, y), test, sources, seed=seed), log_target=log_target
+    )
+    if scores is not None:
+        study = replace(study, quoted=_quoted(study, scores))
+    return examine(study, _CommandRemedies(study, _Command(model, degree, split, classes), kept))
+
+
+def _quoted(study: Study, scores: Mapping[str, Mapping[str, float]]) -> Errors:
+    def error(side: str) -> float:
+        if study.metric == ERROR_RATE:
+            return 1 - scores[side]["accuracy"]
+        return scores[side]["rmse" if study.metric == RMSE else "log_loss"]
+
+    sampled = measure(study)
+    # Errors of the logarithm say nothing of these two in the target's own units.
+    train_baseline, noise = (
+        (error("baseline"), None) if study.log_target else (sampled.train_baseline, sampled.noise)
+    )
+    return Errors(
+        study.metric, error("train"), train_baseline, error("test"), error("baseline"), noise
+    )

@@ -21,7 +21,7 @@ def is_linear(model: Any) -> bool:
 
 
 def is_network(model: Any) -> bool:
-    return hasattr(model, "coefs_")
+    return is_a(model, "MLPClassifier", "MLPRegressor")
 
 
 def is_stochastic(model: Any) -> bool:

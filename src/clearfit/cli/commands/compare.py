@@ -1,0 +1,77 @@
+"""`clearfit compare`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Context, Option
+
+from clearfit.cli import options
+from clearfit.cli.terminal import progress_bar, say
+from clearfit.errors import InputError
+
+Models = Annotated[
+    list[str] | None,
+    Option("--model", help="Compare only this with the baseline. Repeatable.", metavar="NAME"),
+]
+Curves = Annotated[
+    list[str] | None,
+    Option(
+        "--curve",
+        help="Add a curve over rows, penalty, degree, learning-rate, batch-size or epochs; or all. "
+        "Repeatable.",
+        metavar="SETTING",
+    ),
+]
+MaxRows = Annotated[int, Option(help="Sample a table that has more rows.", metavar="N")]
+Page = Annotated[Path | None, Option(help="Also write a page with charts.", metavar="FILE.html")]
+
+
+def command(
+    context: Context,
+    data: options.Data,
+    target: options.Target,
+    models: Models = None,
+    curves: Curves = None,
+    max_rows: MaxRows = 50_000,
+    task: options.Task = None,
+    seed: options.Seed = 0,
+    out: Page = None,
+    as_json: options.Json = False,
+    time: options.Time = None,
+    group: options.Group = None,
+    drop: options.Drop = None,
+    keep: options.Keep = None,
+    categorical: options.Categorical = None,
+    numeric: options.Numeric = None,
+    degree: options.Degree = 1,
+    log_target: options.LogTarget = False,
+    header: options.Header = None,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
+    skip_rows: options.SkipRows = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+    date_format: options.DateFormat = None,
+) -> None:
+    """Score many models on the same folds, and say which differences are noise."""
+    from rich.console import Console
+
+    from clearfit.report.page import comparison_html
+    from clearfit.workflow.compare import compare
+    from clearfit.workflow.files import write_atomically
+
+    # Checked before the work; and a page must not replace the data or a model by a slip.
+    if out is not None and (out.suffix.lower() not in (".html", ".htm") or not out.parent.is_dir()):
+        raise InputError(f"--out must be an .html file in a folder that exists; got {out}.")
+    keywords = {name: x for name, x in context.params.items() if name not in ("out", "as_json")}
+    with progress_bar() as progress:
+        comparison = compare(**keywords, progress=progress)
+    if as_json:
+        print(json.dumps(comparison.to_dict(), indent=2))
+    else:
+        console = Console()
+        console.print(comparison) if console.is_terminal else print(comparison)
+    if out is not None:
+        write_atomically({out: comparison_html(comparison).encode()})
+        say(f"Wrote {out}")

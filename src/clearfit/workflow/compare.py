@@ -1,0 +1,249 @@
+"""`clearfit.compare`: every model on the same folds of a table, and which differences matter."""
+
+import time
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clearfit.diagnosis.comparison import Comparison, Curve, ModelScore
+from clearfit.diagnosis.curves import LABELS, check_parameter, collect_curve
+from clearfit.diagnosis.scoring import LOG_LOSS, RMSE, shown
+from clearfit.errors import DivergenceError, InputError
+from clearfit.workflow import compare_curves
+from clearfit.workflow.compare_curves import CurveTrial
+from clearfit.workflow.compare_models import CONTENDERS, REFERENCES, check_polynomial, names_for
+from clearfit.workflow.job import Job, Progress, no_progress, part_of, sample_positions
+from clearfit.workflow.options import Options
+from clearfit.workflow.prepare import prepare
+from clearfit.workflow.scores import row_losses
+
+MAX_ROWS = 50_000
+
+
+class Outcome(NamedTuple):
+    """One model on one fold's validation rows."""
+
+    losses: np.ndarray
+    accuracy: float | None
+    seconds: float
+    parameters: int
+
+
+class Trial(NamedTuple):
+    model: str
+    fold: int
+
+    def run(self, job: Job) -> Outcome | str:
+        """The outcome, or the reason why the model cannot be fitted to this fold."""
+        fit, validation = job.folds[self.fold]
+        held_out = job.train.take(validation)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                start = time.perf_counter()
+                contender = CONTENDERS[self.model](job.take(fit))
+                seconds = time.perf_counter() - start
+        except (InputError, DivergenceError) as error:
+            return str(error)
+        outputs = contender.outputs(held_out)
+        accuracy = None if outputs.ndim == 1 else np.mean(outputs.argmax(axis=1) == held_out.y)
+        return Outcome(row_losses(held_out.y, outputs), accuracy, seconds, contender.parameters)
+
+
+# Gives `trial.run(job)` for each trial, in order. Jobs, trials and results can all be pickled.
+Runner = Callable[[Job, Sequence[Trial] | Sequence[CurveTrial]], Iterable[Any]]
+
+
+def run_here(job: Job, trials: Sequence[Trial] | Sequence[CurveTrial]) -> Iterable[Any]:
+    return (trial.run(job) for trial in trials)
+
+
+def compare(
+    data: Any,
+    target: str,
+    *,
+    models: Sequence[str] | str | None = None,
+    curves: Sequence[str] | str | None = None,
+    max_rows: int = MAX_ROWS,
+    progress: Progress = no_progress,
+    runner: Runner = run_here,
+    **options: Any,
+) -> Comparison:
+    """Score the baseline, the linear models, the network and two kinds of trees on the same folds.
+
+    `data`, `target` and the options are those of `clearfit.fit`. `models` names the ones to
+    compare with the baseline. `curves` names any of "rows" (the learning curve), "penalty",
+    "degree", "learning_rate", "batch_size" and "epochs", or is "all". A table with more than
+    `max_rows` rows is sampled.
+    """
+    for name in options.keys() & {"model", "test", "test_size"}:
+        hint = "Pass models=[...]." if name == "model" else "Every row is tested on, in its fold."
+        raise TypeError(f"compare takes no {name!r}. {hint}")
+    if not (isinstance(max_rows, Integral) and max_rows >= 20):
+        raise InputError(f"--max-rows must be a whole number, 20 or more; got {max_rows!r}.")
+    parameters = _curve_names(curves)
+    progress("Reading the table", 0.0)
+    job = _sampled(prepare(data, str(target), Options.from_keywords(**options), False), max_rows)
+    names, skipped = _model_names(job, models)
+    share = 1 / (1 + len(parameters))
+    outcomes = _run_models(job, names, skipped, runner, part_of(progress, 0.0, share))
+    scores = _ranked(job, outcomes)
+    best = next((s.name for s in scores if not s.reference and s.name != "baseline"), "baseline")
+    drawn = {
+        parameter: _curve(
+            job, parameter, best, runner, part_of(progress, share * i, share * i + share)
+        )
+        for i, parameter in enumerate(parameters, start=1)
+    }
+    return Comparison(
+        job.task,
+        job.target,
+        _metric(job),
+        scores,
+        [*_conclusions(scores), *job.notes],
+        len(job.train),
+        job.split.kind,
+        skipped,
+        drawn,
+    )
+
+
+def _metric(job: Job) -> str:
+    return RMSE if job.classes is None else LOG_LOSS
+
+
+def _listed(names: Sequence[str] | str) -> list[str]:
+    """Names as users type them: in any case, and perhaps several with commas between."""
+    words = ",".join([names] if isinstance(names, str) else names).lower().split(",")
+    return list(dict.fromkeys(word.strip() for word in words if word.strip()))
+
+
+def _curve_names(curves: Sequence[str] | str | None) -> list[str]:
+    names = _listed("all" if curves is True else curves or ())
+    names = list(LABELS) if "all" in names else [name.replace("-", "_") for name in names]
+    for name in names:
+        check_parameter(name)
+    return names
+
+
+def _sampled(job: Job, most: int) -> Job:
+    if len(job.train) <= most:
+        return job
+    note = f"Compared on {most:,} of the {len(job.train):,} rows; --max-rows changes that."
+    sample = job.take(sample_positions(len(job.train), most, job.options.seed))
+    return replace(sample, notes=[*job.notes, note])
+
+
+def _model_names(job: Job, models: Sequence[str] | str | None) -> tuple[list[str], dict[str, str]]:
+    """The models to run, and the reasons for those that cannot be."""
+    known = names_for(job.task)
+    names = [name.replace("_", "-") for name in _listed(models)] if models else known
+    for name in set(names) - set(known):
+        raise InputError(f"For {job.task}, the models are {', '.join(known)}; got {name!r}.")
+    skipped = {}
+    if "polynomial" in names:
+        try:
+            check_polynomial(job, max(job.options.degree, 2))
+        except InputError as error:
+            skipped["polynomial"] = str(error)
+    return [name for name in known if name in ("baseline", *names) and name not in skipped], skipped
+
+
+def _run_models(
+    job: Job, names: list[str], skipped: dict[str, str], runner: Runner, progress: Progress
+) -> dict[str, list[Outcome]]:
+    trials = [Trial(name, fold) for name in names for fold in range(len(job.folds))]
+    outcomes: dict[str, list[Outcome]] = {name: [] for name in names}
+    results = iter(runner(job, trials))
+    for done, trial in enumerate(trials):
+        progress(f"Fitting {trial.model}, fold {trial.fold + 1}", done / len(trials))
+        result = next(results)
+        if isinstance(result, str):
+            skipped[trial.model] = result
+        else:
+            outcomes[trial.model].append(result)
+    return {name: folds for name, folds in outcomes.items() if name not in skipped}
+
+
+def _curve(job: Job, parameter: str, best: str, runner: Runner, progress: Progress) -> Curve:
+    values = compare_curves.values_for(job, parameter)
+    trials = [
+        CurveTrial(parameter, value, fold, best)
+        for value in values.tolist()
+        for fold in range(len(job.folds))
+    ]
+    points = []
+    for point in runner(job, trials):
+        points.append(point)
+        progress(f"Tracing the curve over {LABELS[parameter]}", len(points) / len(trials))
+    return collect_curve(parameter, compare_curves.model_name(job, parameter, best), values, points)
+
+
+def within_noise(first: Sequence[np.ndarray], second: Sequence[np.ndarray]) -> bool:
+    """Whether two models' losses on the same rows, fold by fold, differ by under 2 standard errors.
+
+    Folds share most of their training rows, so their spread understates the error: Nadeau and
+    Bengio's correction widens it. With so few folds that spread can also be small by luck, so
+    it is never taken below the error that the rows themselves imply.
+    """
+    differences = [a - b for a, b in zip(first, second, strict=True)]
+    by_row, by_fold = np.concatenate(differences), np.array([d.mean() for d in differences])
+    variance, k = by_row.var() / len(by_row), len(by_fold)
+    if k > 1:
+        variance = max(variance, by_fold.var(ddof=1) * (1 / k + 1 / (k - 1)))
+    # Two fits of nearly one model differ steadily, but by too little to matter.
+    least = 1e-3 * np.concatenate(first).mean()
+    return bool(abs(by_row.mean()) <= max(2 * variance**0.5, least))
+
+
+def _ranked(job: Job, outcomes: dict[str, list[Outcome]]) -> list[ModelScore]:
+    losses = {name: [fold.losses for fold in folds] for name, folds in outcomes.items()}
+    errors = {name: [shown(_metric(job), x.mean()) for x in losses[name]] for name in losses}
+    order = sorted(outcomes, key=lambda name: np.mean(errors[name]))
+    ties: dict[str, list[str]] = {name: [] for name in order}
+    for rank, name in enumerate(order):
+        for other in order[rank + 1 :]:
+            if within_noise(losses[name], losses[other]):
+                ties[name].append(other)
+                ties[other].append(name)
+    scores = []
+    for name in order:
+        _, accuracies, seconds, parameters = zip(*outcomes[name], strict=True)
+        scores.append(
+            ModelScore(
+                name,
+                mean=float(np.mean(errors[name])),
+                spread=float(np.std(errors[name], ddof=len(seconds) > 1)),
+                folds=errors[name],
+                # The first fit also loads or compiles the model's code.
+                seconds=float(np.median(seconds)),
+                parameters=round(np.mean(parameters)),
+                within_noise=name in (order[0], *ties[order[0]]),
+                reference=name in REFERENCES,
+                accuracy=None if job.classes is None else float(np.mean(accuracies)),
+                tied_with=ties[name],
+            )
+        )
+    return scores
+
+
+def _conclusions(scores: list[ModelScore]) -> list[str]:
+    best, tied = scores[0], [score for score in scores if score.within_noise]
+    if len(scores) == 1:
+        notes = []
+    elif any(score.name == "baseline" for score in tied):
+        notes = ["No model beats the baseline by more than noise."]
+    elif len(tied) == 1:
+        notes = [f"{best.name} beats every other model by more than noise."]
+    else:
+        smallest = min(tied, key=lambda score: score.parameters)
+        notes = [
+            f"Within noise of {best.name}: {', '.join(best.tied_with)}. Of all these, "
+            f"{smallest.name} has the fewest parameters."
+        ]
+    if any(score.reference for score in scores):
+        notes.append("* scikit-learn's, for reference: clearfit does not fit trees.")
+    return notes
