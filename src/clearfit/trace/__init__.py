@@ -1,1 +1,1 @@
-"""Networks by hand, traces and exercises."""
+"""Every number of a forward and a backward pass, written out for people to read."""
