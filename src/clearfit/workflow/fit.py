@@ -1,5 +1,6 @@
 """`clearfit.fit`: a table in, and a scored and diagnosed model out."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from clearfit.workflow.train import Training, train
 
 REPORT_FILE = "report.html"
 
-_DIAGNOSED_ROWS = 20_000
+_DIAGNOSED_ROWS = 8000
 _ENOUGH_RESIDUALS = 500
 
 
@@ -74,8 +75,10 @@ def finish(job: Job, training: Training, data: Any) -> TableModel:
     test_outputs = model.outputs(job.test.table, job.test.index)
     if job.task == "regression":
         model.error_sizes = _error_sizes(job, training, test_outputs)
-    model.diagnosis_ = _diagnose(job, training)
-    model.summary_ = _summary(job, model, test_outputs, data)
+    model.summary_ = summary = _summary(job, model, test_outputs, data)
+    model.diagnosis_ = _diagnose(job, training, summary)
+    summary["verdict"] = model.diagnosis_.verdict
+    summary["findings"] = [asdict(finding) for finding in model.diagnosis_.findings]
     model.evidence_ = gather_evidence(
         model, job.test, test_outputs, job.options.seed, training.runner_up
     )
@@ -101,7 +104,7 @@ def _error_sizes(job: Job, training: Training, test_outputs: np.ndarray) -> Erro
     return ErrorSizes.of(residuals)
 
 
-def _diagnose(job: Job, training: Training) -> Diagnosis:
+def _diagnose(job: Job, training: Training, summary: dict[str, Any]) -> Diagnosis:
     from clearfit.diagnosis.table import diagnose_table
 
     model, options = training.model, job.options
@@ -121,11 +124,12 @@ def _diagnose(job: Job, training: Training) -> Diagnosis:
         classes=None if job.classes is None else job.classes.tolist(),
         kept=options.keep,
         seed=options.seed,
+        scores={side: summary[side] for side in ("train", "test", "baseline")},
+        log_target=model.log_target,
     )
 
 
 def _summary(job: Job, model: TableModel, test_outputs: np.ndarray, data: Any) -> dict[str, Any]:
-    assert model.diagnosis_ is not None
     train_outputs = model.outputs(job.train.table, job.train.index)
     return {
         "data": source_name(data),
@@ -147,8 +151,6 @@ def _summary(job: Job, model: TableModel, test_outputs: np.ndarray, data: Any) -
         "train_rows": len(job.train),
         "train": score(job.task, job.train.y, train_outputs),
         **assess(model, job.test.y, test_outputs, job.test_clusters),
-        "verdict": model.diagnosis_.verdict,
-        "findings": [dict(vars(finding)) for finding in model.diagnosis_.findings],
         "notes": job.notes,
         "command": job.options.command(data, job.target),
     }
