@@ -65,23 +65,23 @@ def _column_names(X: Any, preparation: Any) -> list[Any] | None:
 
 
 def examine(study: Study, remedies: Remedies) -> Diagnosis:
-    layers, findings = _examine_network(study, remedies)
-    findings += [finding for check in _CHECKS for finding in check(study, remedies)]
+    findings = [finding for check in _CHECKS for finding in check(study, remedies)]
     # Each of these is why another model would do better, and calls for another remedy.
     if not {"overfitting", "leakage"} & {finding.code for finding in findings}:
         findings += check_underfitting(study, remedies)
+    layers, target_power = _measure_network(study)
+    if layers:
+        underfits = any(finding.code == "underfitting" for finding in findings)
+        findings += layer_findings(layers, remedies.layers, target_power, struggling=underfits)
     findings.sort(key=lambda finding: CODES.index(finding.code))
     case, verdict = generalisation.verdict(study, [finding.code for finding in findings])
     return Diagnosis(case, verdict, findings, generalisation.measure(study), layers)
 
 
-def _examine_network(study: Study, remedies: Remedies) -> tuple[list[LayerHealth], list[Finding]]:
+def _measure_network(study: Study) -> tuple[list[LayerHealth], float]:
     model, X, targets = study.model, study.train.X, study.train.targets
     if hasattr(model, "networks"):
         # An average of networks on inputs of its own: the first speaks for them all.
         model, X = model.networks[0], model.network_inputs(X)
         targets = targets[:, model.classes_] if study.classifies else targets
-    if not traits.is_network(model):
-        return [], []
-    layers, target_power = estimator_health(model, X, targets)
-    return layers, layer_findings(layers, remedies.layers, target_power)
+    return estimator_health(model, X, targets) if traits.is_network(model) else ([], 1.0)

@@ -111,7 +111,7 @@ def _far_higher(study: Study, test: Sample) -> bool:
     error, own, scale = test_loss.mean(), train.loss.mean(), train.baseline.mean()
     if study.classifies:
         return bool(error - own > 0.2 * scale and error > 1.3 * own)
-    least = 1e-6 if traits.is_linear(study.model) else 0.03
+    least = 1e-6 if traits.is_linear(study.model) else 0.08
     return bool(
         (error - own > 0.12 * scale and error > 1.3 * own)
         or (error - own > least * scale and error > 4 * own)

@@ -16,10 +16,9 @@ from clearfit.network.model import Model
 
 _MEASURED_ROWS = 512
 # In a healthy network the layers' gradients are within a factor of about 30 of each other.
-_UNEVEN, _HUGE = 200.0, 100.0
+_UNEVEN = 200.0
 # An output this near either end of its range has under a tenth of the greatest slope.
 _FLAT = 0.95
-_SATURATED_SHARE = 0.7
 
 _ADVICE = {
     "vanishing_gradients": "Use ReLU units or fewer layers.",
@@ -83,21 +82,26 @@ def layer_findings(
     layers: Sequence[LayerHealth],
     remedy: Callable[[str], str] = _ADVICE.__getitem__,
     target_power: float = 1.0,
+    struggling: bool = False,
 ) -> list[Finding]:
-    """What is wrong with these layers. `target_power` is the mean square of the target."""
+    """What is wrong with these layers. `target_power` is the mean square of the target.
+
+    A network that fits well can afford some idle units. In one that is `struggling`, milder
+    signs are reported too, as the likely cause.
+    """
     messages = {
-        "exploding_gradients": _exploding(layers, max(target_power, 1.0)),
+        "exploding_gradients": _exploding(layers, max(target_power, 1.0), 20 if struggling else 100),
         "vanishing_gradients": _vanishing(layers),
-        "dead_units": _dead(layers),
-        "saturated_units": _saturated(layers),
+        "dead_units": _dead(layers, struggling),
+        "saturated_units": _saturated(layers, 0.5 if struggling else 0.7),
     }
     return [Finding(code, text, [], remedy(code)) for code, text in messages.items() if text]
 
 
-def _exploding(layers: Sequence[LayerHealth], target_power: float) -> str | None:
+def _exploding(layers: Sequence[LayerHealth], target_power: float, huge: float) -> str | None:
     largest, output = max(layers, key=lambda layer: layer.gradient_size), layers[-1]
     size = f"The gradient in layer {largest.layer} has size {figure(largest.gradient_size)}"
-    if largest.gradient_size > _HUGE * target_power:
+    if largest.gradient_size > huge * target_power:
         return f"{size}, where about 1 or less is healthy: each step throws the weights far off."
     if largest.gradient_size > max(_UNEVEN * output.gradient_size, target_power):
         return (
@@ -123,10 +127,12 @@ def _vanishing(layers: Sequence[LayerHealth]) -> str | None:
     )
 
 
-def _dead(layers: Sequence[LayerHealth]) -> str | None:
+def _dead(layers: Sequence[LayerHealth], struggling: bool) -> str | None:
     def excess(layer: LayerHealth) -> float:
         # Up to a quarter of the units are silent in a healthy deep layer, give or take chance.
-        return layer.dead_share - min(0.25 + 1.1 / layer.units**0.5, 0.9)
+        chance = layer.units**-0.5
+        limit = 0.25 + 0.8 * chance if struggling else max(0.25 + 1.1 * chance, 0.45)
+        return layer.dead_share - min(limit, 0.9)
 
     worst = max(layers, key=excess)
     if excess(worst) <= 0:
@@ -137,9 +143,9 @@ def _dead(layers: Sequence[LayerHealth]) -> str | None:
     )
 
 
-def _saturated(layers: Sequence[LayerHealth]) -> str | None:
+def _saturated(layers: Sequence[LayerHealth], limit: float) -> str | None:
     worst = max(layers, key=lambda layer: layer.saturated_share)
-    if worst.saturated_share < _SATURATED_SHARE:
+    if worst.saturated_share < limit:
         return None
     return (
         f"In layer {worst.layer}, {worst.saturated_share:.0%} of the {worst.activation} outputs "

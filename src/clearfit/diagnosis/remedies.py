@@ -68,7 +68,7 @@ class Remedies:
         if traits.is_network(self.model):
             return (
                 'Use larger hidden_layer_sizes, such as (128, 128), with activation="relu", '
-                "a lower alpha and a higher max_iter."
+                "learning_rate_init=0.003, alpha=0.0001 and max_iter=1000."
             )
         if kind == "linear":
             return f"Weaken the penalty, or let clearfit.{self.tuned} choose it."
