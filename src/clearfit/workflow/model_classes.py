@@ -37,7 +37,7 @@ _BY_MODULE = {
     "trace.network": ["Network"],
     "workflow.intervals": ["ErrorSizes"],
     "workflow.predictors": ["Choice", "LinearPredictor", "TargetScale", "TuningPath"],
-    "workflow.recipe": ["NetworkPredictor"],
+    "workflow.recipe_predictor": ["Member", "NetworkInputs", "NetworkPredictor"],
     "workflow.table_model": ["TableModel"],
 }
 CLASSES = {

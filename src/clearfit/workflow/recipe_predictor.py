@@ -1,0 +1,144 @@
+"""The fitted table recipe: a map from encoded rows to inputs, and a weighted mean of networks."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from clearfit.network.model import Model
+
+SOFT_LIMIT = 3.0
+# Beyond this the soft clip is flat to float32's precision, and a square is still finite.
+HARD_LIMIT = 1e6
+# Rows are mapped in blocks of this many inputs, which stay in the cache.
+_BLOCK_CELLS = 1 << 18
+
+
+@dataclass
+class NetworkInputs:
+    """What the networks are fed: every column softly clipped, and then the ramps.
+
+    With z = (x − centre)·scale, a column gives z/√(1 + (z/3)²). Ramp k gives
+    (z[source[k]] − start[k])·slope[k], held between 0 and 1. A column's ramps span its quantile
+    bins, so a network's first layer can bend it at each bin's edge.
+    """
+
+    centre: np.ndarray
+    scale: np.ndarray
+    source: np.ndarray
+    start: np.ndarray
+    slope: np.ndarray
+
+    @property
+    def width(self) -> int:
+        return len(self.centre) + len(self.source)
+
+    def blocks(self, rows: int) -> list[slice]:
+        step = max(256, _BLOCK_CELLS // self.width)
+        return [slice(start, start + step) for start in range(0, rows, step)]
+
+    def transform(self, X: np.ndarray) -> np.ndarray:
+        inputs = np.empty((len(X), self.width), np.float32)
+        for block in self.blocks(len(X)):
+            with np.errstate(over="ignore"):
+                z = (X[block].astype(np.float32, copy=False) - self.centre) * self.scale
+            z.clip(-HARD_LIMIT, HARD_LIMIT, out=z)
+            columns, ramps = np.split(inputs[block], [len(self.centre)], axis=1)
+            np.divide(z, np.sqrt(1 + np.square(z / SOFT_LIMIT)), out=columns)
+            rises = z.take(self.source, axis=1)
+            rises -= self.start
+            rises *= self.slope
+            rises.clip(0, 1, out=ramps)
+        return inputs
+
+
+@dataclass
+class Member:
+    """One network, with SiLU hidden units. It reads the first `len(weights[0])` inputs.
+
+    `weights` are inputs × outputs. `output` is "identity", "sigmoid" (two classes: the second
+    one's probability) or "softmax". `share` is its weight in the mean.
+    """
+
+    weights: list[np.ndarray]
+    biases: list[np.ndarray]
+    output: str
+    share: float = 1.0
+    history_: dict[str, np.ndarray] = field(default_factory=dict)
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return np.arange(max(2, len(self.biases[-1])))
+
+    @cached_property
+    def model_(self) -> "Model":
+        model = blank_model([len(self.weights[0]), *map(len, self.biases)], self.output)
+        return model.set_weights(self.weights, self.biases)
+
+    def outputs(self, inputs: np.ndarray) -> np.ndarray:
+        return self.model_.predict(inputs[:, : len(self.weights[0])])
+
+
+def blank_model(sizes: list[int], output: str) -> "Model":
+    # A linear model is loaded and used without the compiler, which takes long to import.
+    from clearfit.network.layout import Architecture
+    from clearfit.network.model import Model
+
+    activations = (*["silu"] * (len(sizes) - 2), output)
+    loss = "squared_error" if output == "identity" else "log_loss"
+    return Model(Architecture(tuple(sizes), activations, loss))
+
+
+@dataclass
+class NetworkPredictor:
+    """The weighted mean of the networks' outputs. `class_count` is 0 for regression.
+
+    A regression's mean is multiplied by `target_scale`, moved by `target_centre`, and held
+    between `lowest` and `highest`.
+    """
+
+    inputs: NetworkInputs
+    networks: list[Member]
+    class_count: int
+    target_centre: float = 0.0
+    target_scale: float = 1.0
+    lowest: float = -np.inf
+    highest: float = np.inf
+
+    @property
+    def classes_(self) -> np.ndarray:
+        if not self.class_count:
+            raise AttributeError("A regression has no classes_.")
+        return np.arange(self.class_count)
+
+    def outputs(self, X: np.ndarray) -> np.ndarray:
+        mean = np.zeros((len(X), len(self.networks[0].biases[-1])))
+        for block in self.inputs.blocks(len(X)):
+            inputs = self.inputs.transform(X[block])
+            for network in self.networks:
+                mean[block] += network.share * network.outputs(inputs)
+        return self.finish(mean)
+
+    def finish(self, mean: np.ndarray) -> np.ndarray:
+        """Predictions or class probabilities, from the mean of the networks' outputs."""
+        if not self.class_count:
+            values = mean[:, 0] * self.target_scale + self.target_centre
+            return values.clip(self.lowest, self.highest)
+        if self.class_count == 2:
+            return np.hstack([1 - mean, mean]).clip(0, 1)
+        return mean / mean.sum(axis=1, keepdims=True)
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return self.outputs(X).argmax(axis=1) if self.class_count else self.outputs(X)
+
+    predict_proba = outputs
+
+    def network_inputs(self, X: np.ndarray) -> np.ndarray:
+        """What the first network is fed."""
+        return self.inputs.transform(X)[:, : len(self.networks[0].weights[0])]
+
+    def network_targets(self, y: np.ndarray) -> np.ndarray:
+        """What the networks learn: class indices as they are, and numbers standardised."""
+        return y if self.class_count else (y - self.target_centre) / self.target_scale
