@@ -1,6 +1,6 @@
 """Untyped cells, as each kind of source hands them over."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, cast
 
@@ -45,13 +45,13 @@ class Block(NamedTuple):
 class Source:
     """An open file or frame.
 
-    ``blocks(names, plain)`` gives at least the named columns. ``plain`` may be filled, even
-    between blocks, with columns that are worth trying as plain numbers at once.
+    ``blocks(names, plain)`` gives at least the named columns. After the first block, the caller
+    may put into ``plain`` the decimal marks of the columns that it found to hold plain numbers.
     """
 
     label: str
     names: list[str]
-    blocks: Callable[[list[str], Collection[str]], Iterator[Block]]
+    blocks: Callable[[list[str], Mapping[str, str]], Iterator[Block]]
     header: bool = True
     separator: str | None = None
     notes: tuple[str, ...] = ()

@@ -1,6 +1,6 @@
 """Sources whose columns already have types: Parquet files and data frames."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +29,7 @@ def open_parquet(file: Path | bytes, label: str) -> Source:
     names = _names(stored, label)
     rows = guarded(scan.select(pl.len()).collect).item()
 
-    def blocks(wanted: list[str], plain: Collection[str]) -> Iterator[Block]:
+    def blocks(wanted: list[str], plain: Mapping[str, str]) -> Iterator[Block]:
         position = {name: index for index, name in enumerate(names)}
         chosen = scan.select(pl.nth(position[name]).alias(name) for name in wanted)
         step = max(1_000, 2 * _BLOCK_CELLS // max(len(wanted), 1))
@@ -44,7 +44,7 @@ def open_frame(data: Any) -> Source:
     stored, column_at = _columns_of(data)
     names = _names(stored, "the frame")
 
-    def blocks(wanted: list[str], plain: Collection[str]) -> Iterator[Block]:
+    def blocks(wanted: list[str], plain: Mapping[str, str]) -> Iterator[Block]:
         position = {name: index for index, name in enumerate(names)}
         yield _block([column_at(position[name]).alias(name) for name in wanted], 0)
 

@@ -50,7 +50,7 @@ def find_layout(
     if options.skip_rows is None:
         start = _titles(head, options.header is not False) if named is None else named
     top = head[start]
-    notes = ()
+    notes: tuple[str, ...] = ()
     if start:
         title = quoted(next(filter(None, head[0].cells)))
         notes = (f"Skipped {counted(start, unit)} above the table, starting with {title}.",)

@@ -39,7 +39,7 @@ def read_numbers(cells: pl.Series, decimal: str, unit: str = "", fraction: bool 
         return Numbers(
             np.where(np.isinf(values), np.nan, values) if len(unread) else values, unread
         )
-    values = _plain(cells, decimal).to_numpy()
+    values = plain_numbers(cells.str.strip_chars_start(" "), decimal).to_numpy()
     finite = np.isfinite(values)
     if finite.all():
         return Numbers(values, np.empty(0, np.intp))
@@ -78,6 +78,7 @@ def plain_columns(columns: Sequence[pl.Series]) -> dict[str, Marks]:
     cell = pl.first()
     flags = (
         pl.concat(columns, rechunk=True)
+        .str.strip_chars_start(" ")
         .to_frame()
         .select(
             other=cell.cast(pl.Float64, strict=False).is_finite().fill_null(cell.is_null()).not_()
@@ -87,7 +88,7 @@ def plain_columns(columns: Sequence[pl.Series]) -> dict[str, Marks]:
         )
     )
     other, point, proof = (
-        flag.fill_null(False).to_numpy().reshape(len(columns), -1).any(axis=1) for flag in flags
+        flag.fill_null(False).to_numpy().reshape(len(columns), -1).sum(axis=1) for flag in flags
     )
     return {
         cells.name: Marks("." if point[index] else "", None)
@@ -126,9 +127,10 @@ def looks_numeric(cells: pl.Series) -> pl.Series:
     return _normalised(cells).str.contains(either).fill_null(False)
 
 
-def _plain(cells: pl.Series, decimal: str) -> pl.Series:
+def plain_numbers(cells: pl.Series, decimal: str) -> pl.Series:
+    """The cells that hold a number and nothing else; null for the others."""
     if decimal == ",":
-        cells = cells.str.replace_many([",", "."], [".", "_"])
+        cells = cells.str.replace(".", "_", literal=True).str.replace(",", ".", literal=True)
     return cells.cast(pl.Float64, strict=False)
 
 
@@ -161,5 +163,7 @@ def _decorated(text: pl.Series, decimal: str, unit: str, fraction: bool) -> np.n
     if fraction:
         amount = pl.when(cell.str.contains("%")).then(amount / 100).otherwise(amount)
     valid = cell.str.contains(_pattern(mark, unit)) & ~cell.str.contains("[0-9.,][eE][-+]?[0-9]")
-    values = _plain(text, mark).fill_null(evaluate(text, pl.when(valid).then(amount))).to_numpy()
+    values = (
+        plain_numbers(text, mark).fill_null(evaluate(text, pl.when(valid).then(amount))).to_numpy()
+    )
     return np.where(np.isfinite(values), values, np.nan)

@@ -70,11 +70,11 @@ def _read_columns(
 
     A column that stops being numbers further down is fetched again as text.
     """
-    plain: set[str] = set()
+    plain: dict[str, str] = {}
     blocks = islice(source.blocks(names, plain), most_blocks)
     first = next(blocks)
     settled = typist.settle(pl.DataFrame([first.frame[name] for name in names]))
-    plain.update(name for name, form in settled.items() if is_plain(form))
+    plain |= {name: form.decimal for name, form in settled.items() if is_plain(form)}
     rows = source.likely_rows if most_blocks is None else 0
     floats = {name: _Floats(form, rows) for name, form in settled.items()}
     texts = {name: _Cells(first.frame[name]) for name in names if name not in settled}
@@ -83,7 +83,7 @@ def _read_columns(
     if not len(places.numbers):
         raise InputError(f"{source.label} is empty: it has column names but no rows.")
     if late := {name: _Cells(first.frame[name]) for name in settled if name not in floats}:
-        for block in islice(source.blocks(list(late), ()), most_blocks):
+        for block in islice(source.blocks(list(late), {}), most_blocks):
             _gather(block, {}, late)
         texts |= late
     columns, formats = {}, {}

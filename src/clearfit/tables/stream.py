@@ -36,15 +36,18 @@ def read_chunks(
         opened, stored = _open_like(data, label, schema, columns, options)
         copied = {name: find_name(name, opened.names) for name in verbatim}
         wanted = list(dict.fromkeys([*stored.values(), *copied.values()])) or opened.names[:1]
-        plain: set[str] = set()
+        plain: dict[str, str] = {}
         formats = None
         notes = list(opened.notes)
         for block in opened.blocks(wanted, plain):
             cells = {name: block.frame[stored[name]] for name in columns}
             if formats is None:
                 formats = _adapt(cells, schema, opened.separator, options)
-                plain.update(stored[name] for name in columns if is_plain(formats[name]))
-                plain.difference_update(copied.values())
+                plain |= {
+                    stored[name]: form.decimal
+                    for name, form in formats.items()
+                    if is_plain(form) and stored[name] not in copied.values()
+                }
             notes += skipped_notes([block])
             typed = {
                 name: typed_column(name, cells[name], formats[name], block.places, notes)
@@ -102,7 +105,7 @@ def _open_like(
 
 def _starts_with_names(bare: Source, schema: Schema) -> bool:
     """Whether a file for a model trained without a header has column_1, column_2, ... on top."""
-    top = next(bare.blocks(bare.names, ())).frame.head(1).rows()
+    top = next(bare.blocks(bare.names, {})).frame.head(1).rows()
     return bool(top) and bool(match_names(schema.names, [str(cell) for cell in top[0]]))
 
 

@@ -10,6 +10,7 @@ from clearfit.tables.names import find_name
 
 Kind = Literal["number", "date", "text"]
 Rows = np.ndarray | slice | None
+_NO_LEVELS = pl.Series(dtype=pl.String)
 
 
 @dataclass(frozen=True)
@@ -104,9 +105,6 @@ class Table:
         )
 
 
-_NO_LEVELS = pl.Series(dtype=pl.String)
-
-
 def positions(rows: np.ndarray) -> np.ndarray:
     """Row positions, given either those or a mask."""
     rows = np.asarray(rows)
@@ -123,4 +121,4 @@ def spell_date(seconds: float) -> str:
 
 def is_plain(form: ColumnFormat) -> bool:
     """Whether the CSV parser can read this column's numbers by itself."""
-    return form.kind == "number" and form.decimal == "." and not form.unit
+    return form.kind == "number" and bool(form.decimal) and not form.unit

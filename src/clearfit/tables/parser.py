@@ -1,0 +1,159 @@
+"""Turn a block of delimited lines into columns.
+
+Polars parses the regular blocks. It pads short rows and does not say where a row is wrong, so a
+block that it refuses, or that fails a count of its separators, is read row by row.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from statistics import mode
+
+import numpy as np
+import polars as pl
+
+from clearfit.errors import InputError
+from clearfit.tables.cells import GAP_WORDS, Block, Places
+from clearfit.tables.layout import without_empty_rows, without_total_row
+from clearfit.tables.lines import Lines
+from clearfit.tables.names import counted
+from clearfit.tables.numerals import plain_numbers
+from clearfit.tables.records import decode, records
+
+
+@dataclass
+class Parser:
+    """Columns come as text, or as floats where that is known to give the same values sooner."""
+
+    names: list[str]
+    separator: str
+    label: str
+    decimal: str = "."
+    # The columns to try as floats, each with the word, if any, that stands for its gaps.
+    floats: Mapping[str, str] = field(default_factory=dict)
+
+    def expect_numbers(self, decimals: Mapping[str, str], text: pl.DataFrame) -> None:
+        """Take note of columns of plain numbers, given their decimal marks and a sample."""
+        self.decimal = mode(decimals.values()) if decimals and self.separator != "," else "."
+        self.floats = {name: "" for name, mark in decimals.items() if mark == self.decimal}
+        self._learn_from(text)
+
+    def parse(self, lines: Lines) -> Block:
+        if len(self.names) == 1:
+            return self._one_column(lines)
+        block = self._at_once(lines) or self._row_by_row(lines)
+        return without_total_row(block) if lines.final else block
+
+    def _at_once(self, lines: Lines) -> Block | None:
+        data, floats = lines.data, self.floats
+        # Polars takes a quote after a space for part of the cell.
+        if self.separator == " " or (b'"' in data and f'{self.separator} "'.encode() in data):
+            return None
+        frame = self._by_polars(data, floats)
+        if frame is None and floats and (frame := self._by_polars(data, {})) is not None:
+            self._learn_from(frame)
+        numbers = None if frame is None else self._line_numbers(lines, frame)
+        if frame is None or numbers is None:
+            return None
+        return without_empty_rows(Block(frame, Places("line", numbers)))
+
+    def _by_polars(self, data: bytes, floats: Mapping[str, str]) -> pl.DataFrame | None:
+        comma = self.decimal == "," and bool(floats)
+        try:
+            frame = pl.read_csv(
+                data,
+                has_header=False,
+                schema={name: pl.Float64 if name in floats else pl.String for name in self.names},
+                separator=self.separator,
+                decimal_comma=comma,
+                null_values={name: word for name, word in floats.items() if word} or None,
+            ).rechunk()
+        except pl.exceptions.PolarsError:
+            return None
+        # Even with decimal commas Polars reads 1.234 as about one, so each point must be in text.
+        if comma and b"." in data and _count_in_text(frame, ".") != _count(data, "."):
+            return None
+        return frame
+
+    def _learn_from(self, text: pl.DataFrame) -> None:
+        """Keep the float columns that hold, beside plain numbers, at most one word for a gap."""
+        if not self.floats or text.is_empty():
+            return
+        names = list(self.floats)
+        cells = pl.concat([text[name] for name in names], rechunk=True)
+        unread = plain_numbers(cells.str.strip_chars_start(" "), self.decimal).is_null()
+        rows = (unread & cells.is_not_null()).arg_true()
+        found = pl.DataFrame({"column": rows // text.height, "cell": cells.gather(rows)})
+        found = found.unique().group_by("column").agg(pl.col("cell").head(2))
+        words = {names[column]: cells for column, cells in found.iter_rows()}
+        gaps = {
+            n: w[0] for n, w in words.items() if not w[1:] and w[0].strip().lower() in GAP_WORDS
+        }
+        usual = mode(gaps.values()) if gaps else ""
+        # Assigned whole, since other threads are reading it.
+        self.floats = {
+            name: gaps.get(name) or word or usual
+            for name, word in self.floats.items()
+            if name in gaps or name not in words
+        }
+
+    def _line_numbers(self, lines: Lines, frame: pl.DataFrame) -> np.ndarray | None:
+        """The line on which each row starts, or ``None`` if some row is short."""
+        ends, numbers = lines.ends, lines.first + np.arange(len(lines.ends))
+        data = np.frombuffer(lines.data, np.uint8)
+        if frame.height != len(ends):
+            outside = np.searchsorted(np.flatnonzero(data == ord('"')), ends) % 2 == 0
+            ends, numbers = ends[outside], np.append(lines.first, numbers[outside][:-1] + 1)
+        if frame.height != len(ends) or frame.is_empty():
+            return None
+        if not frame.to_series(-1).has_nulls():
+            return numbers
+        # Polars refuses a long row, so the right total rules out a short one.
+        count = _count(lines.data, self.separator)
+        count -= _count_in_text(frame, self.separator) if b'"' in lines.data else 0
+        filled = np.count_nonzero(np.diff(ends, prepend=-1) - (data[ends - 1] == ord("\r")) > 1)
+        return numbers if count == filled * (len(self.names) - 1) else None
+
+    def _one_column(self, lines: Lines) -> Block:
+        """With no other column, a blank line above the last row is a gap and no empty row."""
+        block = self._row_by_row(lines)
+        count = len(lines.ends)
+        if lines.final:
+            count = np.searchsorted(lines.ends, len(lines.data.rstrip())) + bool(lines.data.strip())
+        if block.empty_rows + block.frame.height < len(lines.ends):  # cells that span lines
+            return block
+        cells = pl.repeat(None, count, dtype=pl.String, eager=True).alias(self.names[0])
+        cells.scatter(block.places.numbers - lines.first, block.frame.to_series())
+        return Block(cells.to_frame(), Places("line", lines.first + np.arange(count)))
+
+    def _row_by_row(self, lines: Lines) -> Block:
+        width = len(self.names)
+        rows, numbers, used = [], [], 0
+        for first, last, cells in records(
+            decode(lines, self.label), lines.first, self.separator, self.label
+        ):
+            if len(cells) < width or any(cells[width:]):
+                raise InputError(
+                    f"Line {first} of {self.label} has {counted(len(cells), 'field')} where the "
+                    f"table has {counted(width, 'column')}. Correct the ragged row, or say "
+                    f"--separator (taken to be {self.separator!r}) or --skip-rows if one is wrong."
+                )
+            rows.append(cells)
+            numbers.append(first)
+            used += last - first + 1
+        columns = zip(*rows, strict=False) if rows else [()] * width
+        frame = pl.DataFrame(
+            [
+                pl.Series(name, cells, dtype=pl.String).replace("", None)
+                for name, cells in zip(self.names, columns, strict=False)
+            ]
+        )
+        return Block(frame, Places("line", np.array(numbers, int)), (), len(lines.ends) - used)
+
+
+def _count(data: bytes, character: str) -> int:
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
+
+
+def _count_in_text(frame: pl.DataFrame, character: str) -> int:
+    texts = (cells for cells in frame if cells.dtype == pl.String)
+    return sum(int(cells.str.count_matches(character, literal=True).sum()) for cells in texts)
