@@ -17,7 +17,7 @@ from clearfit.report.charts import (
     Series,
 )
 from clearfit.report.records import Coefficients, Effect, Importance
-from clearfit.report.scales import number, percent, signed
+from clearfit.report.scales import aligned, number, percent, signed
 
 
 def importance_chart(importance: Importance, top: int = 20) -> Ranking:
@@ -35,7 +35,7 @@ def importance_chart(importance: Importance, top: int = 20) -> Ranking:
         importance.names[:top],
         Axis(f"rise in {importance.metric} when shuffled"),
         [Series(rises, colour=colours, low=rises - noise, high=rises + noise)],
-        [number(rise) for rise in rises],
+        aligned(rises),
         caption=caption,
     )
 
@@ -74,7 +74,7 @@ def effect_chart(
 def coefficient_chart(weights: Coefficients, top: int = 25) -> Ranking | Grid:
     values, names = weights.values[:top], weights.names[:top]
     title = f"Coefficients of {weights.model}"
-    caption = f"Each figure is the change in {weights.unit} for one more unit of the feature"
+    caption = f"Each figure is the change in {weights.unit} per unit of the feature"
     sizes, measure = values, "coefficient"
     if weights.steps is None:
         caption += ", the others held still."

@@ -133,9 +133,7 @@ def calibration_chart(calibration: Calibration, target: str) -> Plot:
         Axis(happened, "share", limits=(0.0, top)),
         [
             Line([0, top], [0, top], colour=GREY, dashed=True),
-            Line(
-                calibration.stated, observed, low=low, high=high, dotted=True
-            ),
+            Line(calibration.stated, observed, low=low, high=high, dotted=True),
         ],
         "Where the band covers the dashed line, the probabilities can be taken at face value. "
         "The band spans two standard errors.",

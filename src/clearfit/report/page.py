@@ -15,9 +15,9 @@ from clearfit.report.wording import (
     FINDING_TITLES,
     SCORES,
     SERIOUS_FINDINGS,
-    VERDICTS,
     score_text,
     sentence,
+    tone,
 )
 
 
@@ -32,8 +32,8 @@ class ScoreRow:
 
 @dataclass(frozen=True)
 class ColumnRow:
-    name: str
-    role: str  # "number", "category", "date" or "dropped"
+    names: list[str]  # all the columns that were treated alike
+    used: bool
     treatment: str
 
 
@@ -118,11 +118,11 @@ def _error_figures(evidence: Evidence) -> list[Chart]:
         charts.append(error_charts.residual_histogram(residuals))
     if confusion := evidence.confusion:
         charts.append(error_charts.confusion_chart(confusion))
-        if evidence.calibration:
-            charts.append(error_charts.calibration_chart(evidence.calibration, evidence.target))
         charts.append(error_charts.recall_chart(confusion))
         if len(confusion.classes) > 2 and confusion.counts.trace() < confusion.counts.sum():
             charts.append(error_charts.mistake_chart(confusion))
+    if evidence.calibration:
+        charts.append(error_charts.calibration_chart(evidence.calibration, evidence.target))
     return charts
 
 
@@ -145,7 +145,7 @@ def _templates() -> Environment:
         version=__version__,
         GREY=GREY,
         SCORES=SCORES,
-        VERDICTS=VERDICTS,
+        tone=tone,
         FINDING_TITLES=FINDING_TITLES,
         SERIOUS_FINDINGS=SERIOUS_FINDINGS,
         plot_scales=scales.plot_scales,

@@ -5,7 +5,6 @@ The work is bounded by budgets of rows and cells, so it does not grow with the t
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -18,18 +17,18 @@ _MEASURED_COLUMNS = 30
 _SCREENING_GROUPS = 120
 _EFFECT_ROWS = 120
 _EFFECT_POINTS = 17
-_EFFECT_LEVELS = 10
+_EFFECT_LEVELS = 8
 _ALL_CLASSES_UP_TO = 4
 _LEADING_CLASSES = 3
 
 
 @dataclass(frozen=True)
 class Variable:
-    """One input column. A text column's values are positions in ``levels``, or -1 for a gap."""
+    """One input column. A text column's values are codes, and ``labels`` names each row's level."""
 
     name: str
     kind: str = "number"
-    levels: Any = ()  # anything that gives a name by position
+    labels: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -136,16 +135,22 @@ def measure_effects(probe: Probe, columns: Sequence[int]) -> list[Effect]:
 
 
 def _values_to_try(variable: Variable, values: np.ndarray) -> np.ndarray:
-    present = values[values >= 0] if variable.kind == "text" else values[np.isfinite(values)]
-    distinct, counts = np.unique(present, return_counts=True)
     if variable.kind == "text":
-        return distinct[np.argsort(-counts, kind="stable")[:_EFFECT_LEVELS]]
+        return values[_commonest_levels(variable)]
+    present = values[np.isfinite(values)]
+    distinct = np.unique(present)
     # Hours of the day, at most: each may be a category of its own.
     if len(distinct) <= 24 and np.all(distinct == np.round(distinct)):
         return distinct
     shares = np.linspace(0.02, 0.98, _EFFECT_POINTS)
     grid = np.unique(np.quantile(present, shares, method="nearest"))
     return grid if len(grid) > 1 else np.unique(np.quantile(distinct, shares, method="nearest"))
+
+
+def _commonest_levels(variable: Variable) -> np.ndarray:
+    """One row of each."""
+    _, firsts, counts = np.unique(variable.labels, return_index=True, return_counts=True)
+    return firsts[np.argsort(-counts, kind="stable")[:_EFFECT_LEVELS]]
 
 
 def _effect(probe: Probe, variable: Variable, values: np.ndarray, outputs: np.ndarray) -> Effect:
@@ -157,7 +162,7 @@ def _effect(probe: Probe, variable: Variable, values: np.ndarray, outputs: np.nd
     levels = []
     if variable.kind == "text":
         order = np.argsort(-outputs[:, shown[0]], kind="stable")
-        levels = [str(variable.levels[int(code)]) for code in values[order]]
+        levels = [variable.labels[row] for row in _commonest_levels(variable)[order]]
         values, outputs = np.arange(len(levels), dtype=float), outputs[order]
     classes = [probe.classes[index] for index in shown] if probe.classes else []
     return Effect(variable.name, variable.kind, values, levels, outputs[:, shown], classes)

@@ -45,6 +45,15 @@ def number(value: float, digits: int = 3) -> str:
     return text.replace("-", "−")
 
 
+def aligned(values: Numbers) -> list[str]:
+    """Numbers with one count of decimals, which gives the largest three digits."""
+    largest = float(np.nanmax(np.abs(values), initial=0.0))
+    if not 1e-4 <= largest < 1e12:
+        return [number(value) for value in values]
+    decimals = max(0, 2 - math.floor(math.log10(largest)))
+    return [f"{value:z,.{decimals}f}".replace("-", "−") for value in values]
+
+
 def signed(value: float) -> str:
     return f"+{number(value)}" if value > 0 else number(value)
 

@@ -29,7 +29,9 @@ def loss_chart(losses: Losses) -> Plot:
     caption = "The loss that training minimises, in its own units."
     if losses.validation is not None and np.isfinite(losses.validation).any():
         best = float(losses.steps[np.nanargmin(losses.validation)])
-        marks.append(Line(losses.steps, losses.validation, "validation", ORANGE, dotted=short))
+        checked = np.isfinite(losses.validation)
+        steps, validation = losses.steps[checked], losses.validation[checked]
+        marks.append(Line(steps, validation, "validation", ORANGE, dotted=short))
         marks.append(Rule(best, f"best: {losses.step} {best:.0f}", vertical=True))
         caption += " Validation rows are set aside from the training rows, not the test rows."
     log = _spans_decades(losses.training)
@@ -44,7 +46,7 @@ def _spans_decades(values: np.ndarray) -> bool:
 def penalty_chart(path: PenaltyPath) -> Plot:
     low, high = path.errors - path.std_errors, path.errors + path.std_errors
     line = Line(path.penalties, path.errors, "validation", ORANGE, low, high)
-    caption = "It was chosen on training rows alone. The band spans one standard error."
+    caption = "The band spans one standard error."
     chosen = Rule(path.chosen, f"chosen: {path.parameter} = {number(path.chosen)}", vertical=True)
     return Plot(
         "Choice of penalty", _penalty_axis(path), Axis(path.metric), [line, chosen], caption
@@ -61,8 +63,8 @@ def path_chart(path: PenaltyPath) -> Plot:
         _penalty_axis(path),
         Axis("coefficient"),
         [*rest, *named, Rule(path.chosen, vertical=True)],
-        "The coefficients of the encoded features shrink as the penalty grows. The dashed line "
-        "marks the chosen one.",
+        "Coefficients of the standardised features, or their length over three or more classes. "
+        "The dashed line marks the chosen penalty.",
     )
 
 

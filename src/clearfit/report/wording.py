@@ -1,7 +1,8 @@
-"""The page's names for scores, verdicts and findings."""
+"""The page's names for scores and findings."""
 
 from typing import NamedTuple
 
+from clearfit.diagnosis.records import Diagnosis
 from clearfit.report.scales import number, percent
 
 
@@ -20,14 +21,6 @@ SCORES = {
     "log_loss": ScoreName("Log loss", "how far off the probabilities are; lower is better"),
 }
 
-# By the diagnosis's case: the headline, and its class in the style sheet.
-VERDICTS = {
-    "learning": ("The model has learned from the data", "good"),
-    "overfitting": ("The model overfits", "warn"),
-    "not_learning": ("The model does no better than guessing", "bad"),
-    "suspicious_split": ("The test score is too good to trust", "bad"),
-}
-
 FINDING_TITLES = {
     "leakage": "A column gives the answer away",
     "suspicious_split": "The test rows are easier than the training rows",
@@ -44,8 +37,15 @@ FINDING_TITLES = {
     "collinearity": "Some columns carry the same information",
 }
 
-# With one of these the scores themselves are in doubt, so no verdict is shown as good.
+# With one of these, the scores themselves are in doubt.
 SERIOUS_FINDINGS = ("leakage", "suspicious_split")
+
+
+def tone(diagnosis: Diagnosis) -> str:
+    """The verdict's class in the style sheet."""
+    if diagnosis.case == "not_learning" or set(SERIOUS_FINDINGS) & set(diagnosis.codes):
+        return "bad"
+    return "warn" if {"overfitting", "underfitting"} & set(diagnosis.codes) else "good"
 
 
 def score_text(value: float | None, key: str, digits: int = 3) -> str:
@@ -55,7 +55,8 @@ def score_text(value: float | None, key: str, digits: int = 3) -> str:
         return percent(value)
     # These are read against 0 and 1, so decimal places matter and significant digits do not.
     if key in ("r2", "auc") and abs(value) < 10:
-        return f"{value:z.3f}".replace("-", "−")
+        decimals = 4 if 0 < abs(value) < 5e-4 or 0.9995 <= value < 1 else 3
+        return f"{value:z.{decimals}f}".replace("-", "−")
     return number(value, digits)
 
 

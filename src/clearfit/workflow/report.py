@@ -1,5 +1,8 @@
 """The report of a table model, from what the model keeps."""
 
+from collections import defaultdict
+from pathlib import PurePath
+
 from clearfit.errors import InputError
 from clearfit.report.page import ColumnRow, Page, ScoreRow, render_page, render_summary
 from clearfit.report.wording import SCORES
@@ -24,7 +27,7 @@ def _page(model: TableModel) -> Page:
     sides = [summary[side] for side in ("train", "test", "uncertainty", "baseline")]
     return Page(
         target=model.target,
-        data=summary["data"],
+        data=PurePath(summary["data"]).name,
         task=model.task,
         model=model.choice.description,
         split=summary["split_description"],
@@ -47,12 +50,11 @@ def _page(model: TableModel) -> Page:
 
 
 def _columns(model: TableModel) -> list[ColumnRow]:
-    """The columns that were used and then the dropped ones, each in the file's order."""
-    categorical, rows = set(model.encoder.categorical), []
-    for name, treatment in model.encoder.descriptions.items():
-        role = "category" if name in categorical else "number"
-        is_date = model.schema.formats[name].kind == "date"
-        rows.append(ColumnRow(name, "date" if is_date else role, treatment))
-    rows += [ColumnRow(name, "dropped", why) for name, why in model.summary_["dropped"].items()]
-    place = {name: index for index, name in enumerate(model.schema.names)}
-    return sorted(rows, key=lambda row: (row.role == "dropped", place.get(row.name, 0)))
+    """The columns that were used and then the dropped ones, grouped by what was done to them."""
+    rows = []
+    for used, treatments in (True, model.encoder.descriptions), (False, model.summary_["dropped"]):
+        names = defaultdict(list)
+        for name, treatment in treatments.items():
+            names[treatment].append(name)
+        rows += [ColumnRow(alike, used, treatment) for treatment, alike in names.items()]
+    return rows

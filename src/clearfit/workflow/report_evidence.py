@@ -64,10 +64,15 @@ def _probe(model: TableModel, sample: Rows) -> probing.Probe:
         table = replace(sample.table, columns=changed, rows=len(rows))
         return model.outputs(table).reshape(len(rows), -1)
 
-    variables = [
-        probing.Variable(name, column.kind, column.levels)
-        for name, column in zip(model.encoder.columns, columns, strict=True)
-    ]
+    variables = [probing.Variable(column.name, column.kind) for column in columns]
+    numbers = {number.column for number in model.encoder.numbers}
+    for group in model.encoder.levels:
+        if group.column not in numbers:
+            # Levels are named as the model pools them, so a rare value or an id is never shown.
+            names = [*group.labels, "(other)" if group.keys else "(filled in)"]
+            labels = [names[slot] for slot in group.slots(sample.table[group.column], sample.index)]
+            index = model.encoder.columns.index(group.column)
+            variables[index] = probing.Variable(group.column, "text", labels)
     rows = np.array([column.at(sample.index) for column in columns], dtype=float).T
     classes = _class_names(model)
     return probing.Probe(predict, variables, rows, classes, LOG_LOSS if classes else RMSE)
