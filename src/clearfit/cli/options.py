@@ -12,9 +12,9 @@ def _option(text: str, metavar: str, *flags: str) -> Any:
 
 Data = Annotated[
     str,
-    Argument(help="A CSV, TSV, Excel or Parquet file, or - for standard input.", metavar="DATA"),
+    Argument(help="A CSV, TSV, Excel or Parquet file, or - for standard input."),
 ]
-ModelFile = Annotated[Path, Argument(help="A model file, or the folder of one.", metavar="MODEL")]
+ModelFile = Annotated[Path, Argument(help="A model file, or the folder of one.")]
 Target = Annotated[str, _option("The column to predict.", "COLUMN", "--target")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
 Folder = Annotated[

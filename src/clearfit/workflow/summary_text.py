@@ -43,9 +43,15 @@ def _paragraphs(paragraphs: list[str]) -> str:
 
 
 def _entry(label: str, text: str) -> str:
-    indents = {"initial_indent": f"{label:<{_LABEL_WIDTH}}  ", "subsequent_indent": " " * 12}
-    # Options in a remedy are meant to be pasted, so they are not broken at their hyphens.
-    return textwrap.fill(text, _WIDTH, break_long_words=False, break_on_hyphens=False, **indents)  # type: ignore[arg-type]
+    return textwrap.fill(
+        text,
+        _WIDTH,
+        initial_indent=label.ljust(_LABEL_WIDTH + 2),
+        subsequent_indent=" " * (_LABEL_WIDTH + 2),
+        # An option in a remedy is meant to be pasted, so it stays in one piece.
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
 
 
 def _setting(value: Any) -> str:
@@ -68,9 +74,10 @@ def _scores(summary: dict[str, Any]) -> list[str]:
     others = [column for column in ("baseline", "train") if column in summary]
     rows = [["", "test", "± std. error", *others]]
     for name, value in summary["test"].items():
-        cells = [_number(value), _error(summary["uncertainty"][name])]
+        number = _amount if name in ("rmse", "mae") else _share
+        cells = [number(value), _error(summary["uncertainty"][name])]
         rows.append([_SCORE_NAMES.get(name, name), *cells])
-        rows[-1] += [_number(summary[column][name]) for column in others]
+        rows[-1] += [number(summary[column][name]) for column in others]
     return [_table(rows), *([_recalls(summary)] if "recall" in summary else [])]
 
 
@@ -81,16 +88,18 @@ def _recalls(summary: dict[str, Any]) -> str:
         labels = sorted(labels, key=recall.__getitem__)[:_MOST_CLASSES]
         heading = f"class (the worst {_MOST_CLASSES} of {len(recall):,})"
     errors, counts = summary["recall_uncertainty"], summary["class_rows"]
-    rows = [[c, _number(recall[c]), _error(errors[c]), f"{counts[c]:,}"] for c in labels]
+    rows = [[c, _share(recall[c]), _error(errors[c]), f"{counts[c]:,}"] for c in labels]
     return _table([[heading, "recall", "± std. error", "test rows"], *rows])
 
 
-def _number(value: float | None) -> str:
+def _amount(value: float) -> str:
+    return figure(value) if value >= 999.95 else f"{value:#.4g}"
+
+
+def _share(value: float | None) -> str:
     if value is None:
         return "-"
-    if abs(value) >= 999.95:
-        return figure(value)
-    return f"{value:.4f}" if 0.01 <= abs(value) < 1 or value == 0 else f"{value:#.4g}"
+    return f"{value:z.4f}" if abs(value) < 1000 else figure(value)
 
 
 def _error(value: float | None) -> str:

@@ -18,6 +18,8 @@ _ENOUGH_VALIDATION_ROWS = 3000
 # Beyond this, more rows would barely move the penalty: it is tuned on a sample.
 _MOST_TUNING_CELLS = 10_000_000
 _TUNING_ROWS_PER_FEATURE = 200
+# Of penalties whose losses differ by a smaller share than this, the stronger one is kept.
+_TIE = 2e-5
 
 
 class _EncodedFold(NamedTuple):
@@ -128,7 +130,7 @@ def _walk_path(
         losses.append(float(by_row.mean()))
         errors.append(float(by_row.std() / len(y) ** 0.5))
         first_fold_fits.append(fits[0])
-        if step == 0 or losses[step] < losses[best]:
+        if step == 0 or losses[step] < (1 - _TIE) * losses[best]:
             best, best_outputs = step, outputs
         if _is_spent(losses, best, family.patience):
             break
