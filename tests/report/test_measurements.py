@@ -124,7 +124,9 @@ def test_residual_summaries_count_every_row(rows, spread, centre):
 def test_a_long_history_is_thinned_but_keeps_its_best_epoch():
     validation = np.ones(5000)
     validation[1234] = 0.5
-    losses = summaries.summarise_losses({"loss": validation, "validation_loss": validation}, "epoch")
+    losses = summaries.summarise_losses(
+        {"loss": validation, "validation_loss": validation}, "epoch"
+    )
     assert len(losses.steps) < 500
     assert losses.steps[losses.validation.argmin()] == 1235
     assert (losses.steps[0], losses.steps[-1]) == (1, 5000)

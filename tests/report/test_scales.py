@@ -6,7 +6,9 @@ from hypothesis import strategies as st
 from clearfit.report.charts import Axis
 from clearfit.report.scales import number, scale_for
 
-VALUES = st.lists(st.floats(-1e100, 1e100, allow_subnormal=False) | st.sampled_from([np.nan, np.inf]), max_size=5)
+VALUES = st.lists(
+    st.floats(-1e100, 1e100, allow_subnormal=False) | st.sampled_from([np.nan, np.inf]), max_size=5
+)
 
 
 @settings(max_examples=300)

@@ -47,7 +47,7 @@ def penalty_chart(path: PenaltyPath) -> Plot:
     low, high = path.errors - path.std_errors, path.errors + path.std_errors
     line = Line(path.penalties, path.errors, "validation", ORANGE, low, high)
     caption = "The band spans one standard error."
-    chosen = Rule(path.chosen, f"chosen: {path.parameter} = {number(path.chosen)}", vertical=True)
+    chosen = Rule(path.chosen, f"chosen: {path.parameter} = {path.chosen:.3g}", vertical=True)
     return Plot(
         "Choice of penalty", _penalty_axis(path), Axis(path.metric), [line, chosen], caption
     )
@@ -63,7 +63,7 @@ def path_chart(path: PenaltyPath) -> Plot:
         _penalty_axis(path),
         Axis("coefficient"),
         [*rest, *named, Rule(path.chosen, vertical=True)],
-        "Coefficients of the standardised features, or their length over three or more classes. "
+        "Per standard deviation of each feature; with several classes, their combined size. "
         "The dashed line marks the chosen penalty.",
     )
 

@@ -13,12 +13,12 @@ class ScoreName(NamedTuple):
 
 
 SCORES = {
-    "rmse": ScoreName("RMSE", "typical miss, with large ones weighted more; lower is better"),
-    "mae": ScoreName("MAE", "average miss; lower is better"),
-    "r2": ScoreName("R²", "share of the variation explained; 1 is perfect"),
+    "rmse": ScoreName("RMSE", "typical miss, weighting large ones more"),
+    "mae": ScoreName("MAE", "average miss"),
+    "r2": ScoreName("R²", "share of the variation explained"),
     "accuracy": ScoreName("Accuracy", "share of rows given the right class", is_share=True),
-    "auc": ScoreName("AUC", "how well rows are ranked; 0.5 is chance and 1 is perfect"),
-    "log_loss": ScoreName("Log loss", "how far off the probabilities are; lower is better"),
+    "auc": ScoreName("AUC", "ranking: 0.5 is chance, 1 is perfect"),
+    "log_loss": ScoreName("Log loss", "error of the probabilities; 0 is perfect"),
 }
 
 FINDING_TITLES = {
@@ -48,16 +48,16 @@ def tone(diagnosis: Diagnosis) -> str:
     return "warn" if {"overfitting", "underfitting"} & set(diagnosis.codes) else "good"
 
 
-def score_text(value: float | None, key: str, digits: int = 3) -> str:
+def score_text(value: float | None, key: str, is_error: bool = False) -> str:
     if value is None:
         return "–"
     if SCORES[key].is_share:
         return percent(value)
     # These are read against 0 and 1, so decimal places matter and significant digits do not.
     if key in ("r2", "auc") and abs(value) < 10:
-        decimals = 4 if 0 < abs(value) < 5e-4 or 0.9995 <= value < 1 else 3
+        decimals = 4 if (is_error and 0 < value < 5e-4) or 0.9995 <= value < 1 else 3
         return f"{value:z.{decimals}f}".replace("-", "−")
-    return number(value, digits)
+    return number(value, 2 if is_error else 3)
 
 
 def sentence(text: str) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 from clearfit.diagnosis.scoring import LOG_LOSS, RMSE
 from clearfit.report import probing, summaries
 from clearfit.report.records import Coefficients, Evidence, Losses, PenaltyPath
+from clearfit.tables import Encoder
 from clearfit.workflow.job import Rows, sample_positions
 from clearfit.workflow.predictors import LinearPredictor
 from clearfit.workflow.table_model import TableModel
@@ -28,16 +29,21 @@ def gather_evidence(
         known = np.flatnonzero(test.y >= 0)
         test, outputs = test.take(known), outputs[known]
     linear = linear or model
-    evidence = Evidence(model.target, path=_path(linear), losses=_losses(model))
+    classes, some = _class_names(model), sample_positions(len(test), _SUMMARISED_ROWS, seed)
+    spreads = _spreads(linear.encoder, test.take(some))
+    evidence = Evidence(
+        model.target,
+        coefficients=_coefficients(linear, spreads),
+        path=_path(linear, spreads),
+        losses=_losses(model),
+    )
     if not len(test):
         return evidence
-    classes, some = _class_names(model), sample_positions(len(test), _SUMMARISED_ROWS, seed)
     if classes:
         evidence.confusion = summaries.summarise_confusion(test.y, outputs.argmax(axis=1), classes)
         evidence.calibration = summaries.summarise_calibration(test.y[some], outputs[some], classes)
     else:
         evidence.residuals = summaries.summarise_residuals(test.y[some], outputs[some])
-    evidence.coefficients = _coefficients(linear, test.take(some))
 
     rng, names = np.random.default_rng(seed), model.encoder.columns
     if names:
@@ -78,18 +84,23 @@ def _probe(model: TableModel, sample: Rows) -> probing.Probe:
     return probing.Probe(predict, variables, rows, classes, LOG_LOSS if classes else RMSE)
 
 
-def _coefficients(model: TableModel, rows: Rows) -> Coefficients | None:
+def _spreads(encoder: Encoder, rows: Rows) -> np.ndarray:
+    """Each encoded feature's standard deviation. Numbers are standardised, but levels are not."""
+    parts = [np.ones(encoder.offsets[0])]
+    for group, slots in zip(encoder.levels, encoder.slots(rows.table, rows.index), strict=True):
+        # Half a row on each side, so that a level which these rows lack still counts a little.
+        counts = np.bincount(slots[slots >= 0], minlength=len(group.labels))
+        shares = (counts + 0.5) / (len(rows) + 1)
+        parts.append(np.sqrt(shares * (1 - shares)))
+    return np.concatenate(parts)
+
+
+def _coefficients(model: TableModel, spreads: np.ndarray) -> Coefficients | None:
     encoder, predictor, classes = model.encoder, model.predictor, _class_names(model)
     if not isinstance(predictor, LinearPredictor) or not encoder.width:
         return None
     centres, scales = np.array([(f.centre, f.scale) for f in encoder.features]).T
     values = predictor.coef_.T / scales[:, None]
-    steps = scales.copy()
-    groups = zip(encoder.offsets, encoder.slots(rows.table, rows.index), strict=False)
-    for offset, slots in groups:
-        shares = np.bincount(slots[slots >= 0], minlength=1) / len(rows)
-        steps[offset:] = 0.0
-        steps[offset : offset + len(shares)] = np.sqrt(shares * (1 - shares))
     unit = summaries.score_unit(model.target, classes)
     return summaries.summarise_coefficients(
         model.choice.description,
@@ -98,11 +109,11 @@ def _coefficients(model: TableModel, rows: Rows) -> Coefficients | None:
         classes,
         values,
         predictor.intercept_ - centres @ values,
-        steps,
+        scales * spreads,
     )
 
 
-def _path(model: TableModel) -> PenaltyPath | None:
+def _path(model: TableModel, spreads: np.ndarray) -> PenaltyPath | None:
     path = model.choice.path
     if path is None or len(path.penalties) < 2:
         return None
@@ -119,7 +130,7 @@ def _path(model: TableModel) -> PenaltyPath | None:
         errors,
         std_errors,
         metric,
-        *summaries.leading_paths(path.coefs, names),
+        *summaries.leading_paths(path.coefs * spreads, names),
     )
 
 
