@@ -135,6 +135,8 @@ def race(folder: Path, rows: int) -> None:
 
 
 def main() -> None:
+    # An installed package has its bytecode, as the peers do.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     sizes = [int(word.replace(",", "")) for word in sys.argv[1:]] or SIZES
     columns = ["clearfit, s", "peer, s", "ratio", "clearfit, MB", "peer, MB", "error, ours / peer"]
     print_header("Table jobs beside pandas and scikit-learn", ["job", *columns])

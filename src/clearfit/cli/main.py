@@ -1,5 +1,7 @@
 """The `clearfit` program: find the commands, run one, and turn failures into short messages."""
 
+import atexit
+import gc
 import os
 import pkgutil
 import sys
@@ -78,8 +80,16 @@ def _abandon_output() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
+def _collect_garbage_seldom() -> None:
+    """Searching the libraries' million lasting objects takes a fifth of a short command's time."""
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run one command and return its exit status."""
+    """Run one command and return its exit status. Without `arguments`, this is the program."""
+    if arguments is None:
+        _collect_garbage_seldom()
     try:
         return _run(arguments)
     except (InputError, DivergenceError) as mistake:

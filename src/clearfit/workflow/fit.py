@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,7 +17,9 @@ from clearfit.workflow.options import Options, source_name
 from clearfit.workflow.prepare import prepare
 from clearfit.workflow.scores import score
 from clearfit.workflow.table_model import TableModel
-from clearfit.workflow.train import Training, train
+
+if TYPE_CHECKING:
+    from clearfit.workflow.train import Training
 
 REPORT_FILE = "report.html"
 
@@ -52,6 +54,9 @@ def fit(
         _require_folder(Path(out))
     progress("Reading the table", 0.0)
     job = prepare(data, str(target), checked)
+    # Imported late, so that a mistake in the table is reported without waiting for the solvers.
+    from clearfit.workflow.train import train
+
     training = train(job, checked.model, part_of(progress, 0.15, 0.9))
     progress("Scoring and diagnosing", 0.9)
     model = finish(job, training, data)
@@ -67,7 +72,7 @@ def _require_folder(out: Path) -> None:
         raise InputError(f"--out must be a folder, and {existing} is a file.")
 
 
-def finish(job: Job, training: Training, data: Any) -> TableModel:
+def finish(job: Job, training: "Training", data: Any) -> TableModel:
     """Add to a trained model its scores, intervals, diagnosis and the evidence for its report."""
     from clearfit.workflow.report_evidence import gather_evidence
 
@@ -93,7 +98,7 @@ def write_results(model: TableModel, folder: Path) -> None:
     write_atomically({folder / MODEL_FILE: model_bytes, folder / REPORT_FILE: report_bytes})
 
 
-def _error_sizes(job: Job, training: Training, test_outputs: np.ndarray) -> ErrorSizes:
+def _error_sizes(job: Job, training: "Training", test_outputs: np.ndarray) -> ErrorSizes:
     """The test rows' residuals; where those are few, the out-of-fold ones as well."""
     scale = training.model.scale
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -104,7 +109,7 @@ def _error_sizes(job: Job, training: Training, test_outputs: np.ndarray) -> Erro
     return ErrorSizes.of(residuals)
 
 
-def _diagnose(job: Job, training: Training, summary: dict[str, Any]) -> Diagnosis:
+def _diagnose(job: Job, training: "Training", summary: dict[str, Any]) -> Diagnosis:
     from clearfit.diagnosis.table import diagnose_table
 
     model, options = training.model, job.options

@@ -6,7 +6,6 @@ import numpy as np
 
 from clearfit.workflow.job import Job, Progress, no_progress, part_of
 from clearfit.workflow.predictors import TargetScale, Trained
-from clearfit.workflow.recipe import train_network
 from clearfit.workflow.scores import row_losses
 from clearfit.workflow.table_model import TableModel
 from clearfit.workflow.tuning import tune_linear
@@ -66,6 +65,8 @@ def _table_model(job: Job, scale: TargetScale, trained: Trained) -> TableModel:
 
 
 def _network(job: Job, y: np.ndarray, progress: Progress) -> Trained:
+    from clearfit.workflow.recipe import train_network
+
     X = job.train.encode(job.encoder("network"), np.float32)
     class_count = 0 if job.classes is None else len(job.classes)
     trained = train_network(X, y, class_count, job.folds, job.options.seed, progress)
