@@ -83,6 +83,16 @@ def require_clear_order(dates: Dates, cells: pl.Series, places: Places) -> None:
         )
 
 
+def order_of(spelling: str) -> str:
+    """Whether a spelling puts the day first ("dmy"), the month ("mdy"), or does not say ("")."""
+    if "%" not in spelling:
+        return spelling
+    day, month = (spelling.replace("%-", "%").find(part) for part in ("%d", "%m"))
+    if min(day, month) < 0 or spelling.startswith("%Y"):
+        return ""
+    return "dmy" if day < month else "mdy"
+
+
 def calendar_part(seconds: np.ndarray, part: str) -> np.ndarray:
     """The hour (0 to 23), the weekday (Monday is 0) or the month (January is 0); NaN stays."""
     if part == "hour":
@@ -127,9 +137,8 @@ def _by_pattern(text: pl.Series, pattern: str) -> pl.Series:
 def _read_distinct(
     text: pl.Series, spelling: str, insist: bool
 ) -> tuple[pl.Series, str, int | None]:
-    order = spelling
+    order = order_of(spelling)
     if "%" in spelling:
-        order = "dmy" if spelling.find("%d") < spelling.find("%m") else "mdy"
         # %Y would take the 20 of 1/2/20 for the year 20.
         exact = _by_pattern(text, spelling)
         exact = evaluate(exact, pl.when(pl.first() > -900 * 365 * DAY).then(pl.first()))
@@ -145,7 +154,11 @@ def _read_distinct(
         doubtful = differing[0] if len(differing) else None
     seconds = clear.fill_null(by_order[order or "dmy"])
     if "%" in spelling:
-        return exact.fill_null(seconds), spelling, None
+        return (
+            exact.fill_null(seconds),
+            spelling,
+            None if doubtful is None or exact[doubtful] else doubtful,
+        )
     return seconds, order, doubtful
 
 

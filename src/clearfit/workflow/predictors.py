@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 # exp overflows just above this.
-_LARGEST_LOG = 700.0
+LARGEST_LOG = 700.0
 
 
 class Predictor(Protocol):
@@ -64,7 +64,7 @@ class TargetScale:
     def back(self, values: np.ndarray) -> np.ndarray:
         if not self.log:
             return values
-        return np.maximum(np.exp(np.minimum(values, _LARGEST_LOG)) - self.shift, 0.0)
+        return np.maximum(np.exp(np.minimum(values, LARGEST_LOG)) - self.shift, 0.0)
 
 
 @dataclass

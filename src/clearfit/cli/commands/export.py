@@ -1,0 +1,34 @@
+"""`clearfit export`."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from clearfit.cli import options
+from clearfit.cli.terminal import say
+from clearfit.errors import InputError
+
+
+def command(
+    model: options.ModelFile,
+    onnx: Annotated[Path, Option("--onnx", help="The ONNX file to write.", metavar="FILE")],
+) -> None:
+    """Write a saved model as an ONNX graph, from raw columns to predictions."""
+    if find_spec("onnx") is None:
+        raise InputError(
+            'Export needs the onnx package. In clearfit\'s folder, run: pip install ".[onnx]"'
+        )
+    from clearfit.workflow.files import write_atomically
+    from clearfit.workflow.model_file import MODEL_FILE, load
+    from clearfit.workflow.onnx_export import to_onnx
+
+    source = model / MODEL_FILE if model.is_dir() else model
+    exported = to_onnx(load(source))
+    if onnx.exists() and onnx.samefile(source):
+        raise InputError(f"--onnx would overwrite {source}. Name another file.")
+    write_atomically({onnx: exported.SerializeToString()})
+    inputs = len(exported.graph.input)
+    outputs = " and ".join(output.name for output in exported.graph.output)
+    say(f"Wrote {onnx}: {inputs} input{'s' if inputs > 1 else ''}, giving {outputs}.")
