@@ -7,9 +7,26 @@ import numpy as np
 from clearfit.kernels.compile import inlined, kernel
 from clearfit.kernels.linear.curvature import NO_CURVATURE, add_curvature, new_curvature
 from clearfit.kernels.linear.tables import by_rank, table_of
-from clearfit.kernels.linear.tiles import arrange, project, pull_back, restore, start_scores, tile_rows, zero_sums
+from clearfit.kernels.linear.tiles import (
+    arrange,
+    project,
+    pull_back,
+    restore,
+    start_scores,
+    tile_rows,
+    zero_sums,
+)
 from clearfit.kernels.softmax import softmax
-from clearfit.kernels.vectors import lane_numbers, lanes, load, load_as, pointer, splat, store, total
+from clearfit.kernels.vectors import (
+    lane_numbers,
+    lanes,
+    load,
+    load_as,
+    pointer,
+    splat,
+    store,
+    total,
+)
 from clearfit.maths.losses import LogLoss, SoftmaxLoss
 
 _BINARY, _SOFTMAX = LogLoss(), SoftmaxLoss()
@@ -93,6 +110,12 @@ def _sweep(
         pull_back((table, coef))(table, first, count, scores, sums, scratch)
         if len(curvature.blocks):
             add_curvature(table)(table, first, count, h, curvature)
+
+
+def sampled_rows(n_rows: int, every: int) -> np.ndarray:
+    """The positions of the rows that `log_loss_sums` reads."""
+    positions = np.arange(0, n_rows, _HESSIAN_TILE * every)[:, None] + np.arange(_HESSIAN_TILE)
+    return positions[positions < n_rows]
 
 
 def log_loss_sums(

@@ -1,0 +1,1 @@
+"""Logistic regression: the objective, the steps that lower it, and the solvers made of them."""

@@ -1,0 +1,125 @@
+"""The loop that every logistic solver shares: ask for a step, search along it, judge the point."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from clearfit.linear.logistic.problem import Point, Problem, inner
+
+# Below this optimality, a lack of progress is put down to rounding.
+_ROUNDING_LEVEL = 1e-6
+_MOST_TRIALS = 30
+
+
+class Stepper:
+    """Proposes steps that aim at the optimum, so that their gain estimates the distance to it."""
+
+    # Whether the step comes from the true Hessian at the point, and so is safe to take unchecked.
+    is_exact = False
+    # The columns whose Hessian should come with each point, if any.
+    columns: Any = None
+    # The last factorised Hessian, if any.
+    factor: Any = None
+
+    def step(self, point: Point, progress: list[float]) -> np.ndarray:
+        """`progress` holds the optimality of the points before this one."""
+        raise NotImplementedError
+
+    def restart(self) -> None:
+        """Forget the past points: the objective is now measured on other rows."""
+
+
+@dataclass
+class Fit:
+    """Where a descent has got to. The lists have one entry per iteration."""
+
+    point: Point
+    converged: bool = False
+    values: list[float] = field(default_factory=list)
+    gradient_norms: list[float] = field(default_factory=list)
+    optimality: list[float] = field(default_factory=list)
+
+    def record(self, problem: Problem, optimality: float) -> None:
+        slope = steepest(problem, self.point)
+        self.values.append(self.point.value)
+        self.gradient_norms.append(inner(slope, slope) ** 0.5 / problem.weight)
+        self.optimality.append(optimality)
+
+
+def steepest(problem: Problem, point: Point) -> np.ndarray:
+    """The shortest subgradient, which is zero at the optimum."""
+    if not problem.has_l1:
+        return point.gradient
+    l1, theta, gradient = problem.penalty.l1, point.theta, point.gradient
+    return gradient + np.where(theta == 0, np.clip(-gradient, -l1, l1), np.copysign(l1, theta))
+
+
+def descend(
+    problem: Problem, fit: Fit, stepper: Stepper, tol: float, max_iter: int, every: int = 1
+) -> None:
+    """Iterate until the optimality is within `tol`, or `fit` has `max_iter` iterations.
+
+    The optimality is the Newton decrement relative to the objective, √(−g·step / 2f). Its square
+    estimates the share of the objective that remains to be gained.
+    """
+    progress: list[float] = []
+    length = 1.0
+    fit.converged = False
+    while len(fit.values) < max_iter and fit.point.value > problem.floor and not fit.converged:
+        point = fit.point
+        step = stepper.step(point, progress)
+        gain = _gain(problem, point, step)
+        optimality = (abs(gain) / (2 * point.value)) ** 0.5 if point.value > 0 else 0.0
+        progress.append(optimality)
+        stalled = len(progress) > 4 and min(progress[-4:]) > 0.7 * min(progress[:-4])
+        if optimality <= tol or (stalled and optimality < _ROUNDING_LEVEL):
+            fit.converged = True
+            if stepper.is_exact:
+                value = point.value - max(gain, 0.0) / 2
+                fit.point = Point(point.theta + step, value, point.gradient, is_predicted=True)
+        elif found := _search(problem, point, step, gain, length, every, stepper.columns):
+            fit.point, length = found
+        else:
+            fit.converged = optimality < _ROUNDING_LEVEL
+            max_iter = 0
+        fit.record(problem, optimality)
+
+
+def _gain(problem: Problem, point: Point, step: np.ndarray) -> float:
+    """How far the objective would fall if its smooth part kept its slope."""
+    gain = -inner(point.gradient, step)
+    if problem.has_l1:
+        growth = np.abs(point.theta + step) - np.abs(point.theta)
+        # Where the sign is kept, the growth is known without the rounding of that difference.
+        kept = np.abs(step) < np.abs(point.theta)
+        gain -= np.einsum(
+            "kp,p->", np.where(kept, np.sign(point.theta) * step, growth), problem.penalty.l1
+        )
+    return float(gain)
+
+
+def _search(
+    problem: Problem,
+    point: Point,
+    step: np.ndarray,
+    gain: float,
+    length: float,
+    every: int,
+    columns: Any,
+) -> tuple[Point, float] | None:
+    """A lower point along the step, and the length to try first along the next one."""
+    for _ in range(_MOST_TRIALS if gain > 0 else 0):
+        trial = problem.evaluate(point.theta + length * step, every, columns)
+        rise = trial.value - point.value
+        # The share of the first slope that is left at the trial point.
+        left = 1 - inner(trial.gradient - point.gradient, step) / gain
+        # A fall too small to show in the objective's last digits still shows in its slope.
+        unseen = gain < 1e-9 * point.value and rise < 1e-9 * point.value and abs(left) < 0.9
+        if rise < -1e-4 * length * gain or unseen:
+            # While rows are still growing certain, Newton steps keep falling short.
+            short = left > 0.15 and length >= 1 and gain > 0.01 * point.value
+            return trial, 1.7 if short and not problem.has_l1 else 1.0
+        best = gain * length / (2 * (rise + gain * length)) if np.isfinite(rise) else 0.0
+        length = 1.0 if length > 1 else length * min(max(best, 0.1), 0.5)
+    return None

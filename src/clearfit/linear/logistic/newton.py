@@ -1,0 +1,187 @@
+"""Steps for smooth objectives: Newton's, and two ways to come near it for less."""
+
+from collections import deque
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import lapack
+
+from clearfit.linear.logistic.costs import Costs
+from clearfit.linear.logistic.descent import Stepper
+from clearfit.linear.logistic.problem import Point, Problem, inner
+
+# From this optimality on, the Hessian no longer changes much.
+_NEAR = 0.03
+_MOST_PRODUCTS = 300
+
+
+class Factor:
+    """The Cholesky factor of a Hessian. Calling it divides by that Hessian."""
+
+    def __init__(self, problem: Problem, hessian: np.ndarray) -> None:
+        problem.fix_common_shift(hessian)
+        diagonal = hessian.ravel()[:: len(hessian) + 1]
+        # Aliased columns make it singular, and rounding can then make it indefinite.
+        damping = 1e-14 * diagonal + 1e-18 * problem.weight
+        failed = True
+        while failed and np.isfinite(damping[0]):
+            diagonal += damping
+            self._lower, failed = lapack.dpotrf(hessian.T, lower=True, clean=False)
+            if failed:
+                damping *= 100
+        self._least_pivot = 1e-9 * diagonal + 1e-15 * problem.weight
+
+    def __call__(self, vector: np.ndarray) -> np.ndarray:
+        return lapack.dpotrs(self._lower, vector.ravel(), lower=True)[0].reshape(vector.shape)
+
+    @property
+    def is_nearly_singular(self) -> bool:
+        return bool((self._lower.diagonal() ** 2 < self._least_pivot).any())
+
+
+class Schedule:
+    """Says when to measure the Hessian again, and on how many rows.
+
+    A new one is due when progress is slow and the passes since the last have cost as much as it
+    does, so that at worst half of the time is spent on the wrong one of the two.
+    """
+
+    def __init__(self, costs: Costs) -> None:
+        self.costs, self.every = costs, costs.stride()
+        self._passes = 0
+        self._measured_near = self._may_widen = False
+
+    def restart(self) -> None:
+        self._may_widen, self._measured_near, self._passes = True, False, 0
+
+    def resize(self, costs: Costs) -> None:
+        """The Hessian is now of other columns."""
+        self.every = min(self.every, costs.stride()) if self._measured_near else costs.stride()
+        self.costs = costs
+
+    def is_due(self, progress: list[float], passes: int = 1) -> bool:
+        self._passes += passes
+        slow = len(progress) < 2 or progress[-1] > 0.25 * progress[-2] or progress[-1] > _NEAR
+        # A sample that serves badly near the optimum is too small, or lacks some rare rows.
+        widen = self._may_widen and (self._measured_near or len(progress) > 6)
+        every = max(1, self.every // 4) if widen else self.every
+        if not slow or self._passes * self.costs.one_pass < self.costs.hessian(every):
+            return False
+        self._passes, self.every = 0, every
+        self._measured_near = bool(progress) and progress[-1] < _NEAR
+        return True
+
+
+class Newton(Stepper):
+    """The true Hessian at every point."""
+
+    is_exact = True
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.columns = problem, problem.columns
+
+    def step(self, point: Point, progress: list[float]) -> np.ndarray:
+        hessian, point.hessian = point.hessian, None
+        if hessian is None:
+            hessian = self.problem.evaluate(point.theta, 1, self.columns).hessian
+        self.factor = Factor(self.problem, hessian)
+        return -self.factor(point.gradient)
+
+
+class QuasiNewton(Stepper):
+    """Limited-memory BFGS. It starts from a sampled Hessian, or with no `schedule` its diagonal."""
+
+    def __init__(self, problem: Problem, schedule: Schedule | None) -> None:
+        self.problem, self.schedule = problem, schedule
+        self._memory: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=12)
+        self._last: Point | None = None
+
+    def restart(self) -> None:
+        self._last = self.factor = None
+        self._memory.clear()
+        if self.schedule:
+            self.schedule.restart()
+
+    def step(self, point: Point, progress: list[float]) -> np.ndarray:
+        if self._last:
+            moved, turned = point.theta - self._last.theta, point.gradient - self._last.gradient
+            if (bend := inner(moved, turned)) > 0:
+                self._memory.append((moved, turned, bend))
+        self._last = point
+        if not self.schedule:
+            diagonal = self.problem.diagonal_curvature(point.value)
+            return self._two_loops(-point.gradient, lambda vector: vector / diagonal, rescale=True)
+        if self.factor is None or self.schedule.is_due(progress):
+            sample = self.problem.evaluate(point.theta, self.schedule.every, self.problem.columns)
+            self.factor = Factor(self.problem, sample.hessian)
+            self._memory.clear()
+        far = bool(progress) and progress[-1] > _NEAR
+        return self._two_loops(-point.gradient, self.factor, rescale=far)
+
+    def _two_loops(self, step: np.ndarray, divide: Callable, rescale: bool) -> np.ndarray:
+        shares = []
+        for moved, turned, bend in reversed(self._memory):
+            shares.append(inner(moved, step) / bend)
+            step -= shares[-1] * turned
+        step = divide(step)
+        if rescale and self._memory:
+            _, turned, bend = self._memory[-1]
+            step *= bend / inner(turned, divide(turned))
+        for moved, turned, bend in self._memory:
+            step += (shares.pop() - inner(turned, step) / bend) * moved
+        return step
+
+
+class NewtonCG(Stepper):
+    """Newton's step by conjugate gradients, which never need the Hessian itself.
+
+    They are preconditioned by its diagonal, and by a sample of it once that is worth its cost.
+    """
+
+    def __init__(self, problem: Problem, schedule: Schedule, tol: float) -> None:
+        self.problem, self.schedule, self._tol = problem, schedule, tol
+        self._products = 0
+        schedule.restart()
+
+    def step(self, point: Point, progress: list[float]) -> np.ndarray:
+        problem = self.problem
+        if self.schedule.is_due(progress, self._products):
+            sample = problem.evaluate(point.theta, self.schedule.every, problem.columns)
+            self.factor = Factor(problem, sample.hessian)
+        diagonal = problem.diagonal_curvature(point.value)
+        divide = self.factor or (lambda vector: vector / diagonal)
+        step, residual = np.zeros_like(point.theta), -point.gradient
+        direction = divide(residual)
+        first = steepness = inner(residual, direction)
+        gain, self._products = 0.0, 0
+        while steepness > 0 and self._products < _MOST_PRODUCTS:
+            bent = self._times_hessian(point, direction)
+            self._products += 1
+            if (curvature := inner(direction, bent)) <= 0:
+                return step if gain else direction
+            length = steepness / curvature
+            step += length * direction
+            residual -= length * bent
+            gain += length * steepness
+            scaled, before = divide(residual), steepness
+            steepness = inner(residual, scaled)
+            if steepness <= first * self._accuracy((gain / (2 * point.value)) ** 0.5) ** 2:
+                break
+            direction *= steepness / before
+            direction += scaled
+        return step
+
+    def _accuracy(self, optimality: float) -> float:
+        """How far to shrink the residual: enough to keep pace, but no further than `tol` needs."""
+        if optimality <= self._tol:
+            # This step is the proof of convergence, so it must not have missed a flat direction.
+            return max(0.1, min(0.5, 1e-3 * self._tol / max(optimality, 1e-300)))
+        return min(0.3, max(optimality**0.5, 0.3 * self._tol / optimality))
+
+    def _times_hessian(self, point: Point, vector: np.ndarray) -> np.ndarray:
+        """By a difference of gradients, which takes one pass and keeps nothing per row."""
+        nudge = 1e-5 / inner(vector, vector) ** 0.5
+        bent = self.problem.evaluate(point.theta + nudge * vector).gradient
+        bent -= point.gradient
+        bent /= nudge
+        return bent

@@ -1,0 +1,79 @@
+"""The named solvers. Each runs its own method while that pays, and all end with Newton steps."""
+
+from typing import Any
+
+import numpy as np
+
+from clearfit.linear.logistic.costs import Costs
+from clearfit.linear.logistic.descent import Fit, Stepper, descend
+from clearfit.linear.logistic.newton import Newton, NewtonCG, QuasiNewton, Schedule
+from clearfit.linear.logistic.problem import Problem
+from clearfit.linear.logistic.proximal import ProximalNewton
+
+SOLVERS = ("auto", "lbfgs", "newton-cg", "newton-cholesky", "liblinear", "sag", "saga")
+# A first-order method hands over once this many iterations fail to gain a digit.
+_PATIENCE = 8
+# A fit to a sample comes first if the sample is at most this share of the rows.
+_LEAST_STRIDE, _COARSEST_STRIDE = 4, 12
+
+
+def minimise(
+    problem: Problem,
+    solver: str = "auto",
+    tol: float = 1e-4,
+    max_iter: int = 100,
+    start: np.ndarray | None = None,
+    seed: Any = 0,
+) -> tuple[Fit, Stepper]:
+    """The fit, and the stepper that finished it. `start` is a θ to go on from."""
+    costs = Costs(problem, len(problem.columns))
+    stepper = _choose_stepper(problem, costs, solver, tol)
+    null, null_value = problem.null()
+    if start is None and costs.stride() >= _LEAST_STRIDE and max_iter > 1:
+        start = _fit_sample(problem, costs, null)
+    point = problem.evaluate(null if start is None else start, 1, stepper.columns)
+    if start is not None and not point.value <= null_value:
+        point = problem.evaluate(null, 1, stepper.columns)
+    fit = Fit(point)
+    if solver == "lbfgs" and not problem.has_l1:
+        _run_lbfgs(problem, fit, tol, max_iter // 2)
+    stepper.restart()
+    descend(problem, fit, stepper, tol, max_iter)
+    return fit, stepper
+
+
+def _choose_stepper(problem: Problem, costs: Costs, solver: str, tol: float) -> Stepper:
+    if problem.has_l1:
+        return ProximalNewton(problem)
+    exact, schedule = costs.hessian(), Schedule(costs)
+    if exact < 3 * costs.one_pass + 100_000 or (solver == "newton-cholesky" and exact < np.inf):
+        return Newton(problem)
+    if solver != "newton-cg" and costs.hessian(schedule.every) < 25 * costs.one_pass:
+        return QuasiNewton(problem, schedule)
+    return NewtonCG(problem, schedule, tol)
+
+
+def _fit_sample(problem: Problem, costs: Costs, null: np.ndarray) -> np.ndarray | None:
+    """The first iterations only need the rough lie of the land, which a sample gives for less."""
+    if costs.hessian(costs.stride()) > 25 * costs.one_pass:
+        return None
+    every = min(costs.stride(), _COARSEST_STRIDE)
+    stepper = ProximalNewton(problem) if problem.has_l1 else QuasiNewton(problem, Schedule(costs))
+    fit = Fit(problem.evaluate(null, every))
+    # No closer than the sample's optimum is to that of all rows.
+    tol = 0.4 * (costs.coordinates * every / problem.design.n_rows) ** 0.5
+    descend(problem, fit, stepper, min(tol, 0.1), 12, every)
+    return fit.point.theta
+
+
+def _run_lbfgs(problem: Problem, fit: Fit, tol: float, max_iter: int) -> None:
+    stepper, before = QuasiNewton(problem, None), np.inf
+    while len(fit.values) < max_iter:
+        done = len(fit.values)
+        descend(problem, fit, stepper, tol, min(done + _PATIENCE, max_iter))
+        if fit.converged or len(fit.values) == done:
+            return
+        now = min(fit.optimality[done:])
+        if now > 0.1 * min(before, fit.optimality[done]):
+            return
+        before = now

@@ -1,0 +1,230 @@
+import pickle
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse, special
+from sklearn import linear_model
+from sklearn.datasets import load_breast_cancer, load_digits, load_wine
+from sklearn.exceptions import ConvergenceWarning
+
+from clearfit import InputError, LogisticRegression
+from clearfit.linear.logistic.solve import SOLVERS
+
+pytestmark = pytest.mark.filterwarnings("error")
+FORMS = [np.asarray, np.asfortranarray, sparse.csr_array, sparse.csc_matrix]
+
+
+def table(n_rows=300, n_columns=8, n_classes=2, seed=0, density=1.0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, n_columns)) * (rng.random((n_rows, n_columns)) < density)
+    coef = rng.normal(size=(n_columns, n_classes)) / np.sqrt(n_columns * density)
+    return X, (X @ coef + rng.gumbel(size=(n_rows, n_classes))).argmax(axis=1)
+
+
+def objective(model, X, y, C=1.0, ratio=0.0):
+    scores = X @ model.coef_.T + model.intercept_
+    scores = np.c_[np.zeros(len(y)), scores] if scores.shape[1] == 1 else scores
+    loss = -special.log_softmax(scores, axis=1)[np.arange(len(y)), y].sum()
+    w = model.coef_
+    return C * loss + ratio * np.abs(w).sum() + (1 - ratio) * (w**2).sum() / 2
+
+
+def violation(model, X, y, C=1.0, ratio=0.0, weight=1.0, factor=1.0):
+    """How far the optimality conditions are from holding, in plain NumPy."""
+    scores, w = X @ model.coef_.T + model.intercept_, model.coef_
+    if len(w) == 1:
+        errors = special.expit(scores) - y[:, None]
+    else:
+        errors = special.softmax(scores, axis=1) - np.eye(len(w))[y]
+    errors = C * errors * np.reshape(weight, (-1, 1))
+    slope, l1 = errors.T @ X + (1 - ratio) * factor * w, ratio * factor
+    left = np.where(w == 0, np.maximum(np.abs(slope) - l1, 0), slope + l1 * np.sign(w))
+    return max(np.abs(left).max(), np.abs(errors.sum(axis=0)).max() * model.fit_intercept)
+
+
+def reference(X, y, **options):
+    return linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-11, **options).fit(X, y)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_textbook_value(solver):
+    model = LogisticRegression(solver=solver).fit([[-1], [1]], [0, 1])
+    assert model.coef_[0, 0] == pytest.approx(0.6748316, abs=1e-7)
+    assert model.intercept_[0] == pytest.approx(0, abs=1e-7)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("load", [load_breast_cancer, load_wine])
+def test_raw_tables_reach_the_optimum(solver, form, load):
+    X, y = load(return_X_y=True)
+    model = LogisticRegression(solver=solver, random_state=0).fit(form(X), y)
+    assert objective(model, X, y) == pytest.approx(objective(reference(X, y), X, y), rel=1e-7)
+    assert model.converged_
+    assert model.optimality_ <= model.tol
+    assert model.history_["loss"][-1] == pytest.approx(objective(model, X, y), rel=1e-7)
+    assert {len(values) for values in model.history_.values()} == {model.n_iter_[0]}
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("ratio", [0.0, 0.5, 1.0])
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_every_solver_takes_every_penalty(solver, ratio, n_classes):
+    X, y = table(n_classes=n_classes)
+    model = LogisticRegression(C=0.1, l1_ratio=ratio, solver=solver, tol=1e-9).fit(X, y)
+    assert model.coef_.any()
+    assert violation(model, X, y, 0.1, ratio) < 1e-6
+    assert (model.coef_ == 0).any() or ratio < 1
+
+
+@pytest.mark.parametrize(
+    ("shape", "density"),
+    [((40_000, 20), 1.0), ((60, 1500), 1.0), ((1500, 3500), 0.004), ((6000, 60), 0.1)],
+)
+@pytest.mark.parametrize("ratio", [0.0, 1.0])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_large_shapes(shape, density, ratio, n_classes):
+    X, y = table(*shape, n_classes, density=density)
+    stored = X if density == 1 else sparse.csr_array(X)
+    model = LogisticRegression(l1_ratio=ratio, tol=1e-8).fit(stored, y)
+    assert violation(model, X, y, 1.0, ratio) < 1e-3
+    quick = LogisticRegression(l1_ratio=ratio).fit(stored, y)
+    best = objective(model, X, y, 1.0, ratio)
+    assert objective(quick, X, y, 1.0, ratio) == pytest.approx(best, rel=1e-6)
+
+
+def test_raw_digits():
+    X, y = load_digits(return_X_y=True)
+    assert violation(LogisticRegression(tol=1e-7).fit(X, y), X, y) < 1e-3
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("form", FORMS[::2])
+@pytest.mark.parametrize("span", [1e8, 1e3])
+def test_a_timestamp_does_no_harm(solver, form, span):
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.uniform(0, span, 1000), rng.normal(size=1000)]
+    y = (rng.random(1000) < special.expit(2.5 * X[:, 1])).astype(int)
+    scale = np.array([span, 1.0])
+    centred = LogisticRegression(penalty_factor=scale**-2, tol=1e-10).fit(X / scale, y)
+    X[:, 0] += 1.7e9
+    model = LogisticRegression(solver=solver).fit(form(X), y)
+    assert violation(centred, (X - [1.7e9, 0]) / scale, y, factor=scale**-2) < 1e-5
+    np.testing.assert_allclose(model.coef_ * scale, centred.coef_, atol=1e-5)
+    assert model.score(X, y) > 0.8
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_the_intercept_is_never_penalised(solver):
+    X, _ = table(1000)
+    y = np.arange(1000) % 10 == 0
+    model = LogisticRegression(solver=solver, C=0.01).fit(X, y)
+    assert model.predict_proba(X)[:, 1].mean() == pytest.approx(0.1, abs=1e-5)
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(
+    st.integers(12, 150),
+    st.integers(1, 40),
+    st.integers(2, 4),
+    st.sampled_from([*FORMS, lambda X: np.repeat(X, 2, axis=0)[::2], np.float32]),
+    st.sampled_from([0.0, 0.3, 1.0]),
+    st.booleans(),
+    st.booleans(),
+)
+def test_any_small_problem(n_rows, n_columns, n_classes, form, ratio, intercept, standardize):
+    X, y = table(n_rows, n_columns, n_classes, seed=n_rows, density=0.7)
+    X, y[:n_classes] = (3 * X).astype(np.float32).astype(float), np.arange(n_classes)
+    rng = np.random.default_rng(n_columns)
+    weight, factor = rng.uniform(0.1, 3, n_rows), rng.uniform(0.5, 2, n_columns)
+    before = X.copy()
+    model = LogisticRegression(
+        l1_ratio=ratio,
+        fit_intercept=intercept,
+        penalty_factor=factor,
+        standardize=standardize,
+        tol=1e-9,
+    ).fit(form(X), y, weight)
+    np.testing.assert_array_equal(X, before)
+    scores = X @ model.coef_.T + model.intercept_
+    np.testing.assert_allclose(model.decision_function(form(X)), scores.squeeze(), atol=1e-10)
+    if standardize:
+        scale = np.sqrt(np.cov(X.T, aweights=weight, ddof=0).reshape(n_columns, -1).diagonal())
+        X, model.coef_ = X / scale, model.coef_ * scale
+    assert violation(model, X, y, 1.0, ratio, weight, factor) < 1e-5
+
+
+def test_weights_are_repeated_rows():
+    X, y = table(n_classes=3)
+    times = np.random.default_rng(1).integers(0, 4, len(y))
+    model = LogisticRegression(class_weight="balanced").fit(X, y, times)
+    repeated = reference(X.repeat(times, axis=0), y.repeat(times), class_weight="balanced")
+    np.testing.assert_allclose(model.predict_proba(X), repeated.predict_proba(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("form", FORMS[::2])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_aliased_columns_get_the_shortest_answer(form, n_classes):
+    X, y = table(n_columns=2, n_classes=n_classes)
+    plain = reference(X, y, C=np.inf).coef_
+    model = LogisticRegression(None).fit(form(np.c_[X, 3 * X[:, 0], np.full(len(y), 0.1)]), y)
+    expected = np.c_[0.1 * plain[:, 0], plain[:, 1], 0.3 * plain[:, 0], 0 * plain[:, 0]]
+    np.testing.assert_allclose(model.coef_, expected, atol=1e-6)
+
+
+def test_penalty_decides_the_kind():
+    X, y = table()
+    for penalty, same in [("l1", {"l1_ratio": 1}), ("l2", {}), ("none", {"C": np.inf})]:
+        named = LogisticRegression(penalty, l1_ratio=0.5).fit(X, y)
+        np.testing.assert_array_equal(named.coef_, LogisticRegression(**same).fit(X, y).coef_)
+
+
+def test_stopping_early_warns_and_a_warm_start_goes_on():
+    X, y = load_breast_cancer(return_X_y=True)
+    with pytest.warns(ConvergenceWarning, match="max_iter"):
+        model = LogisticRegression(max_iter=2, warm_start=True).fit(X, y)
+    assert not model.converged_
+    assert model.optimality_ > model.tol
+    model.set_params(max_iter=100).fit(X, y)
+    assert model.fit(X, y).n_iter_[0] == 1
+
+
+def test_optimality_ignores_units():
+    X, y = table()
+    fits = [LogisticRegression(None, tol=0.02).fit(X * unit, y) for unit in (1e-9, 1, 1e9)]
+    assert fits[0].optimality_ == pytest.approx(fits[1].optimality_, rel=1e-6)
+    assert fits[2].optimality_ == pytest.approx(fits[1].optimality_, rel=1e-6)
+
+
+@pytest.mark.parametrize("n_classes", [2, 11])
+def test_probabilities(n_classes):
+    X, y = table(30_000, 37, n_classes)
+    model = pickle.loads(pickle.dumps(LogisticRegression().fit(X[:900], y[:900].astype(str))))
+    theirs = linear_model.LogisticRegression()
+    theirs.coef_, theirs.intercept_, theirs.classes_ = model.coef_, model.intercept_, model.classes_
+    for rows in (X, X[:1], np.asfortranarray(X[:77]), sparse.csr_array(X[:77])):
+        np.testing.assert_allclose(model.predict_proba(rows), theirs.predict_proba(rows), rtol=1e-9)
+        np.testing.assert_array_equal(model.predict(rows), theirs.predict(rows))
+    assert np.isfinite(model.predict_log_proba(1e4 * X[:9])).all()
+    X[-1, 5] = np.nan
+    with pytest.raises(InputError, match="X contains NaN"):
+        model.predict_proba(X)
+
+
+@pytest.mark.parametrize(
+    ("options", "change", "named"),
+    [
+        ({"C": 0}, {}, "C must"),
+        ({"solver": "fast"}, {}, "solver must"),
+        ({"penalty_factor": [1]}, {}, "penalty_factor"),
+        ({}, {"X": [[1, np.inf], [0, 1]]}, "X contains infinity"),
+        ({}, {"y": [1, 1]}, "one class"),
+        ({}, {"y": [0, 1, 1]}, "X and y"),
+        ({}, {"sample_weight": [1, 0]}, "one class"),
+    ],
+)
+def test_bad_input_is_named(options, change, named):
+    with pytest.raises(InputError, match=named):
+        LogisticRegression(**options).fit(**{"X": np.eye(2), "y": [0, 1]} | change)
