@@ -91,5 +91,5 @@ def _without_search(model: Any) -> Any:
         "positive",
     )
     return plain.set_params(
-        **{k: settings[k] for k in shared if k in settings and hasattr(plain, k)}
+        **{k: settings[k] for k in shared if k in settings.keys() & plain.get_params()}
     )
