@@ -199,7 +199,8 @@ class Race:
             for tol in TOLERANCES[3 if self.kind == "LassoCV" else 0 :]:
                 try:
                     model = self.fit(make(tol))
-                except (ValueError, TypeError, np.linalg.LinAlgError):
+                except (AttributeError, ValueError, TypeError):
+                    # The peer does not take this input, or this version of scikit-learn.
                     break
                 if self.is_accurate(model):
                     self.check_optimum(model)

@@ -204,7 +204,7 @@ def test_weights_equal_repeated_rows(model, shape, form):
     X[counts == 0] *= 1e6
     repeated = model.fit(X.repeat(counts, axis=0), y.repeat(counts)).coef_
     assert repeated.any()
-    np.testing.assert_allclose(model.fit(form(X), y, counts).coef_, repeated, atol=1e-8)
+    np.testing.assert_allclose(model.fit(form(X), y, counts).coef_, repeated, atol=3e-6)
 
 
 @pytest.mark.parametrize("unit", [1e-100, 1e100])

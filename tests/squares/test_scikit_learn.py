@@ -16,9 +16,16 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import clearfit
 
-NAMES = (
-    "LinearRegression Ridge RidgeCV Lasso ElasticNet MultiTaskLasso LassoCV ElasticNetCV".split()
-)
+NAMES = [
+    "LinearRegression",
+    "Ridge",
+    "RidgeCV",
+    "Lasso",
+    "ElasticNet",
+    "MultiTaskLasso",
+    "LassoCV",
+    "ElasticNetCV",
+]
 TIGHT = {"tol": 1e-12, "max_iter": 100_000}
 ALPHAS = [0.03, 10.0, 0.3, 3.0, 100.0]
 

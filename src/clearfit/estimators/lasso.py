@@ -16,6 +16,7 @@ from clearfit.estimators.squares_base import (
     regression_design,
 )
 from clearfit.estimators.validation import check_penalty_factor, require_fitted
+from clearfit.linear.blas import with_one_blas_thread
 from clearfit.linear.lasso import LassoSettings, LassoSolver, lasso_problem
 from clearfit.linear.squares import Solution, SumOfSquares
 from clearfit.maths.finite import require_finite
@@ -94,6 +95,7 @@ class ElasticNet(MultiOutputMixin, SquaresRegressor):
         self.standardize = standardize
         self.penalty_factor = penalty_factor
 
+    @with_one_blas_thread
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Each target is fitted by itself. The input is checked whatever `check_input` says."""
         problem, is_matrix = self._problem(X, y, sample_weight)
@@ -201,6 +203,7 @@ class MultiTaskLasso(Lasso):
             penalty_factor=penalty_factor,
         )
 
+    @with_one_blas_thread
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:  # type: ignore[override]
         problem, is_matrix = self._problem(X, y, sample_weight)
         if not is_matrix:

@@ -15,6 +15,7 @@ from clearfit.estimators.squares_base import (
     regression_design,
     warn_unless_converged,
 )
+from clearfit.linear.blas import with_one_blas_thread
 from clearfit.linear.folds import Folds
 from clearfit.linear.lasso import LassoSolver, needs_gram
 from clearfit.linear.lasso_cv import cross_validate
@@ -84,6 +85,7 @@ class ElasticNetCV(SquaresRegressor):
         self.n_jobs = n_jobs
         self.rule = rule
 
+    @with_one_blas_thread
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """`groups` is passed to the splitter in `cv`."""
         rules.check_parameters(self, self._rules)

@@ -19,6 +19,7 @@ from clearfit.estimators.validation import (
     column_names,
     require_fitted,
 )
+from clearfit.linear.blas import with_one_blas_thread
 from clearfit.linear.lasso import LassoSettings, LassoSolver, lasso_problem
 from clearfit.linear.moments import moments
 from clearfit.linear.ridge import RidgeSolver, ridge_factor, ridge_problem
@@ -75,6 +76,7 @@ class LinearRegression(MultiOutputMixin, SquaresRegressor):
         self.n_jobs = n_jobs
         self.positive = positive
 
+    @with_one_blas_thread
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         rules.check_parameters(self, self._rules)
         design, is_matrix = regression_design(self, X, y, sample_weight, several=True)
@@ -155,6 +157,7 @@ class Ridge(MultiOutputMixin, SquaresRegressor):
         self.standardize = standardize
         self.penalty_factor = penalty_factor
 
+    @with_one_blas_thread
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         rules.check_parameters(self, self._rules)
         design, is_matrix = regression_design(self, X, y, sample_weight, several=True)
@@ -162,7 +165,9 @@ class Ridge(MultiOutputMixin, SquaresRegressor):
         if self.positive:
             problem = lasso_problem(design, self.fit_intercept, is_path=True)
         else:
-            problem = ridge_problem(design, self.fit_intercept)
+            problem = ridge_problem(
+                design, self.fit_intercept, allow_rough=np.size(self.alpha) == 1
+            )
         alpha = np.ravel(self.alpha)
         alphas = check_weights(
             alpha[0] if len(alpha) == 1 else alpha, "alpha", len(problem.cross), "target"

@@ -11,6 +11,7 @@ from clearfit.estimators.least_squares import Ridge
 from clearfit.estimators.squares_base import check_alphas, regression_design, warn_unless_converged
 from clearfit.estimators.validation import check_penalty_factor
 from clearfit.linear import lasso_cv, ridge_cv
+from clearfit.linear.blas import with_one_blas_thread
 from clearfit.linear.lasso import LassoSettings, LassoSolver, lasso_problem
 from clearfit.linear.ridge import RidgeSolver, ridge_factor, ridge_problem
 from clearfit.linear.squares import SumOfSquares
@@ -33,6 +34,7 @@ def _alphas_last(values: np.ndarray, y_is_matrix: bool) -> np.ndarray:
     return np.moveaxis(values if y_is_matrix else values[:, 0], 0, -1)
 
 
+@with_one_blas_thread
 def enet_path(
     X: Any,
     y: Any,
@@ -90,6 +92,7 @@ def lasso_path(X: Any, y: Any, **parameters: Any) -> tuple[Any, ...]:
     return enet_path(X, y, l1_ratio=1.0, **parameters)
 
 
+@with_one_blas_thread
 def ridge_path(
     X: Any,
     y: Any,

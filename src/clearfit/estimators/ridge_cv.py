@@ -19,6 +19,7 @@ from clearfit.estimators.squares_base import (
     regression_design,
 )
 from clearfit.estimators.validation import check_penalty_factor
+from clearfit.linear.blas import with_one_blas_thread
 from clearfit.linear.design import Rows
 from clearfit.linear.folds import Folds
 from clearfit.linear.ridge import RidgeSolver, needs_gram, ridge_factor, ridge_problem
@@ -80,6 +81,7 @@ class RidgeCV(MultiOutputMixin, SquaresRegressor):
         self.penalty_factor = penalty_factor
         self.rule = rule
 
+    @with_one_blas_thread
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """`groups` is passed to the splitter in `cv`."""
         rules.check_parameters(self, self._rules)

@@ -72,7 +72,7 @@ def warn_unless_converged(name: str, optimality: float, tol: float) -> bool:
             f"{name} did not converge: its objective may be {optimality:.1e} (relative) above the "
             f"optimum, and tol is {tol:g}. Raise max_iter or the penalty.",
             ConvergenceWarning,
-            stacklevel=4,
+            stacklevel=5,
         )
     return converged
 

@@ -4,11 +4,13 @@ The objective is SSE/2 + Σ l1·|w| + Σ l2·w²/2. Descent finds which columns 
 are nearly collinear it then crawls, and one linear solve on them finishes the job.
 """
 
+from typing import Any, NamedTuple
+
 import numpy as np
-from scipy import sparse
 from scipy.linalg import lapack
 
 from clearfit.kernels.linear.descent import DENSE, GRAM, SPARSE, SWEEPS, Store, Sums, descend
+from clearfit.kernels.linear.gather import dense_columns, sparse_columns
 from clearfit.kernels.linear.products import column_sums, row_sums
 from clearfit.linear.moments import shift_full_columns
 from clearfit.linear.squares import SumOfSquares
@@ -19,32 +21,35 @@ _MOST_NEWTON_COLUMNS = 3000
 _MOST_DROPS = 12
 
 
+class Weighted(NamedTuple):
+    """The centred targets times `root`, the roots of the weights; 1/Σweight, or 0 if uncentred."""
+
+    targets: np.ndarray
+    root: np.ndarray
+    centring: float
+
+
 class Descent:
     """Holds coefficients, (tasks, columns), and improves them for one penalty after another.
 
-    `matrix` is the Gram matrix, or else the weighted columns (sparse or Fortran-ordered) with the
-    weighted `targets` and, if they are not yet centred, the unit direction of the intercept.
+    `matrix` is the Gram matrix or, with `rows`, the weighted columns: sparse, or else centred and
+    in Fortran order.
     """
 
     def __init__(
-        self,
-        matrix: np.ndarray | sparse.csc_array,
-        sums: Sums,
-        coef: np.ndarray,
-        targets: np.ndarray | None = None,
-        level: np.ndarray | None = None,
+        self, matrix: Any, sums: Sums, coef: np.ndarray, rows: Weighted | None = None
     ) -> None:
-        self.matrix, self.sums, self.coef = matrix, sums, coef
-        if targets is None:
+        self.matrix, self.sums, self.coef, self.rows = matrix, sums, coef, rows
+        self.is_rough = False
+        if rows is None:
             self.store = Store(GRAM, matrix.ravel(), _NO_INDICES, _NO_STARTS, _NO_CENTRE)
         elif isinstance(matrix, np.ndarray):
             self.store = Store(DENSE, matrix.ravel("F"), _NO_INDICES, _NO_STARTS, _NO_CENTRE)
         else:
-            assert level is not None
             indices, starts = matrix.indices.astype(np.uint32), matrix.indptr.astype(np.uint64)
-            centre = column_sums(matrix, level[None])[0]
+            centre = column_sums(matrix, rows.root[None])[0] * np.sqrt(rows.centring)
             self.store = Store(SPARSE, matrix.data, indices, starts, centre)
-        self._start = sums.cross if targets is None else targets
+        self._start = sums.cross if rows is None else rows.targets
         self._state = np.zeros((len(coef), self._start.shape[1] + 1))
         self.slopes = np.zeros_like(coef)
         self._past = np.empty((SWEEPS, coef.size))
@@ -58,6 +63,20 @@ class Descent:
             self._state[:, :-1] -= row_sums(matrix, self.coef)
         if self.store.kind == SPARSE:
             self._state[:, -1] = -np.einsum("kp,p", self.coef, self.store.centre)
+
+    @property
+    def residual(self) -> np.ndarray:
+        """Without a Gram matrix: the weighted residual, apart from a multiple of the intercept."""
+        return self._state[:, :-1]
+
+    def correct(self, slopes: np.ndarray) -> None:
+        """Make up for the errors of a rough Gram matrix, given the true slopes at `coef`."""
+        sums, coef = self.sums, self.coef
+        self._start = cross = sums.cross + slopes - self._state[:, :-1]
+        # Such that the sum of squared errors comes out true as well.
+        constant = sums.target_squares + float((coef * (cross - sums.cross)).sum())
+        self.sums = sums._replace(cross=cross, target_squares=constant)
+        self._state[:, :-1] = slopes
 
     def run(
         self, l1: np.ndarray, l2: np.ndarray, positive: bool, tol: float, max_rounds: int
@@ -160,23 +179,28 @@ def sums_of(problem: SumOfSquares, columns: np.ndarray | slice = slice(None)) ->
     return Sums(squares, sizes, cross, float(problem.target_squares.sum()))
 
 
-def descent_on(problem: SumOfSquares, columns: np.ndarray, coef: np.ndarray) -> Descent:
+def descent_on(
+    problem: SumOfSquares, columns: np.ndarray, coef: np.ndarray, allow_rough: bool = False
+) -> Descent:
     """Descent on some columns: through their Gram matrix, if that is smaller than they are."""
     design, sums = problem.design, sums_of(problem, columns)
     if len(columns) <= design.n_entries / design.n_columns:
-        return Descent(problem.gram_matrix(columns), sums, coef)
-    X, y, weight, _ = design.gather(columns)
+        chosen = None if len(columns) == design.n_columns else columns
+        rough = problem.rough_gram(chosen) if allow_rough else None
+        descent = Descent(problem.gram_matrix(chosen) if rough is None else rough, sums, coef)
+        descent.is_rough = rough is not None
+        return descent
+    (X, y, weight, _), places = design.locate(columns)
     root = np.ones(len(y)) if weight is None else np.sqrt(weight)
     targets = (y.reshape(len(y), -1)[:, problem.targets] - problem.target_centre).T * root
     if isinstance(X, np.ndarray):
-        X = np.subtract(X, problem.centre[columns], order="F")
-        X *= root[:, None]
-        return Descent(X, sums, coef, targets)
-    X = X.tocsc()
-    if problem.fit_intercept:
-        X = shift_full_columns(X, weight)[0]
-    X = sparse.csc_array((X.data * root[X.indices], X.indices, X.indptr), shape=X.shape)
-    return Descent(X, sums, coef, targets, root * problem.fit_intercept / np.sqrt(problem.weight))
+        X = dense_columns(X, places, problem.centre[columns], root)
+    else:
+        X = sparse_columns(X, places)
+        if problem.fit_intercept:
+            X = shift_full_columns(X, weight)[0]
+        X.data = X.data * root[X.indices]
+    return Descent(X, sums, coef, Weighted(targets, root, problem.fit_intercept / problem.weight))
 
 
 def minimise_quadratic(

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from clearfit.kernels.linear.layout import splits_by_columns
 from clearfit.kernels.threads import map_parts, thread_count
 
 # With fewer stored entries, waking a thread for a block costs more than a pass over it.
@@ -107,6 +108,10 @@ class Design(ABC):
             None if weights[0] is None else np.concatenate(weights),
         )
 
+    def locate(self, columns: np.ndarray) -> tuple[Rows, np.ndarray]:
+        """A block in this process that has all rows of these columns, and their places in it."""
+        return self.gather(columns), np.arange(len(columns))
+
 
 class LocalDesign(Design):
     """Rows in this process's memory, cut into one block per thread where that pays."""
@@ -117,7 +122,7 @@ class LocalDesign(Design):
         self.is_sparse = not isinstance(X, np.ndarray)
         self.n_entries = X.size
         count = min(X.size // MIN_ENTRIES_PER_BLOCK, self.n_rows)
-        if count < 2 or (self.is_sparse and X.format == "csc"):
+        if count < 2 or splits_by_columns(X):
             self.blocks = [self.rows]
         else:
             self.blocks = list(self.rows.chunks(-(-self.n_rows // min(count, thread_count()))))
@@ -130,3 +135,6 @@ class LocalDesign(Design):
 
     def gather(self, columns: np.ndarray | None = None) -> Rows:
         return select_columns(self.rows, columns)
+
+    def locate(self, columns: np.ndarray) -> tuple[Rows, np.ndarray]:
+        return self.rows, columns

@@ -119,8 +119,8 @@ class Folds:
         if self._tests:
             others = self._before[max(fold - 1, 0) : fold] + self._after[fold : fold + 1]
             return SumOfSquares(design, reduce(add, others), self._fit_intercept)
-        if design.is_sparse and not self._with_gram:
-            # Solvers pass over these rows many times, and picking sparse rows is slow.
+        if not self._with_gram and (design.is_sparse or design.n_columns > design.n_rows):
+            # Solvers pass over these rows many times, so they are picked out once.
             design = design.take(slice(None))
         return SumOfSquares(design, self._measure(design), self._fit_intercept)
 
@@ -130,7 +130,7 @@ class Folds:
     def errors(
         self, fold: int, coefs: np.ndarray, intercepts: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Mean squared errors (fits, targets) on the test rows, and the targets' variances there."""
+        """Mean squared errors (fits, targets) on the test rows, and the targets' variances."""
         flat = coefs.reshape(-1, coefs.shape[-1])
         if self._tests:
             test = self._tests[fold]

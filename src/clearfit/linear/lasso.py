@@ -17,7 +17,11 @@ from clearfit.linear.squares import Solution, SumOfSquares
 
 # Up to here the Gram matrix costs less than the passes of one fit, and of a whole path.
 _GRAM_COLUMNS, _PATH_GRAM_COLUMNS = 256, 3000
-_FIRST_SET = 100
+_FIRST_SET, _GROWTH, _SPARSE_ROOM = 300, 2.5, 4
+# On a set that still lacks columns, the gap is only brought down by this factor.
+_LOOSE = 0.1
+# Up to here, a set that is likely to grow large starts as all the columns.
+_WHOLE_COLUMNS = 1200
 # On a Gram matrix, a final fit gets this close for next to nothing.
 _POLISHED = 1e-11
 _MOST_TIES = 2000
@@ -60,6 +64,7 @@ class LassoSolver:
                 self.slopes = problem.slopes(self.coef)[0]
         self._descent: Descent | None = None
         self._columns = np.zeros(0, np.intp)
+        self._allow_rough = True
 
     def solve(self, alpha: float, final: bool = True) -> Solution:
         """The fit at `alpha`. One that is not `final` is left as soon as it is within `tol`."""
@@ -82,7 +87,7 @@ class LassoSolver:
 
     def _solve_on_gram(self, l1: np.ndarray, l2: np.ndarray, final: bool) -> np.ndarray:
         settings = self.settings
-        if self._descent is None or self._descent.coef is not self.coef:
+        if self._descent is None:
             self._descent = Descent(self.problem.gram_matrix(), self._sums, self.coef)
         self.slopes = self._descent.slopes
         history = self._descent.run(l1, l2, settings.positive, settings.tol, settings.max_iter)
@@ -102,22 +107,30 @@ class LassoSolver:
         history: list[tuple[float, float]] = []
         objective, gap = duality_gap(self._sums, l1, l2, positive, self.coef, self.slopes)
         while gap > tol and len(history) < settings.max_iter:
-            columns, has_all = self._working_set(l1)
-            if 3 * len(columns) > len(l1) and needs_gram(problem.design, is_path=True):
-                problem.gram_matrix()
+            descent, has_all = self._working_set(l1)
+            columns = self._columns
+            if problem.gram is not None:
+                self._descent = None
                 return np.vstack([*history, self._solve_on_gram(l1, l2, final)])
-            if self._descent is None or columns is not self._columns:
-                self._descent = descent_on(problem, columns, self.coef.take(columns, axis=1))
-                self._columns = columns
-            # Accuracy is wasted on a set that still lacks columns.
-            aim = tol * (0.1 if final else 0.5) if has_all else max(0.02 * min(gap, 1), 0.5 * tol)
-            inner = self._descent.run(l1[columns], l2[columns], positive, aim, settings.max_iter)
-            self.coef[:, columns] = self._descent.coef
-            self.slopes = problem.slopes(self.coef)[0]
-            before = objective
+            if descent.is_rough:
+                descent.correct(self.slopes[:, columns])
+            aim = (
+                tol * (0.01 if final else 0.5) if has_all else max(_LOOSE * min(gap, 1), 0.5 * tol)
+            )
+            rounds = min(settings.max_iter, 30) if descent.is_rough else settings.max_iter
+            inner = descent.run(l1[columns], l2[columns], positive, aim, rounds)
+            self.coef[:, columns] = descent.coef
+            if descent.rows is None:
+                self.slopes = problem.slopes(self.coef)[0]
+            else:
+                self.slopes = problem.slopes_at(descent.residual * descent.rows.root)
+            before, gap_before = objective, gap
             objective, gap = duality_gap(self._sums, l1, l2, positive, self.coef, self.slopes)
             history.append((objective, gap))
-            if has_all and (inner[-1, 1] > aim or objective >= before):
+            if descent.is_rough:
+                if inner[-1, 1] > aim or objective > before or (has_all and gap > gap_before / 2):
+                    self._allow_rough, self._descent = False, None
+            elif has_all and (inner[-1, 1] > aim or objective >= before):
                 break
         return np.array(history or [(objective, gap)])
 
@@ -126,18 +139,31 @@ class LassoSolver:
             return np.linalg.norm(self.slopes, axis=0)
         return np.maximum(self.slopes[0], 0) if self.settings.positive else np.abs(self.slopes[0])
 
-    def _working_set(self, l1: np.ndarray) -> tuple[np.ndarray, bool]:
+    def _working_set(self, l1: np.ndarray) -> tuple[Descent, bool]:
         """The columns in use and the next most likely, and whether all that press to join fit."""
+        problem = self.problem
         used = self.coef.any(axis=0)
-        pressure = (self._steepness() - l1) / np.where(self.problem.live, self._sums.sizes, 1.0)
-        pressure[~self.problem.live] = -np.inf
-        pressure[used] = np.inf
-        n_used, n_wanted = np.count_nonzero(used), np.count_nonzero(pressure > 0)
-        if n_wanted == np.count_nonzero(pressure[self._columns] > 0):
-            return self._columns, True
+        pressure = self._steepness() - l1
+        wanted = used | (pressure > 0)
+        n_used, n_wanted = np.count_nonzero(used), np.count_nonzero(wanted)
+        if self._descent and n_wanted == np.count_nonzero(wanted[self._columns]):
+            return self._descent, True
         # A margin of columns that nearly press saves a pass more often than not.
-        size = min(max(_FIRST_SET, 3 * n_used), n_wanted + max(_FIRST_SET, n_wanted) // 2, len(l1))
-        return np.sort(np.argpartition(-pressure, size - 1)[:size]), size >= n_wanted
+        margin = max(_FIRST_SET, n_wanted) // 2
+        # Sparse columns cost little to carry along.
+        room = max(_FIRST_SET, int(_GROWTH * n_used)) * (
+            _SPARSE_ROOM if problem.design.is_sparse else 1
+        )
+        size = min(room, n_wanted + margin, len(l1))
+        likely = n_wanted if len(l1) <= _WHOLE_COLUMNS else size
+        if 2 * likely > len(l1) and needs_gram(problem.design, is_path=True):
+            size = len(l1)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            distance = np.where(used, -np.inf, -pressure / np.sqrt(problem.squares))
+        self._columns = columns = np.sort(np.argpartition(distance, size - 1)[:size])
+        coef = self.coef.take(columns, axis=1)
+        self._descent = descent_on(problem, columns, coef, self._allow_rough)
+        return self._descent, size >= n_wanted
 
     def _share_among_duplicates(self, coef: np.ndarray, l1: np.ndarray) -> None:
         """Descent gives all to one of several copies of a column; the shortest answer shares."""

@@ -10,12 +10,13 @@ from clearfit.errors import InputError
 from clearfit.linear.conjugate import conjugate_gradients
 from clearfit.linear.design import Design
 from clearfit.linear.moments import column_moments, moments
-from clearfit.linear.squares import Solution, SumOfSquares, relative
+from clearfit.linear.squares import ROUGH_COLUMNS, Solution, SumOfSquares, relative
 from clearfit.linear.whitening import Whitening, cholesky, shortest, whiten
 from clearfit.linear.wide import compress, solve_by_rows
 
 # Up to this condition the normal equations alone keep about 11 digits.
 _WELL_CONDITIONED = 1e4
+_ROUGHLY_CONDITIONED = 2e3
 # A Gram matrix this small is cheap whatever the number of rows, and for sparse rows too.
 _FEW_COLUMNS = 128
 _FEW_SPARSE_COLUMNS = 400
@@ -39,8 +40,10 @@ def needs_gram(design: Design) -> bool:
     return is_factorised(design) and not is_wide(design)
 
 
-def ridge_problem(design: Design, fit_intercept: bool) -> SumOfSquares:
-    measure = moments if needs_gram(design) else column_moments
+def ridge_problem(design: Design, fit_intercept: bool, allow_rough: bool = False) -> SumOfSquares:
+    """With `allow_rough`, a large Gram matrix is left for the solver to take in float32."""
+    is_rough = allow_rough and not design.is_sparse and design.n_columns >= 1.5 * ROUGH_COLUMNS
+    measure = moments if needs_gram(design) and not is_rough else column_moments
     return SumOfSquares(design, measure(design), fit_intercept)
 
 
@@ -113,33 +116,40 @@ class RidgeSolver:
 
     def _factorise(self, alpha: float) -> Solution:
         problem, penalty = self.problem, alpha * self.factor
+        rough = problem.rough_gram()
+        if rough is not None and (solve := cholesky(rough, penalty, _ROUGHLY_CONDITIONED)):
+            solution = self._refine(solve, penalty, compensated=False)
+            if solution.optimality[-1] < 1e-9:
+                return solution
         gram = problem.gram_matrix()
-        matrix = gram.copy()
-        matrix.flat[:: len(matrix) + 1] += penalty
-        solve = cholesky(matrix, _WELL_CONDITIONED)
+        solve = cholesky(gram.copy(), penalty, _WELL_CONDITIONED)
         if solve is None:
-            return self._refine(self.whitening(alpha), penalty)
+            basis, _, inflation, *_ = self.whitening(alpha)
+            compensated = inflation.max() > _WELL_CONDITIONED
+            return self._refine(lambda rows: (rows @ basis.T) @ basis, penalty, compensated)
         coef = solve(problem.cross)
         fitted = np.einsum("kp,qp->kq", coef, gram) if len(coef) < 4 else coef @ gram
         slopes = problem.cross - fitted - penalty * coef
         objective = problem.target_squares - (coef * (problem.cross + slopes)).sum(axis=1)
         return self._solution(coef, [(objective, (slopes * solve(slopes)).sum(axis=1))])
 
-    def _refine(self, whitening: Whitening, penalty: np.ndarray) -> Solution:
+    def _refine(
+        self, solve: Callable[[np.ndarray], np.ndarray], penalty: np.ndarray, compensated: bool
+    ) -> Solution:
         """Newton steps on the true residual, until the coefficients stop changing."""
-        problem, basis = self.problem, whitening.basis
+        problem = self.problem
         scale = np.sqrt(problem.squares + penalty)
-        inflation = whitening.inflation.max()
-        coef, steps, before = (problem.cross @ basis.T) @ basis, [], np.inf
+        coef, steps, before = solve(problem.cross), [], 1.0
         for _ in range(_MOST_REFINEMENTS):
-            slopes, errors = problem.slopes(coef, compensated=inflation > _WELL_CONDITIONED)
-            white = (slopes - penalty * coef) @ basis.T
-            steps.append((errors + coef**2 @ penalty, (white**2).sum(axis=1)))
-            change = white @ basis
+            slopes, errors = problem.slopes(coef, compensated)
+            slopes -= penalty * coef
+            change = solve(slopes)
+            steps.append((errors + coef**2 @ penalty, (slopes * change).sum(axis=1)))
             coef = coef + change
             size = np.abs(change * scale).max(axis=1) / (np.abs(coef * scale).max(axis=1) + 1e-300)
-            # The first answer's error is also the factor by which each step shrinks the error.
-            if size.max() < (1e-12 if len(steps) > 1 else 1e-7) or size.max() > before / 2:
+            # Each step shrinks the error by about the same factor as the one before it.
+            left = size.max() ** 2 / before
+            if left < (1e-15 if compensated else 1e-10) or (steps[1:] and size.max() > before / 2):
                 break
             before = size.max()
         return self._solution(coef, steps)

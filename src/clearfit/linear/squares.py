@@ -11,6 +11,7 @@ import numpy as np
 
 from clearfit.errors import InputError
 from clearfit.kernels.linear.compensated import add_product
+from clearfit.kernels.linear.layout import splits_by_columns
 from clearfit.kernels.linear.products import column_sums, row_sums
 from clearfit.linear.design import Design, Rows, add
 from clearfit.linear.moments import Moments, moments
@@ -18,6 +19,8 @@ from clearfit.linear.moments import Moments, moments
 # A chunk this large is still in cache when it is read for the second time.
 _CHUNK_ENTRIES = 1 << 19
 _SMALLEST_UNIT = 1e-150
+# From here, the time saved in float32 pays for the passes that correct it.
+ROUGH_COLUMNS = 250
 
 
 class Solution(NamedTuple):
@@ -73,6 +76,21 @@ class SumOfSquares:
         self.gram = self._gram_of(moments(self.design), slice(None))
         return self.gram
 
+    def rough_gram(self, columns: np.ndarray | None = None) -> np.ndarray | None:
+        """The Gram matrix to five digits in half the time; None unless float32 is safe and pays.
+
+        Its diagonal is raised by about its error. Steps taken with it need checking on the rows.
+        """
+        chosen: Any = slice(None) if columns is None else columns
+        squares = self.squares[chosen]
+        if self.gram is not None or self.design.is_sparse or len(squares) < ROUGH_COLUMNS:
+            return None
+        if squares.max() > 1e30 or squares[squares > 0].min(initial=np.inf) < 1e-20 * self.weight:
+            return None
+        gram = self._gram_of(moments(self.design, columns, np.float32), chosen)
+        gram.flat[:: len(gram) + 1] *= 1 + 1e-6
+        return gram
+
     def of_targets(self, targets: np.ndarray) -> "SumOfSquares":
         """The same problem for some of the targets."""
         part = copy.copy(self)
@@ -86,7 +104,7 @@ class SumOfSquares:
         return self.target_centre - np.einsum("...p,p", coef, self.centre)
 
     def slopes(self, coef: np.ndarray, compensated: bool = False) -> tuple[np.ndarray, np.ndarray]:
-        """XᵀWr and each target's SSE, from the true residual r; optionally in twice the precision."""
+        """XᵀWr and each target's SSE for the true residual r; `compensated` doubles the digits."""
         function = _compensated_sums if compensated else _residual_sums
         *parts, totals, errors = self.design.sum_over_rows(
             function, coef, self.intercept(coef), self.targets
@@ -94,6 +112,11 @@ class SumOfSquares:
         if self.fit_intercept:
             errors = errors - totals**2 / self.weight
         return (sum(parts) - totals[:, None] * self.centre) * self.live, errors
+
+    def slopes_at(self, weighted_residual: np.ndarray) -> np.ndarray:
+        """XᵀWr for a known Wr, which saves reading X to find it."""
+        sums = self.design.sum_over_rows(_sums_with, weighted_residual)
+        return (sums - weighted_residual.sum(axis=1)[:, None] * self.centre) * self.live
 
     def times_gram(self, vectors: np.ndarray) -> np.ndarray:
         """``vectors @ gram`` through the rows, which does not square their rounding errors."""
@@ -115,12 +138,12 @@ class SumOfSquares:
 
 def relative(excess: Any, objective: Any, at_zero: Any) -> Any:
     """An excess over the optimum as a share of the objective, which an exact fit takes to 0."""
-    return np.maximum(excess, 0.0) / np.maximum(objective, 1e-13 * at_zero + 1e-300)
+    return np.maximum(excess, 0.0) / np.maximum(objective, 1e-9 * at_zero + 1e-300)
 
 
 def _chunks(rows: Rows, n_vectors: int) -> Any:
     n_rows, n_columns = rows.X.shape
-    if isinstance(rows.X, np.ndarray):
+    if isinstance(rows.X, np.ndarray) and not splits_by_columns(rows.X):
         return rows.chunks(max(_CHUNK_ENTRIES // (n_columns + 4 * n_vectors), 256))
     return rows.chunks(n_rows if n_vectors < 8 else max(_CHUNK_ENTRIES // n_vectors, 256))
 
@@ -131,6 +154,10 @@ def _targets_of(rows: Rows, targets: Any) -> np.ndarray:
 
 def _weighted(values: np.ndarray, rows: Rows) -> np.ndarray:
     return values if rows.weight is None else values * rows.weight
+
+
+def _sums_with(rows: Rows, vectors: np.ndarray) -> np.ndarray:
+    return column_sums(rows.X, vectors[:, rows.start : rows.start + len(rows.y)])
 
 
 def _residual_sums(rows: Rows, coef: np.ndarray, intercept: np.ndarray, targets: Any) -> tuple:

@@ -117,7 +117,7 @@ def summarise_least_squares(
     if excess + problem.weight * offset**2 > 1e-8 * errors + 1e-12 * at_zero:
         raise InputError(
             "The coefficients are not the least-squares fit to this X and y, so standard errors "
-            "would be wrong. Give summary the rows and sample_weight that fit had, without positive."
+            "would be wrong. Pass the rows and sample_weight that fit had, and positive=False."
         )
     std_error, vif, aliased, rank = uncertainties(problem)
     freedom = problem.weight - rank

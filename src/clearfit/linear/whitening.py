@@ -21,11 +21,14 @@ _MOST_ROUNDS = 4
 _EPS = np.finfo(np.float64).eps
 
 
-def cholesky(matrix: np.ndarray, limit: float) -> Callable[[np.ndarray], np.ndarray] | None:
-    """A function giving ``rows @ inv(matrix)``, or None if the condition may exceed `limit`.
+def cholesky(
+    matrix: np.ndarray, penalty: np.ndarray | float, limit: float
+) -> Callable[[np.ndarray], np.ndarray] | None:
+    """A function giving ``rows @ inv(matrix + diag(penalty))``; None if that is ill-conditioned.
 
     The condition is taken at unit diagonal. A zero row is left out. `matrix` is overwritten.
     """
+    matrix.flat[:: len(matrix) + 1] += penalty
     diagonal = matrix.diagonal().copy()
     empty = diagonal <= 0
     if empty.any():

@@ -21,7 +21,7 @@ _BAND = 1e4
 
 
 class RowProducts:
-    """K = Z·diag(reach)·Zᵀ for the centred, weighted columns Z, and the way back to coefficients."""
+    """K = Z·diag(reach)·Zᵀ for the centred, weighted columns Z, and the way back from it."""
 
     def __init__(self, problem: SumOfSquares, rows: Rows) -> None:
         self._problem, self._X = problem, rows.X
@@ -74,8 +74,7 @@ def solve_by_rows(
     # The targets have no part along the intercept, so lifting that zero eigenvalue is harmless.
     lifted = np.outer(matrix.diagonal().mean() * products.level, products.level)
     lifted += matrix
-    lifted.flat[:: len(matrix) + 1] += alpha
-    solve = cholesky(lifted, _WELL_CONDITIONED)
+    solve = cholesky(lifted, alpha, _WELL_CONDITIONED)
     if solve is None:
         return None
     duals = solve(targets)

@@ -49,10 +49,17 @@ def _slope(columns: Any, state: Any, length: int, column: int) -> float:
     if kind == GRAM:
         return state[column]
     if kind == DENSE:
-        sums = splat(values, 0.0)
-        for at in range(0, length, lanes(values)):
-            sums += load(values, column * length + at, length - at) * load(state, at, length - at)
-        return total(sums)
+        line, wide = pointer(values, column * length), lanes(values)
+        whole = length - length % (4 * wide)
+        a = b = c = d = splat(values, 0.0)
+        for at in range(0, whole, 4 * wide):
+            a += load(line, at) * load(state, at)
+            b += load(line, at + wide) * load(state, at + wide)
+            c += load(line, at + 2 * wide) * load(state, at + 2 * wide)
+            d += load(line, at + 3 * wide) * load(state, at + 3 * wide)
+        for at in range(whole, length, wide):
+            a += load(line, at, length - at) * load(state, at, length - at)
+        return total(a + b + (c + d))
     slope = -centre[column] * state[length]
     for entry in range(starts[column], starts[column + 1]):
         slope += values[entry] * state[indices[entry]]
@@ -112,7 +119,9 @@ def _sweep(
 
 
 @routine
-def _jump(columns: Any, state: np.ndarray, coef: np.ndarray, target: Any, slopes: Any) -> None:
+def _jump(
+    columns: Any, state: np.ndarray, coef: np.ndarray, target: Any, with_zeros: bool, slopes: Any
+) -> None:
     """Move to the coefficients `target`, and give the slopes there."""
     length, width = state.shape[1] - 1, coef.shape[1]
     for task in range(len(state)):
@@ -123,7 +132,8 @@ def _jump(columns: Any, state: np.ndarray, coef: np.ndarray, target: Any, slopes
                 coef[task, column] = target[task * width + column]
                 _move(columns, own, length, column, change)
         for column in range(width):
-            slopes[task * width + column] = _slope(columns, own, length, column)
+            wanted = with_zeros or coef[task, column] != 0
+            slopes[task * width + column] = _slope(columns, own, length, column) if wanted else 0.0
 
 
 @routine
@@ -211,6 +221,8 @@ def duality_gap(
     l1_term = l2_term = along = conjugate = blur = 0.0
     shrink = 1.0
     for column in range(width):
+        if tasks == 1 and w[column] == 0 and abs(g[column]) <= l1[column]:
+            continue
         length = steepness = pulled = 0.0
         for task in range(tasks):
             at = task * width + column
@@ -277,10 +289,10 @@ def descend(
             for at in range(size):
                 past[sweep, at] = w[at]
         _extrapolate(past, width, squares, positive, system, leap)
-        _jump(columns, state, coef, last, old_slopes)
-        _jump(columns, state, coef, leap, g)
+        _jump(columns, state, coef, last, False, old_slopes)
+        _jump(columns, state, coef, leap, True, g)
         if not _gain(width, tasks, l1s, l2s, last, leap, old_slopes, g) >= 0:
-            _jump(columns, state, coef, last, g)
+            _jump(columns, state, coef, last, True, g)
         history[done, 0], history[done, 1] = _duality_gap(sums, l1, l2, positive, coef, slopes)
         if history[done, 1] <= tol:
             return done + 1

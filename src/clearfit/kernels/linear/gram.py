@@ -32,13 +32,15 @@ def _place(panel: Any, row: int, column: int) -> int:
 def _pack_rows(
     x: Any, step: int, depth: int, width: int, shift: Any, level: Any, root: Any, panel: Any
 ) -> None:
+    whole = width - width % lanes(shift)
+    last_shift = load(shift, whole, width - whole)
     for row in range(depth):
-        line = pointer(x, row * step)
-        for column in range(0, width, lanes(shift)):
-            left = width - column
-            prefetch(line, 8 * step + column)
-            value = load_as(shift, line, column, left) - load(shift, column, left) - level[row]
-            store(panel, _place(panel, row, column), value * root[row], left)
+        line, own, scale = pointer(x, row * step), level[row], root[row]
+        for column in range(0, whole, lanes(shift)):
+            value = load_as(shift, line, column) - load(shift, column) - own
+            store(panel, _place(panel, row, column), value * scale)
+        value = load_as(shift, line, whole, width - whole) - last_shift - own
+        store(panel, _place(panel, row, whole), value * scale)
 
 
 @routine
@@ -52,7 +54,6 @@ def _pack_columns(
         for column in range(first, min(first + side, width)):
             line = pointer(x, column * step)
             for row in range(0, depth, lanes(shift)):
-                prefetch(line, 4 * step + row)
                 value = load_as(shift, line, row, depth - row) - shift[column] - load(level, row)
                 store(turned, (column - first) * PANEL_ROWS + row, value * load(root, row))
         for row in range(0, depth, side):
@@ -61,15 +62,23 @@ def _pack_columns(
 
 
 @routine
-def _multiply_strips(panel: Any, depth: int, width: int, full: int, sums: Any, step: int) -> None:
+def _multiply_strips(
+    panel: Any, depth: int, width: int, full: int, sums: Any, step: int, coming: Any
+) -> None:
+    """Meanwhile, the next panel is fetched a little at a time, so that packing need not wait."""
+    x, line_step, n_lines, line_length = coming
     strip = TILE_VECTORS * lanes(panel)
+    n_strips = (full + strip - 1) // strip
+    lines_at_once, line = n_lines // (n_strips * (n_strips + 1)) + 1, 0
     for right in range(0, full, strip):
         top = 0
         while top < min(width, right + strip):
+            for _ in range(min(lines_at_once, n_lines - line)):
+                for at in range(0, line_length, lanes(x)):
+                    prefetch(x, line * line_step + at)
+                line += 1
             # On the diagonal, each band of rows skips the vectors to its left.
-            rows = (
-                strip if top < right else lanes(panel) if top < right + strip // 2 else strip // 2
-            )
+            rows = lanes(panel) if right <= top < right + strip // 2 else strip // 2
             start = max(top, right)
             multiply(
                 min(rows, width - top),
@@ -121,7 +130,9 @@ def _accumulate_dense(
             for extra in range(n_extras):
                 panel[_place(panel, row, width + 1 + extra)] = root[row] * given[extra]
         full = width + 1 + n_extras
-        _multiply_strips(panel, depth, width, full, pointer(sums, 0), sums.shape[1])
+        following = pointer(x, (first + depth) * (step if by_rows else 1))
+        coming = (following, step, depth, width) if by_rows else (following, step, width, depth)
+        _multiply_strips(panel, depth, width, full, pointer(sums, 0), sums.shape[1], coming)
 
 
 @kernel

@@ -19,6 +19,13 @@ def lines_of(X: np.ndarray) -> tuple[np.ndarray, int, bool]:
     return frozen(X[0, :1]), row_step if by_rows else column_step, by_rows
 
 
+def splits_by_columns(X: Any) -> bool:
+    """Whether X is stored in short columns, so that threads should not share it out by rows."""
+    if not isinstance(X, np.ndarray):
+        return bool(X.format == "csc")
+    return X.flags.f_contiguous and 1 < len(X) < min(X.shape[1], 4096)
+
+
 def compressed(X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The values, indices and line starts of a CSR or CSC matrix; unsigned, to index quickly."""
     values, indices, starts = map(np.ascontiguousarray, (X.data, X.indices, X.indptr))

@@ -1,54 +1,77 @@
 """Products of a matrix in any layout with a few vectors, in float64 and without a copy."""
 
+from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from clearfit.kernels.compile import inlined, kernel
-from clearfit.kernels.linear.layout import compressed, frozen, lines_of
-from clearfit.kernels.vectors import lanes, load, load_as, pointer, splat, store, total
+from clearfit.kernels.cpu import lane_count
+from clearfit.kernels.linear.layout import compressed, frozen, lines_of, splits_by_columns
+from clearfit.kernels.threads import map_parts, thread_count
+from clearfit.kernels.vectors import lanes, load, load_as, pointer, prefetch, splat, store, total
 
 # Four lines of this length stay in the level 1 cache from one vector to the next.
 _SPAN = 512
+# How many entries ahead to ask memory for.
+_AHEAD = 256
+_ENTRIES_PER_PART = 150_000
+_LANES = lane_count(np.float64)
 
 
 @inlined
 def _four_lines(x: Any, step: int, first: int, count: int) -> Any:
-    """Pointers to four lines. Past the end, the last line is given again."""
-    last = count - 1
+    """Pointers to a line in each quarter; past the end, the first line is given again.
+
+    Four far-apart streams keep memory busy, where four neighbours would defeat its prefetcher.
+    """
+    quarter = (count + 3) // 4
     return (
         pointer(x, first * step),
-        pointer(x, min(first + 1, last) * step),
-        pointer(x, min(first + 2, last) * step),
-        pointer(x, min(first + 3, last) * step),
+        pointer(x, (first + quarter if first + quarter < count else first) * step),
+        pointer(x, (first + 2 * quarter if first + 2 * quarter < count else first) * step),
+        pointer(x, (first + 3 * quarter if first + 3 * quarter < count else first) * step),
+    )
+
+
+@inlined
+def _load_four(lines: Any, at: int, left: int) -> Any:
+    x0, x1, x2, x3 = lines
+    prefetch(x0, at + _AHEAD)
+    prefetch(x1, at + _AHEAD)
+    prefetch(x2, at + _AHEAD)
+    prefetch(x3, at + _AHEAD)
+    return (
+        load_as(np.float64, x0, at, left),
+        load_as(np.float64, x1, at, left),
+        load_as(np.float64, x2, at, left),
+        load_as(np.float64, x3, at, left),
     )
 
 
 @kernel
 def _sum_rows(x: Any, step: int, shift: np.ndarray, vectors: np.ndarray, out: np.ndarray) -> None:
     (count, n_rows), width = vectors.shape, len(shift)
-    for row in range(0, n_rows, 4):
-        x0, x1, x2, x3 = _four_lines(x, step, row, n_rows)
+    quarter = (n_rows + 3) // 4
+    for row in range(quarter):
+        lines = _four_lines(x, step, row, n_rows)
         for start in range(0, width, _SPAN):
             for result in range(len(out)):
                 squared = result == count
                 v = pointer(vectors, (0 if squared else result * n_rows) + row)
                 v0 = v[0]
-                v1 = v[1] if row + 1 < n_rows else 0.0
-                v2 = v[2] if row + 2 < n_rows else 0.0
-                v3 = v[3] if row + 3 < n_rows else 0.0
-                sums = pointer(out, result * width)
+                v1 = v[quarter] if row + quarter < n_rows else 0.0
+                v2 = v[2 * quarter] if row + 2 * quarter < n_rows else 0.0
+                v3 = v[3 * quarter] if row + 3 * quarter < n_rows else 0.0
+                sums = pointer(out, result * out.shape[1])
                 for at in range(start, min(start + _SPAN, width), lanes(out)):
-                    left = width - at
-                    centre = load(shift, at, left)
-                    z0 = load_as(out, x0, at, left) - centre
-                    z1 = load_as(out, x1, at, left) - centre
-                    z2 = load_as(out, x2, at, left) - centre
-                    z3 = load_as(out, x3, at, left) - centre
+                    z0, z1, z2, z3 = _load_four(lines, at, width - at)
+                    centre = load(shift, at, width - at)
+                    z0, z1, z2, z3 = z0 - centre, z1 - centre, z2 - centre, z3 - centre
                     if squared:
                         z0, z1, z2, z3 = z0 * z0, z1 * z1, z2 * z2, z3 * z3
-                    added = z0 * v0 + z1 * v1 + z2 * v2 + z3 * v3
-                    store(sums, at, load(sums, at, left) + added, left)
+                    store(sums, at, load(sums, at) + (z0 * v0 + z1 * v1 + z2 * v2 + z3 * v3))
 
 
 @kernel
@@ -56,55 +79,112 @@ def _sum_columns(
     x: Any, step: int, shift: np.ndarray, vectors: np.ndarray, out: np.ndarray
 ) -> None:
     (count, n_rows), width = vectors.shape, len(shift)
-    for column in range(0, width, 4):
-        x0, x1, x2, x3 = _four_lines(x, step, column, width)
+    for column in range((width + 3) // 4):
+        lines = _four_lines(x, step, column, width)
         c0, c1, c2, c3 = _four_lines(shift, 1, column, width)
         for result in range(len(out)):
             squared = result == count
             vector = pointer(vectors, 0 if squared else result * n_rows)
             s0 = s1 = s2 = s3 = splat(out, 0.0)
             for at in range(0, n_rows, lanes(out)):
-                left = n_rows - at
-                z0 = load_as(out, x0, at, left) - c0[0]
-                z1 = load_as(out, x1, at, left) - c1[0]
-                z2 = load_as(out, x2, at, left) - c2[0]
-                z3 = load_as(out, x3, at, left) - c3[0]
+                z0, z1, z2, z3 = _load_four(lines, at, n_rows - at)
+                z0, z1, z2, z3 = z0 - c0[0], z1 - c1[0], z2 - c2[0], z3 - c3[0]
                 if squared:
                     z0, z1, z2, z3 = z0 * z0, z1 * z1, z2 * z2, z3 * z3
-                v = load(vector, at, left)
+                v = load(vector, at, n_rows - at)
                 s0, s1, s2, s3 = s0 + z0 * v, s1 + z1 * v, s2 + z2 * v, s3 + z3 * v
-            o0, o1, o2, o3 = _four_lines(pointer(out, result * width), 1, column, width)
+            o0, o1, o2, o3 = _four_lines(pointer(out, result * out.shape[1]), 1, column, width)
             o0[0], o1[0], o2[0], o3[0] = total(s0), total(s1), total(s2), total(s3)
 
 
 @kernel
-def _sum_sparse_rows(
-    values: Any, indices: Any, starts: Any, vectors: np.ndarray, out: np.ndarray
+def _sum_sparse(
+    values: Any, indices: Any, starts: Any, by_rows: bool, vectors: Any, out: Any, width: int
 ) -> None:
-    for result in range(len(out)):
-        squared = result == len(vectors)
-        sums = pointer(out, result * out.shape[1])
-        for row in range(vectors.shape[1]):
-            factor = vectors[0 if squared else result, row]
-            if factor != 0 or squared:
-                for entry in range(starts[row], starts[row + 1]):
-                    value = values[entry]
-                    sums[indices[entry]] += factor * value * (value if squared else 1.0)
+    for result in range(len(vectors)):
+        vector = pointer(vectors, result * vectors.shape[1])
+        sums = pointer(out, result * width)
+        for line in range(len(starts) - 1):
+            x, at = pointer(values, starts[line]), pointer(indices, starts[line])
+            count = np.intp(starts[line + 1] - starts[line])
+            if not by_rows:
+                added = 0.0
+                for entry in range(count):
+                    added += x[entry] * vector[at[entry]]
+                sums[line] = added
+            elif vector[line] != 0:
+                factor = vector[line]
+                for entry in range(count):
+                    sums[at[entry]] += factor * x[entry]
 
 
 @kernel
-def _sum_sparse_columns(
-    values: Any, indices: Any, starts: Any, vectors: np.ndarray, out: np.ndarray
+def _sparse_moments(
+    values: Any, indices: Any, starts: Any, by_rows: bool, pairs: np.ndarray, out: np.ndarray
 ) -> None:
-    for result in range(len(out)):
-        squared = result == len(vectors)
-        vector = pointer(vectors, 0 if squared else result * vectors.shape[1])
-        for column in range(out.shape[1]):
-            added = 0.0
-            for entry in range(starts[column], starts[column + 1]):
-                value = values[entry]
-                added += vector[indices[entry]] * value * (value if squared else 1.0)
-            out[result, column] = added
+    """Per column, the sums of x·a, x·b and x²·a, where `pairs` has (a, b) for each row."""
+    given, sums = pointer(pairs, 0), pointer(out, 0)
+    for line in range(len(starts) - 1):
+        first = second = squares = 0.0
+        for entry in range(starts[line], starts[line + 1]):
+            x, other = values[entry], np.intp(indices[entry])
+            if by_rows:
+                sums[3 * other] += x * given[2 * line]
+                sums[3 * other + 1] += x * given[2 * line + 1]
+                sums[3 * other + 2] += x * given[2 * line] * x
+            else:
+                first += x * given[2 * other]
+                second += x * given[2 * other + 1]
+                squares += x * given[2 * other] * x
+        if not by_rows:
+            sums[3 * line], sums[3 * line + 1], sums[3 * line + 2] = first, second, squares
+
+
+def _share_columns(X: Any, by_rows: bool, work: Callable[..., None]) -> None:
+    """`work(values, indices, starts, first line)`; gathering lines are shared among threads."""
+    values, indices, starts = compressed(X)
+    # A block of CSR rows already has a thread to itself.
+    count = (
+        1
+        if by_rows or X.format == "csr"
+        else min(len(values) // _ENTRIES_PER_PART + 1, thread_count())
+    )
+    edges = [(len(starts) - 1) * edge // count for edge in range(count + 1)]
+    map_parts(
+        lambda span: work(values, indices, starts[span[0] : span[1] + 1], span[0]),
+        list(pairwise(edges)),
+    )
+
+
+def _sparse_sums(X: Any, by_rows: bool, vectors: np.ndarray, width: int) -> np.ndarray:
+    out = np.zeros((len(vectors), width))
+
+    def work(values: Any, indices: Any, starts: Any, first: int) -> None:
+        _sum_sparse(values, indices, starts, by_rows, vectors, out.ravel()[first:], width)
+
+    _share_columns(X, by_rows, work)
+    return out
+
+
+def _sparse_sums_and_squares(X: Any, vectors: np.ndarray) -> np.ndarray:
+    by_rows, pairs = X.format == "csr", np.zeros((X.shape[0], 2))
+    pairs[:, : len(vectors)] = vectors[:2].T
+    out = np.zeros((X.shape[1], 3))
+
+    def work(values: Any, indices: Any, starts: Any, first: int) -> None:
+        _sparse_moments(values, indices, starts, by_rows, pairs, out[first:])
+
+    _share_columns(X, by_rows, work)
+    others = [_sparse_sums(X, by_rows, vectors[2:], X.shape[1])] if len(vectors) > 2 else []
+    return np.vstack([out.T[: min(len(vectors), 2)], *others, out[:, 2]])
+
+
+def _dense_sums(X: np.ndarray, vectors: np.ndarray, shift: np.ndarray, squares: bool) -> np.ndarray:
+    # Whole vectors are written: a masked store cannot be forwarded to the next load.
+    out = np.zeros((len(vectors) + squares, len(shift) + -len(shift) % _LANES))
+    first, step, by_rows = lines_of(X)
+    (_sum_rows if by_rows else _sum_columns)(first, step, shift, vectors, out)
+    return np.ascontiguousarray(out[:, : len(shift)])
 
 
 def column_sums(
@@ -114,28 +194,29 @@ def column_sums(
 
     With `squares`, one more row holds the sums of squares, weighted by the first vector.
     """
-    vectors = frozen(np.ascontiguousarray(vectors))
-    out = np.zeros((len(vectors) + squares, X.shape[1]))
-    if isinstance(X, np.ndarray):
-        first, step, by_rows = lines_of(X)
-        shift = np.zeros(X.shape[1]) if shift is None else shift
-        (_sum_rows if by_rows else _sum_columns)(first, step, shift, vectors, out)
-    else:
-        by_rows = X.format == "csr"
-        (_sum_sparse_rows if by_rows else _sum_sparse_columns)(*compressed(X), vectors, out)
-    return out
+    vectors, width = frozen(np.ascontiguousarray(vectors)), X.shape[1]
+    if not isinstance(X, np.ndarray):
+        if squares:
+            return _sparse_sums_and_squares(X, vectors)
+        return _sparse_sums(X, X.format == "csr", vectors, width)
+    shift = np.zeros(width) if shift is None else shift
+    if X.size < 4 * _ENTRIES_PER_PART or not splits_by_columns(X):
+        return _dense_sums(X, vectors, shift, squares)
+    size = -(-width // (2 * thread_count()))
+    parts = [slice(first, first + size) for first in range(0, width, size)]
+    return np.hstack(
+        map_parts(lambda part: _dense_sums(X[:, part], vectors, shift[part], squares), parts)
+    )
 
 
 def row_sums(X: Any, vectors: np.ndarray) -> np.ndarray:
     """``vectors @ X.T``. Where the vectors are mostly zero, most of X is not read."""
     if not isinstance(X, np.ndarray):
-        out = np.zeros((len(vectors), X.shape[0]))
-        add_up = _sum_sparse_columns if X.format == "csr" else _sum_sparse_rows
-        add_up(*compressed(X), frozen(np.ascontiguousarray(vectors)), out)
-        return out
+        vectors = frozen(np.ascontiguousarray(vectors))
+        return _sparse_sums(X, X.format == "csc", vectors, X.shape[0])
     used = np.flatnonzero(vectors.any(axis=0))
     if len(used) == 0:
         return np.zeros((len(vectors), len(X)))
     if len(used) * 16 < X.shape[1]:
         X, vectors = X[:, used], vectors[:, used]
-    return column_sums(X.T, vectors)
+    return _dense_sums(X.T, frozen(np.ascontiguousarray(vectors)), np.zeros(len(X)), False)

@@ -1,0 +1,84 @@
+"""Copies a few columns out of a matrix, in the form that coordinate descent reads."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from clearfit.kernels.compile import kernel
+from clearfit.kernels.linear.layout import compressed, frozen, lines_of
+from clearfit.kernels.threads import map_parts
+from clearfit.kernels.vectors import lanes, load, load_as, pointer, prefetch, store
+
+_BAND = 8
+_ENTRIES_PER_PART = 60_000
+
+
+@kernel
+def _copy_dense(
+    x: Any, step: int, by_rows: bool, columns: Any, centre: Any, root: Any, out: np.ndarray
+) -> None:
+    count, n_rows = out.shape
+    if by_rows:
+        for top in range(0, n_rows, _BAND):
+            for place in range(count):
+                source, target = pointer(x, columns[place]), pointer(out, place * n_rows)
+                ahead, shift = pointer(x, columns[min(place + 6, count - 1)]), centre[place]
+                for row in range(top, min(top + _BAND, n_rows)):
+                    prefetch(ahead, row * step)
+                    target[row] = (source[row * step] - shift) * pointer(root, 0)[row]
+        return
+    for place in range(count):
+        source, target = pointer(x, columns[place] * step), pointer(out, place * n_rows)
+        ahead = pointer(x, columns[min(place + 1, count - 1)] * step)
+        for row in range(0, n_rows, lanes(out)):
+            prefetch(ahead, row)
+            left = n_rows - row
+            value = load_as(out, source, row, left) - centre[place]
+            store(target, row, value * load(root, row, left), left)
+
+
+@kernel
+def _find_entries(indices: Any, wanted: np.ndarray, first: int, found: np.ndarray) -> tuple:
+    """Note the entries in wanted columns until `found` is full: how many, and where it stopped."""
+    count, flags, notes, at = 0, pointer(wanted, 0), pointer(found, 0), pointer(indices, 0)
+    entry = first
+    while entry < len(indices) and count < len(found):
+        stop = min(len(indices), entry + len(found) - count)
+        for position in range(entry, stop):
+            notes[count] = position
+            count += flags[at[position]]
+        entry = stop
+    return count, entry
+
+
+def dense_columns(
+    X: np.ndarray, columns: np.ndarray, centre: np.ndarray, root: np.ndarray
+) -> np.ndarray:
+    """``(X[:, columns] − centre) * root[:, None]``, as float64 in Fortran order."""
+    out = np.empty((len(columns), len(X)))
+    size = -(-len(columns) // (out.size // _ENTRIES_PER_PART + 1))
+    source, root = lines_of(X), frozen(root)
+
+    def copy(part: slice) -> None:
+        _copy_dense(*source, columns[part], centre[part], root, out[part])
+
+    map_parts(copy, [slice(first, first + size) for first in range(0, len(columns), size)])
+    return out.T
+
+
+def sparse_columns(X: Any, columns: np.ndarray) -> sparse.csc_array:
+    """``X[:, columns]`` as CSC, for ascending columns."""
+    if X.format == "csc" or X.nnz == 0:
+        return sparse.csc_array(X[:, columns])
+    wanted, indices = np.zeros(X.shape[1], np.uint8), compressed(X)[1][: X.nnz]
+    wanted[columns] = 1
+    found, entry = [], 0
+    while entry < X.nnz:
+        room = np.empty(1 << 15, np.intp)
+        count, entry = _find_entries(indices, wanted, entry, room)
+        found.append(room[:count])
+    entries = np.concatenate(found)
+    rows = X.indptr.searchsorted(entries.astype(X.indptr.dtype), side="right") - 1
+    places = columns.searchsorted(X.indices[entries])
+    return sparse.csc_array((X.data[entries], (rows, places)), shape=(X.shape[0], len(columns)))
