@@ -6,13 +6,13 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from clearfit.diagnosis import generalisation, traits
-from clearfit.diagnosis.classes import check_imbalance
+from clearfit.diagnosis.classes import check_imbalance, check_separation
 from clearfit.diagnosis.collinearity import check_collinearity
 from clearfit.diagnosis.convergence import check_convergence
 from clearfit.diagnosis.flexible import check_underfitting
 from clearfit.diagnosis.layers import estimator_health, layer_findings
 from clearfit.diagnosis.leakage import check_leakage
-from clearfit.diagnosis.records import CODES, Diagnosis, Finding, LayerHealth
+from clearfit.diagnosis.records import CODES, Diagnosis, LayerHealth
 from clearfit.diagnosis.remedies import Remedies
 from clearfit.diagnosis.scaling import check_scaling
 from clearfit.diagnosis.study import Study, prepare_study
@@ -24,6 +24,7 @@ _CHECKS = (
     check_scaling,
     check_convergence,
     check_imbalance,
+    check_separation,
     check_collinearity,
 )
 
