@@ -37,7 +37,7 @@ def check_imbalance(study: Study, remedies: Remedies) -> list[Finding]:
 def check_separation(study: Study, remedies: Remedies) -> list[Finding]:
     model = study.model
     # A penalty that validation chose is no accident, however weak.
-    if not traits.is_a(model, "LogisticRegression") or traits.is_a(model, "LogisticRegressionCV"):
+    if not traits.is_a(model, "LogisticRegression") or traits.is_cross_validated(model):
         return []
     strength = traits.penalty(model)[0]
     if strength > _NO_PENALTY:

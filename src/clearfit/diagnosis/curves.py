@@ -69,7 +69,7 @@ def validation_curve(
     """
     check_parameter(parameter)
     X, y = sampling.check_pair(X, y, ("X", "y"))
-    y, classifies = np.asarray(y), is_classifier(estimator)
+    y, classifies = np.asarray(sampling.take(y, np.arange(y.shape[0]))), is_classifier(estimator)
     if isinstance(cv, int):
         cv = (StratifiedKFold if classifies else KFold)(cv, shuffle=True, random_state=0)
     folds = list(check_cv(cv).split(np.zeros(len(y)), y))

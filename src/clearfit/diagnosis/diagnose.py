@@ -10,13 +10,14 @@ from clearfit.diagnosis.classes import check_imbalance, check_separation
 from clearfit.diagnosis.collinearity import check_collinearity
 from clearfit.diagnosis.convergence import check_convergence
 from clearfit.diagnosis.flexible import check_underfitting
-from clearfit.diagnosis.layers import estimator_health, layer_findings
+from clearfit.diagnosis.layers import estimator_health, layer_findings, layer_health
 from clearfit.diagnosis.leakage import check_leakage
 from clearfit.diagnosis.records import CODES, Diagnosis, LayerHealth
 from clearfit.diagnosis.remedies import Remedies
 from clearfit.diagnosis.scaling import check_scaling
 from clearfit.diagnosis.study import Study, prepare_study
 from clearfit.errors import InputError
+from clearfit.network.data import Data
 
 _CHECKS = (
     check_leakage,
@@ -81,8 +82,10 @@ def examine(study: Study, remedies: Remedies) -> Diagnosis:
 
 def _measure_network(study: Study) -> tuple[list[LayerHealth], float]:
     model, X, targets = study.model, study.train.X, study.train.targets
-    if hasattr(model, "networks"):
-        # An average of networks on inputs of its own: the first speaks for them all.
-        model, X = model.networks[0], model.network_inputs(X)
-        targets = targets[:, model.classes_] if study.classifies else targets
-    return estimator_health(model, X, targets) if traits.is_network(model) else ([], 1.0)
+    if traits.is_network(model):
+        return estimator_health(model, X, targets)
+    if not hasattr(model, "networks"):
+        return [], 1.0
+    # A table's mean of networks, on inputs of its own: the first speaks for them all.
+    data = Data(model.network_inputs(X), model.network_targets(targets))
+    return layer_health(model.networks[0].model_, data), 1.0

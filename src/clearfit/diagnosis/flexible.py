@@ -22,7 +22,7 @@ from clearfit.estimators.ridge_cv import RidgeCV
 
 _COLUMNS, _PRODUCTS, _BENT_COLUMNS, _BUMP_COLUMNS, _BUMPS = 100, 40, 12, 8, 80
 _KNOTS = np.linspace(0, 1, 8)[1:-1]
-_FEWEST_ROWS, _MOST_ROWS, _ENOUGH_TEST_ROWS = 24, 2500, 100
+_FEWEST_ROWS, _MOST_ROWS, _ENOUGH_TEST_ROWS = 24, 2500, 400
 _PENALTIES = np.logspace(-2, 4, 7)
 
 _DESCRIPTIONS = {

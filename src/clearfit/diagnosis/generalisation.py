@@ -44,7 +44,7 @@ def check_split(study: Study, remedies: Remedies) -> list[Finding]:
     if _far_lower(test, train) and remedies.split_is_exchangeable:
         message = f"The test rows are easier than the training rows: {_evidence(study)}."
         return [Finding("suspicious_split", message, [], remedies.uneven_split())]
-    if not _far_higher(study, test):
+    if not _far_higher(study, test, remedies.is_tuned()):
         return []
     if _can_memorise(study):
         message = f"The model has learned noise in its training rows: {_evidence(study)}."
@@ -96,7 +96,7 @@ def _far_lower(test: Sample, train: Sample) -> bool:
     return bool(usual.mean() - found.mean() > (BEYOND_NOISE - 0.25) * noise)
 
 
-def _far_higher(study: Study, test: Sample) -> bool:
+def _far_higher(study: Study, test: Sample, tuned: bool) -> bool:
     train = study.train
     # Where the test rows are harder for the baseline too, that much of the gap is not the model's.
     harder = 1.0
@@ -109,6 +109,9 @@ def _far_higher(study: Study, test: Sample) -> bool:
     # Any flexible model does better on its own rows. The gap matters when it is a large part of
     # what there was to learn, or, for a number, when it more than doubles the typical error.
     error, own, scale = test_loss.mean(), train.loss.mean(), train.baseline.mean()
+    if tuned:
+        # Validation found that a stiffer model is worse, so only a gross gap is worth a word.
+        return bool(error - own > 0.45 * scale and error > 1.5 * own)
     if study.classifies:
         return bool(error - own > 0.2 * scale and error > 1.3 * own)
     least = 1e-6 if traits.is_linear(study.model) else 0.08

@@ -30,6 +30,9 @@ _ADVICE = {
 
 def layer_health(network: Model, data: Data) -> list[LayerHealth]:
     """Measure each layer on a sample of the rows, by the code that trains the network."""
+    if data.y.ndim == 2:
+        # Two classes have one output, for the second of them.
+        data = data._replace(y=np.ascontiguousarray(data.y[:, -network.architecture.sizes[-1] :]))
     everything = data
     data = data.take(sampling.draw(data.X.shape[0], _MEASURED_ROWS, seed=0))
     with np.errstate(all="ignore"):
@@ -73,8 +76,6 @@ def estimator_health(mlp: Any, X: Any, targets: np.ndarray) -> tuple[list[LayerH
         names = [mlp.activation] * (len(sizes) - 2) + [mlp.out_activation_]
         architecture = Architecture(sizes, tuple(map(canonical_name, names)), mlp.loss)
         network = Model(architecture, np.float64).set_weights(mlp.coefs_, mlp.intercepts_)
-    # Two classes have one output, for the second of them.
-    targets = np.ascontiguousarray(targets[:, -network.architecture.sizes[-1] :])
     return layer_health(network, Data(X, targets)), float(np.mean(targets**2))
 
 
@@ -90,7 +91,9 @@ def layer_findings(
     signs are reported too, as the likely cause.
     """
     messages = {
-        "exploding_gradients": _exploding(layers, max(target_power, 1.0), 20 if struggling else 100),
+        "exploding_gradients": _exploding(
+            layers, max(target_power, 1.0), 20 if struggling else 100
+        ),
         "vanishing_gradients": _vanishing(layers),
         "dead_units": _dead(layers, struggling),
         "saturated_units": _saturated(layers, 0.5 if struggling else 0.7),

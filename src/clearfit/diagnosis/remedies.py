@@ -30,6 +30,11 @@ class Remedies:
             return f"set {options}"
         return f"use clearfit.{type(self.model).__name__} with {options}"
 
+    def is_tuned(self) -> bool:
+        """Whether validation chose the penalty, or the time to stop."""
+        stopped = traits.is_network(self.model) and self.model.early_stopping
+        return stopped or traits.is_cross_validated(self.model)
+
     def label(self, label: Any) -> Any:
         """The user's name for one of the model's classes."""
         return label
@@ -48,13 +53,13 @@ class Remedies:
 
     def overfitting(self) -> str:
         if traits.is_network(self.model):
-            alpha = max(10 * self.model.alpha, 1.0)
+            alpha = max(10 * self.model.alpha, 10.0)
             stop = "" if self.model.early_stopping else "set early_stopping=True, "
             return _sentence(
                 f"{stop}raise alpha (to {alpha:g}, say) or shrink hidden_layer_sizes. "
                 "More rows help too"
             )
-        if traits.is_a(self.model, "RidgeCV", "LassoCV", "ElasticNetCV", "LogisticRegressionCV"):
+        if traits.is_cross_validated(self.model):
             rule = self._use('rule="1se"')
             return _sentence(f"{rule} for a stronger penalty, use fewer columns or get more rows")
         sparse = "l1_ratios=[1]" if self.study.classifies else "LassoCV"

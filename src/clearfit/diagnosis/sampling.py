@@ -13,12 +13,29 @@ _SAMPLE_CELLS = 4_000_000
 _FEWEST_ROWS = 1000
 
 
+class _DaskFrame:
+    """A Dask frame or series whose rows are taken by position, partition by partition."""
+
+    def __init__(self, frame: Any) -> None:
+        self.frame = frame
+        self.starts = np.cumsum([0, *frame.map_partitions(len).compute()])
+        self.shape = (int(self.starts[-1]), *frame._meta.shape[1:])
+
+    def __getitem__(self, rows: np.ndarray) -> Any:
+        from dask.dataframe import from_delayed
+
+        by_part = np.split(rows, np.searchsorted(rows, self.starts[1:-1]))
+        parts = zip(self.frame.to_delayed(), by_part, self.starts, strict=False)
+        taken = [part.take(at - start) for part, at, start in parts]
+        return from_delayed(taken, meta=self.frame._meta, verify_meta=False)
+
+
 def indexable(data: Any) -> Any:
     """The same data in a form from which rows can be taken by position."""
     if sparse.issparse(data):
         return data if data.format in ("csr", "csc") else data.tocsr()
     if hasattr(data, "to_dask_array"):
-        return data.to_dask_array(lengths=True)
+        return _DaskFrame(data)
     if hasattr(data, "compute_chunk_sizes") and np.isnan(data.shape[0]):
         return data.copy().compute_chunk_sizes()
     return data if hasattr(data, "shape") else np.asarray(data)
@@ -53,7 +70,9 @@ def draw(n_rows: int, most: int, seed: int) -> np.ndarray:
 
 
 def take(data: Any, rows: np.ndarray) -> Any:
-    return data[rows].compute() if hasattr(data, "compute") else _safe_indexing(data, rows)
+    if isinstance(data, _DaskFrame) or hasattr(data, "compute"):
+        return data[rows].compute()
+    return _safe_indexing(data, rows)
 
 
 def as_matrix(X: Any) -> Any:

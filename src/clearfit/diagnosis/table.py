@@ -35,6 +35,9 @@ class _CommandRemedies(Remedies):
         self.command, self.kept = command, kept
         self.split_is_exchangeable = command.split not in ("chronological", "grouped")
 
+    def is_tuned(self) -> bool:
+        return self.command.model != "perceptron" and self.command.degree == 1
+
     def label(self, label: Any) -> Any:
         return label if self.command.classes is None else self.command.classes[int(label)]
 

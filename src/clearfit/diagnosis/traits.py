@@ -24,6 +24,10 @@ def is_network(model: Any) -> bool:
     return is_a(model, "MLPClassifier", "MLPRegressor")
 
 
+def is_cross_validated(model: Any) -> bool:
+    return is_a(model, "RidgeCV", "LassoCV", "ElasticNetCV", "LogisticRegressionCV")
+
+
 def is_stochastic(model: Any) -> bool:
     """Whether it is a linear model that takes one step per row."""
     return is_a(model, "SGDRegressor", "SGDClassifier", "Perceptron")
