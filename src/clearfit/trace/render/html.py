@@ -18,7 +18,7 @@ STYLE = """
 .clearfit-trace .result { background: #0072b226; border-radius: .25em; padding: 0 .3em }
 .clearfit-trace sub, .clearfit-trace sup { font-size: .7em; line-height: 1 }
 .clearfit-trace .scripts { display: inline-flex; flex-direction: column-reverse;
-  vertical-align: .55em }
+  vertical-align: .55em; text-align: left }
 .clearfit-trace .scripts > * { position: static }
 .clearfit-trace table { border-collapse: collapse }
 .clearfit-trace th, .clearfit-trace td { text-align: left; padding: .3em .8em;

@@ -1,0 +1,54 @@
+// The line to the server. Each request gets one reply, in order.
+
+const LOST = "The playground's server has stopped or is full. Start it again, then reload this page.";
+
+const socket = new WebSocket(`ws://${location.host}/session`);
+const waiting = [];
+const settled = new Promise((resolve) => {
+  socket.addEventListener("open", resolve);
+  socket.addEventListener("close", resolve);
+});
+
+socket.addEventListener("message", ({ data }) => {
+  const reply = JSON.parse(data);
+  const { resolve, reject } = waiting.shift();
+  if (reply.error) reject(new Error(reply.error));
+  else resolve(reply);
+});
+socket.addEventListener("close", () => {
+  for (const { reject } of waiting.splice(0)) reject(new Error(LOST));
+});
+
+export async function ask(type, fields = {}) {
+  await settled;
+  if (socket.readyState !== WebSocket.OPEN) throw new Error(LOST);
+  socket.send(JSON.stringify({ type, ...fields }));
+  return new Promise((resolve, reject) => waiting.push({ resolve, reject }));
+}
+
+export const bytesOf = (base64) => {
+  const text = atob(base64);
+  const bytes = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+  return bytes;
+};
+
+/** Wrap `action` so that calls made while one is under way shrink to the latest. */
+export function latestOnly(action) {
+  let next = null;
+  let busy = false;
+  return async (...values) => {
+    next = values;
+    if (busy) return;
+    busy = true;
+    try {
+      while (next) {
+        const current = next;
+        next = null;
+        await action(...current);
+      }
+    } finally {
+      busy = false;
+    }
+  };
+}
