@@ -133,6 +133,7 @@ def _templates() -> Environment:
         autoescape=True,
         trim_blocks=True,
         auto_reload=False,
+        optimized=False,  # folding constants takes longer than the one rendering that it speeds up
     )
     templates.filters.update(
         number=scales.number,

@@ -55,7 +55,9 @@ def score_text(value: float | None, key: str, is_error: bool = False) -> str:
         return percent(value)
     # These are read against 0 and 1, so decimal places matter and significant digits do not.
     if key in ("r2", "auc") and abs(value) < 10:
-        decimals = 4 if (is_error and 0 < value < 5e-4) or 0.9995 <= value < 1 else 3
+        if is_error and value < 5e-4:
+            return f"{max(value, 1e-4):.4f}"
+        decimals = 4 if 0.9995 <= value < 1 else 3
         return f"{value:z.{decimals}f}".replace("-", "−")
     return number(value, 2 if is_error else 3)
 
