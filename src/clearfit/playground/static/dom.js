@@ -41,6 +41,11 @@ export function figure(value, digits = 3) {
 
 export const whole = (value) => Math.round(value).toLocaleString("en-US");
 
+/** Set an element's text. Setting the same text again would still lay the page out afresh. */
+export function setText(id, text) {
+  if (byId(id).textContent !== text) byId(id).textContent = text;
+}
+
 export function showMessage(text) {
   byId("message-text").textContent = text ?? "";
   byId("message").hidden = !text;

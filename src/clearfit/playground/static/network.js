@@ -1,10 +1,11 @@
 // The network: a tile with a map for each neuron, and a link for each weight.
 
 import { bytesOf } from "./connection.js";
-import { byId, element, figure, rebuild } from "./dom.js";
+import { byId, element, figure, rebuild, setText } from "./dom.js";
 import { paintMap } from "./paint.js";
 
 const NEW_LAYER = 4;
+const STRENGTHS = 30;
 // With more hidden layers than this, everything is drawn smaller.
 const ROOMY_LAYERS = 3;
 
@@ -56,8 +57,12 @@ export class NetworkView {
     this.#eachLink(({ firstChild: wire }, layer, neuron, source) => {
       const value = values[layer][neuron][source];
       const strength = strengthOf(Math.abs(value));
-      wire.setAttribute("stroke-width", (0.7 + 5 * strength).toFixed(1));
-      wire.setAttribute("stroke-opacity", (value ? 0.35 + 0.55 * strength : 0.06).toFixed(2));
+      // Repainting links is most of a frame's cost, so one that would look the same is left alone.
+      const look = Math.sign(value) * (1 + Math.round(STRENGTHS * strength));
+      if (wire.look === look) return;
+      wire.look = look;
+      wire.setAttribute("stroke-width", 0.7 + 5 * strength);
+      wire.setAttribute("stroke-opacity", value ? 0.35 + 0.55 * strength : 0.06);
       wire.classList.toggle("negative", value < 0);
     });
     this.note = kind === "weights" ? "Click a link or neuron to edit it" : `Largest gradient: ${figure(largest)}`;
@@ -159,9 +164,8 @@ export class NetworkView {
   #showNote() {
     const [layer, neuron, source] = this.hovered ?? [];
     const { values, kind } = this.shown;
-    byId("link-note").textContent = this.hovered
-      ? `This link's ${kind.slice(0, -1)}: ${figure(values[layer][neuron][source], 4)}`
-      : this.note;
+    const hovered = this.hovered && `This link's ${kind.slice(0, -1)}: ${figure(values[layer][neuron][source], 4)}`;
+    setText("link-note", hovered ?? this.note);
   }
 
   #eachLink(visit) {

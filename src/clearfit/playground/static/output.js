@@ -1,6 +1,6 @@
 // The output map, with the data on it.
 
-import { byId, element, figure, freshContext } from "./dom.js";
+import { byId, element, figure, freshContext, setText } from "./dom.js";
 import { colour, paintMap, paintPoint } from "./paint.js";
 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
@@ -46,7 +46,7 @@ export class OutputMap {
   }
 
   showMap(codes, title, sharp) {
-    byId("output-title").textContent = title;
+    setText("output-title", title);
     paintMap(byId("surface"), codes, sharp ? "sharp" : this.scene.classes ? "classes" : "numbers");
   }
 

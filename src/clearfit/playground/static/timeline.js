@@ -1,6 +1,6 @@
 // The losses, their chart, and the slider that rewinds along it.
 
-import { byId, figure, freshContext, whole } from "./dom.js";
+import { byId, figure, freshContext, setText, whole } from "./dom.js";
 import { colour } from "./paint.js";
 
 const MARGIN = { side: 8, top: 14, bottom: 18 };
@@ -8,6 +8,7 @@ const MARGIN = { side: 8, top: 14, bottom: 18 };
 export class Timeline {
   canvas = byId("chart");
   slider = byId("rewind");
+  font = `10px ${getComputedStyle(this.canvas).fontFamily}`;
   frame = null;
 
   constructor(rewind) {
@@ -28,11 +29,11 @@ export class Timeline {
     this.frame = frame;
     const { history, position, accuracy } = frame;
     const epoch = whole(history.epoch[position]);
-    byId("epoch").textContent = epoch;
+    setText("epoch", epoch);
     for (const part of ["train", "test"]) {
       const loss = history[part][position];
-      byId(`${part}-loss`).textContent = loss >= 0.001 && loss < 100 ? loss.toFixed(3) : figure(loss, 2);
-      byId(`${part}-accuracy`).textContent = accuracy ? `${Math.floor(100 * accuracy[part] + 1e-9)}% right` : "";
+      setText(`${part}-loss`, loss >= 0.001 && loss < 100 ? loss.toFixed(3) : figure(loss, 2));
+      setText(`${part}-accuracy`, accuracy ? `${Math.floor(100 * accuracy[part] + 1e-9)}% right` : "");
     }
     this.slider.max = history.epoch.length - 1;
     if (followSlider) this.slider.value = position;
@@ -57,7 +58,7 @@ export class Timeline {
       context.stroke();
     };
 
-    Object.assign(context, { font: `10px ${getComputedStyle(this.canvas).fontFamily}`, fillStyle: colour("faint"), textAlign: "right" });
+    Object.assign(context, { font: this.font, fillStyle: colour("faint"), textAlign: "right" });
     for (const loss of [0, highest / 2, highest]) {
       stroke([[x(0), y(loss)], [x(last), y(loss)]], "rule", 1);
       if (loss) context.fillText(figure(loss, 2), x(last), y(loss) - 3);
