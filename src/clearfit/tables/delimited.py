@@ -1,6 +1,7 @@
 """CSV and TSV files: find the dialect and the header, then parse a block of lines at a time."""
 
 import io
+import re
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -16,6 +17,7 @@ from clearfit.tables.parser import Parser
 from clearfit.tables.records import decode, records
 
 _BLOCKS_AHEAD = 2
+_DECIMAL = re.compile(r"\s*-?\d+(,\d+)?\s*")
 _SEPARATORS = ",;\t|"
 
 
@@ -69,10 +71,12 @@ def _find_separator(text: str, expected: Sequence[str]) -> str:
     lines = [line for line in islice(io.StringIO(text), HEAD_ROWS) if line.strip()]
     sample = "".join(line[:2000].rstrip("\n") + "\n" for line in lines[:10] + lines[10:][-15:])
     present = [separator for separator in _SEPARATORS if separator in sample]
+    wanted = {fold(name) for name in expected}
+    if present == [","] and fold(lines[0]) in wanted and all(map(_DECIMAL.fullmatch, lines[1:])):
+        return ";"  # one column, with decimal commas
     if len(present) < 2:
         return (present or [","])[0]
     # A header that holds an expected name shows the separator better than the data can.
-    wanted = {fold(name) for name in expected}
     for line in lines[:10] if wanted else []:
         here = [separator for separator in present if separator in line]
         cells = line.split(here[0]) if len(here) == 1 else []
@@ -80,5 +84,5 @@ def _find_separator(text: str, expected: Sequence[str]) -> str:
             return here[0]
     import clevercsv  # takes a tenth of a second, and most files leave no doubt
 
-    dialect = clevercsv.Sniffer().sniff(sample, delimiters=present)
+    dialect = clevercsv.Sniffer().sniff(sample.replace("\0", ""), delimiters=present)
     return (dialect and dialect.delimiter) or ","

@@ -58,6 +58,12 @@ def find_layout(
         return Layout(unique_names([""] * len(top.cells), ""), False, top.first - 1, notes)
     place = f"{unit} {top.first} of {label}"
     if options.header is None and (evidence := _data_evidence(head[start:], named == start)):
+        if start and len(above := head[start - 1].cells) < len(top.cells):
+            evidence += (
+                f". {unit.capitalize()} {head[start - 1].first} was taken for a title, since it has "
+                f"{counted(len(above), 'field')} and not {len(top.cells)}; if it holds the names, "
+                "check --separator"
+            )
         raise InputError(
             f"The first row ({place}) may be data and not column names: {evidence}. Say "
             "--no-header if it is data (the columns are then column_1, column_2, ...), or --header."
@@ -104,6 +110,8 @@ def unique_names(names: Sequence[str], place: str) -> list[str]:
     """Tidy the names, call a blank one by its position, and refuse a repeated one."""
     tidy = [unicodedata.normalize("NFC", " ".join(name.split())) for name in names]
     tidy = [name or f"column_{position}" for position, name in enumerate(tidy, 1)]
+    # Polars takes ^...$ for a pattern. Names are matched without their underscores.
+    tidy = [f"{name}_" if name[0] + name[-1] == "^$" else name for name in tidy]
     for name, count in Counter(tidy).most_common(1):
         if count > 1:
             first, second, *_ = (place for place, other in enumerate(tidy, 1) if other == name)

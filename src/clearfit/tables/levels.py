@@ -44,8 +44,7 @@ def text_column(name: str, cells: pl.Series, declared: bool = False) -> Column:
     few = len(spellings) <= _FEW and spellings.estimated_size() <= 100 * _FEW
     labels, keys, repeats = _respell_few(*spellings.to_list()) if few else _respell(spellings)
     if repeats:
-        counts = np.bincount(codes + 1, minlength=len(keys) + 1)[1:]
-        labels, keys, level_of_spelling = _merge_spellings(labels, keys, counts)
+        labels, keys, level_of_spelling = _merge_spellings(labels, keys, _claims(codes, len(keys)))
         codes = np.append(level_of_spelling, np.int32(-1))[codes]
     return Column(name, "text", codes, labels, keys, declared)
 
@@ -62,6 +61,13 @@ def _respell_few(*spellings: str) -> tuple[pl.Series, pl.Series, bool]:
     return _respell(pl.Series(spellings, dtype=pl.String))
 
 
+def _claims(codes: np.ndarray, size: int) -> np.ndarray:
+    """How often each code occurs, less a fraction that settles a tie for the earlier one."""
+    first = np.zeros(size + 1)
+    first[codes[::-1]] = np.linspace(0.5, 0, len(codes))
+    return np.bincount(codes + 1, minlength=size + 1)[1:] - first[:-1]
+
+
 def _merge_spellings(
     labels: pl.Series, keys: pl.Series, counts: np.ndarray
 ) -> tuple[pl.Series, pl.Series, np.ndarray]:
@@ -75,7 +81,7 @@ def join_text(pieces: Sequence[Column]) -> Column:
     """Consecutive pieces of a text column as one, with one set of levels."""
     levels = pl.concat([piece.levels for piece in pieces])
     keys = pl.concat([piece.keys for piece in pieces])
-    counts = [np.bincount(p.values + 1, minlength=len(p.keys) + 1)[1:] for p in pieces]
+    counts = [_claims(piece.values, len(piece.keys)) for piece in pieces]
     levels, keys, level = _merge_spellings(levels, keys, np.concatenate(counts))
     recodings = np.split(level, np.cumsum([len(piece.keys) for piece in pieces])[:-1])
     codes = [

@@ -118,7 +118,8 @@ class Parser:
         block = self._row_by_row(lines)
         count = len(lines.ends)
         if lines.final:
-            count = np.searchsorted(lines.ends, len(lines.data.rstrip())) + bool(lines.data.strip())
+            written = len(lines.data.rstrip())
+            count = int(np.searchsorted(lines.ends, written)) + 1 if written else 0
         if block.empty_rows + block.frame.height < len(lines.ends):  # cells that span lines
             return block
         cells = pl.repeat(None, count, dtype=pl.String, eager=True).alias(self.names[0])
