@@ -150,7 +150,7 @@ def _class_leaks(study: Study) -> Iterator[Leak]:
     for best in np.argsort(-explained)[:5]:
         source = study.sources[columns[best]]
         same = np.flatnonzero([study.sources[j] == source for j in columns])
-        codes = sampling.fingerprints(Z[:, same], np.zeros((len(labels), 1)))
+        codes = sampling.fingerprints(Z[:, same])
         levels, level = np.unique(codes, return_inverse=True)
         # A score with many levels that separates the classes is no relabelling.
         if len(levels) <= min(2 * len(counts) + 1, len(labels) // 5):

@@ -80,7 +80,7 @@ def as_matrix(X: Any) -> Any:
     return sparse.csr_array(X) if sparse.issparse(X) else X
 
 
-def dense(X: Any, columns: np.ndarray) -> np.ndarray:
+def dense(X: Any, columns: np.ndarray | list[int]) -> np.ndarray:
     block = X[:, columns]
     return block.toarray() if sparse.issparse(block) else block
 
@@ -102,12 +102,11 @@ def standardised(block: np.ndarray) -> np.ndarray:
     return (block - mean) / np.where(deviation > 0, deviation, np.inf)
 
 
-def fingerprints(X: Any, targets: np.ndarray) -> np.ndarray:
+def fingerprints(*parts: Any) -> np.ndarray:
     """A number per row that is the same for identical rows, and for others only by chance."""
     rng = np.random.default_rng(0)
-    total = np.zeros(len(targets), dtype=np.uint64)
-    part: Any
-    for part in X, targets:
+    total = np.zeros(parts[0].shape[0], dtype=np.uint64)
+    for part in parts:
         keys = rng.integers(0, 2**64, part.shape[1], dtype=np.uint64) | np.uint64(1)
         bits = ((part.data if sparse.issparse(part) else part) + 0.0).view(np.uint64)
         # Small whole numbers differ only in their top bits, which a product would push out.
