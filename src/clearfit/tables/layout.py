@@ -60,7 +60,7 @@ def find_layout(
     if options.header is None and (evidence := _data_evidence(head[start:], named == start)):
         if start and len(above := head[start - 1].cells) < len(top.cells):
             evidence += (
-                f". {unit.capitalize()} {head[start - 1].first} was taken for a title, since it has "
+                f". {unit.capitalize()} {head[start - 1].first} was taken for a title, as it has "
                 f"{counted(len(above), 'field')} and not {len(top.cells)}; if it holds the names, "
                 "check --separator"
             )

@@ -139,7 +139,7 @@ def _number(name: str, summary: Summary) -> _Plan:
     centre = summary.mean + shift * gaps / rows
     scale = ((summary.squares + shift**2 * (count * gaps / rows)) / rows) ** 0.5
     # The squares of tiny numbers underflow.
-    number = Number(name, fill, centre, scale or summary.high - summary.low, is_date)
+    number = Number(name, fill, centre, scale or max(summary.high - summary.low, 1e-300), is_date)
     plan = _Plan("A date, used as a trend." if is_date else "A number, standardised.", number)
     if gaps:
         median = spell_date(fill) if is_date else f"{fill:.6g}"

@@ -120,7 +120,9 @@ class Parser:
         if lines.final:
             written = len(lines.data.rstrip())
             count = int(np.searchsorted(lines.ends, written)) + 1 if written else 0
-        if block.empty_rows + block.frame.height < len(lines.ends):  # cells that span lines
+        # Cells that span lines, or bare carriage returns, leave rows and lines out of step.
+        stray_returns = lines.data.count(b"\r") > lines.data.count(b"\r\n")
+        if stray_returns or block.empty_rows + block.frame.height < len(lines.ends):
             return block
         cells = pl.repeat(None, count, dtype=pl.String, eager=True).alias(self.names[0])
         cells.scatter(block.places.numbers - lines.first, block.frame.to_series())
