@@ -114,7 +114,7 @@ def mistake_chart(confusion: Confusion, top: int = 8) -> Ranking:
         Axis("rows", "whole"),
         [Series(counts, colour=ORANGE)],
         [f"{count:,}" for count in counts],
-        caption=f"These make up {percent(counts.sum() / max(wrong.sum(), 1))} of the mistakes.",
+        caption=f"These are {counts.sum():,} of the {wrong.sum():,} mistakes.",
     )
 
 

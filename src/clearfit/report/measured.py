@@ -84,7 +84,7 @@ def coefficients(model: Any, X: Any = None) -> Coefficients:
         names,
         classes or [f"y{i}" for i in range(values.shape[1])],
         values,
-        np.atleast_1d(last.intercept_),
+        np.broadcast_to(last.intercept_, values.shape[1]),
         steps,
     )
 

@@ -91,11 +91,16 @@ def _predict_shuffled(
     probe: Probe, groups: Sequence[np.ndarray] | np.ndarray, count: int, rng: np.random.Generator
 ) -> np.ndarray:
     """Outputs (groups, count, outputs), with each group of columns shuffled in turn."""
-    changed = probe.repeat(count, len(groups))
-    for index, group in enumerate(groups):
-        donors = rng.permutation(len(probe.rows))[:count]
-        changed[index * count : (index + 1) * count, group] = probe.rows[np.ix_(donors, group)]
-    return probe.predict(changed).reshape(len(groups), count, -1)
+    outputs = []
+    at_once = max(1, _CELLS // (count * probe.width))
+    for start in range(0, len(groups), at_once):
+        batch = groups[start : start + at_once]
+        changed = probe.repeat(count, len(batch))
+        for block, group in zip(np.split(changed, len(batch)), batch, strict=True):
+            donors = rng.permutation(len(probe.rows))[:count]
+            block[:, group] = probe.rows[np.ix_(donors, group)]
+        outputs.append(probe.predict(changed))
+    return np.concatenate(outputs).reshape(len(groups), count, -1)
 
 
 def _leading_columns(probe: Probe, base: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -143,8 +148,13 @@ def _values_to_try(variable: Variable, values: np.ndarray) -> np.ndarray:
     if len(distinct) <= 24 and np.all(distinct == np.round(distinct)):
         return distinct
     shares = np.linspace(0.02, 0.98, _EFFECT_POINTS)
-    grid = np.unique(np.quantile(present, shares, method="nearest"))
-    return grid if len(grid) > 1 else np.unique(np.quantile(distinct, shares, method="nearest"))
+    grid = np.quantile(present, shares, method="nearest")
+    if grid[0] == grid[-1]:
+        grid = np.quantile(distinct, shares, method="nearest")
+    if variable.kind == "number" and grid[0] < grid[-1]:
+        # Finer than a plot can show, yet no row's exact value is kept.
+        grid = np.round(grid, 2 - int(np.floor(np.log10(grid[-1] - grid[0]))))
+    return np.unique(grid)
 
 
 def _commonest_levels(variable: Variable) -> np.ndarray:

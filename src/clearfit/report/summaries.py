@@ -10,7 +10,7 @@ from clearfit.report.records import Calibration, Coefficients, Confusion, Losses
 _CELLS_A_SIDE = 56
 _MOST_CLASSES = 40
 _MOST_STEPS = 400
-_MOST_COEFFICIENTS = 100
+_MOST_COEFFICIENTS = 1000
 _MOST_PATHS = 25
 
 
@@ -115,7 +115,7 @@ def summarise_coefficients(
 ) -> Coefficients:
     """The leading rows of ``values`` (features, outputs), by their effect over ``steps``."""
     sizes = np.linalg.norm(values, axis=1) * (1.0 if steps is None else steps)
-    kept = np.argsort(-sizes, kind="stable")[:_MOST_COEFFICIENTS]
+    kept = np.argsort(-sizes, kind="stable")[: max(25, _MOST_COEFFICIENTS // values.shape[1])]
     return Coefficients(
         model=model,
         unit=unit,

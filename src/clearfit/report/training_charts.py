@@ -125,7 +125,7 @@ def comparison_chart(comparison: Comparison) -> Ranking:
     means, spreads = np.array([[model.mean, model.spread] for model in models]).T
     colours = [BLUE if model.within_noise else GREY for model in models]
     return Ranking(
-        f"Models for {comparison.target}",
+        f"Error in predicting {comparison.target}",
         [model.name for model in models],
         Axis(f"{comparison.metric}, lower is better (blue: within noise of the best)"),
         [Series(means, colour=colours, low=means - spreads, high=means + spreads)],

@@ -7,7 +7,7 @@ import numpy as np
 from clearfit.diagnosis.scoring import LOG_LOSS, RMSE
 from clearfit.report import probing, summaries
 from clearfit.report.records import Coefficients, Evidence, Losses, PenaltyPath
-from clearfit.tables import Encoder
+from clearfit.tables import Encoder, Table
 from clearfit.workflow.job import Rows, sample_positions
 from clearfit.workflow.predictors import LinearPredictor
 from clearfit.workflow.table_model import TableModel
@@ -48,10 +48,12 @@ def gather_evidence(
     rng, names = np.random.default_rng(seed), model.encoder.columns
     if names:
         sample = test.take(probing.sample_positions(len(test), len(names), rng))
-        probe = _probe(model, sample)
+        probe = _probe(model, sample.table, sample.index)
         evidence.importance = probing.measure_importance(probe, sample.y, rng)
         leading = [names.index(name) for name in evidence.importance.names[:_EFFECT_COLUMNS]]
-        evidence.effects = probing.measure_effects(probe, leading)
+        # Effects take any rows: after a split by time or group, the test rows lack some values.
+        anywhere = probing.sample_positions(test.table.rows, len(names), rng)
+        evidence.effects = probing.measure_effects(_probe(model, test.table, anywhere), leading)
     return evidence
 
 
@@ -59,16 +61,15 @@ def _class_names(model: TableModel) -> list[str]:
     return [] if model.classes_ is None else [str(label) for label in model.classes_]
 
 
-def _probe(model: TableModel, sample: Rows) -> probing.Probe:
-    columns = [sample.table[name] for name in model.encoder.columns]
+def _probe(model: TableModel, table: Table, index: np.ndarray) -> probing.Probe:
+    columns = [table[name] for name in model.encoder.columns]
 
     def predict(rows: np.ndarray) -> np.ndarray:
         changed = {
             column.name: replace(column, values=values.astype(column.values.dtype, copy=False))
             for column, values in zip(columns, rows.T, strict=True)
         }
-        table = replace(sample.table, columns=changed, rows=len(rows))
-        return model.outputs(table).reshape(len(rows), -1)
+        return model.outputs(replace(table, columns=changed, rows=len(rows))).reshape(len(rows), -1)
 
     variables = [probing.Variable(column.name, column.kind) for column in columns]
     numbers = {number.column for number in model.encoder.numbers}
@@ -76,10 +77,10 @@ def _probe(model: TableModel, sample: Rows) -> probing.Probe:
         if group.column not in numbers:
             # Levels are named as the model pools them, so a rare value or an id is never shown.
             names = [*group.labels, "(other)" if group.keys else "(filled in)"]
-            labels = [names[slot] for slot in group.slots(sample.table[group.column], sample.index)]
-            index = model.encoder.columns.index(group.column)
-            variables[index] = probing.Variable(group.column, "text", labels)
-    rows = np.array([column.at(sample.index) for column in columns], dtype=float).T
+            labels = [names[slot] for slot in group.slots(table[group.column], index)]
+            place = model.encoder.columns.index(group.column)
+            variables[place] = probing.Variable(group.column, "text", labels)
+    rows = np.array([column.at(index) for column in columns], dtype=float).T
     classes = _class_names(model)
     return probing.Probe(predict, variables, rows, classes, LOG_LOSS if classes else RMSE)
 
