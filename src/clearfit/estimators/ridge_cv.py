@@ -22,8 +22,9 @@ from clearfit.estimators.validation import check_penalty_factor
 from clearfit.linear.blas import with_one_blas_thread
 from clearfit.linear.design import Rows
 from clearfit.linear.folds import Folds
+from clearfit.linear.leave_one_out import leave_one_out
 from clearfit.linear.ridge import RidgeSolver, needs_gram, ridge_factor, ridge_problem
-from clearfit.linear.ridge_cv import Losses, default_grid, leave_one_out, search_widening
+from clearfit.linear.ridge_cv import Losses, default_grid, search_widening
 from clearfit.linear.selection import choose, mean_and_error
 from clearfit.linear.squares import SumOfSquares
 
@@ -136,7 +137,8 @@ class RidgeCV(MultiOutputMixin, SquaresRegressor):
 
     def _left_out_losses(self, solver: RidgeSolver, alphas: np.ndarray) -> Losses:
         keep = self.store_cv_results or self.scoring is not None
-        losses = leave_one_out(solver, alphas, self.alpha_per_target, keep)
+        rescaled = self._solver if self.standardize else None
+        losses = leave_one_out(solver, alphas, self.alpha_per_target, keep, rescaled)
         if self.scoring is None:
             return losses
         _, y, weight, _ = solver.problem.design.gather(np.zeros(0, np.intp))

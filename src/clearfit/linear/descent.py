@@ -92,7 +92,7 @@ class Descent:
             if history[done - 1, 1] <= tol or max_rounds == 0:
                 return parts[0] if len(parts) == 1 else np.concatenate(parts)
             # Newton's turn comes once descent has cost as much, so at worst half is wasted.
-            due = self._newton_cost(np.count_nonzero(self.coef.any(axis=0)))
+            due = self._newton_cost(int(np.count_nonzero(self.coef.any(axis=0))))
             if sum(map(len, parts)) >= due:
                 self.newton_step(l1, l2, positive)
                 budget = 2 if budget > 2 else int(due) + 3

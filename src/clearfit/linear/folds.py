@@ -170,7 +170,7 @@ def _is_partition(splits: Sequence[Split], n_rows: int) -> bool:
     if not isinstance(splits[0].test, np.ndarray):
         return True
     times_tested = np.zeros(n_rows, np.intp)
-    for train, test in splits:
+    for train, test in (map(positions, split) for split in splits):
         seen = np.zeros(n_rows, bool)
         seen[train] = seen[test] = True
         if len(train) + len(test) != n_rows or not seen.all():

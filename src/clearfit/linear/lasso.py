@@ -145,7 +145,7 @@ class LassoSolver:
         used = self.coef.any(axis=0)
         pressure = self._steepness() - l1
         wanted = used | (pressure > 0)
-        n_used, n_wanted = np.count_nonzero(used), np.count_nonzero(wanted)
+        n_used, n_wanted = int(np.count_nonzero(used)), int(np.count_nonzero(wanted))
         if self._descent and n_wanted == np.count_nonzero(wanted[self._columns]):
             return self._descent, True
         # A margin of columns that nearly press saves a pass more often than not.

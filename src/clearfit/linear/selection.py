@@ -23,5 +23,7 @@ def choose(alphas: np.ndarray, loss: np.ndarray, error: np.ndarray, rule: str) -
 def falls_to_the_end(loss: np.ndarray, stretch: int) -> bool:
     """Whether the last loss is the least, and the last `stretch` steps still gained something."""
     before = loss[-min(stretch + 1, len(loss))]
-    worthwhile = max(1e-6 * abs(loss[-1]), 1e-8 * abs(loss[0]))
-    return bool(loss[-1] <= loss.min() and before - loss[-1] > worthwhile)
+    last = abs(loss[-1])
+    # Below a ten-billionth of where they began, losses differ by rounding alone.
+    is_real = before - loss[-1] > 1e-6 * last and last > 1e-10 * abs(loss[0])
+    return bool(loss[-1] <= loss.min() and is_real)

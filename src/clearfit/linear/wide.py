@@ -64,7 +64,7 @@ def solve_by_rows(
     problem: SumOfSquares, alpha: float, factor: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
     """Coefficients, objectives and duality gaps; None unless the rows are well conditioned."""
-    if not factor.all():
+    if not (factor.all() and problem.live.any()):
         return None
     rows = problem.design.gather()
     products, reach = RowProducts(problem, rows), problem.live / factor
