@@ -6,10 +6,11 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from clearfit.kernels.compile import routine
+from clearfit.kernels.compile import inlined, routine
 from clearfit.kernels.cpu import REGISTERS
 from clearfit.kernels.formulas import Vector
 from clearfit.kernels.lanes import broadcast, call_llvm, suffix
+from clearfit.kernels.lookahead import fetch_some
 from clearfit.kernels.vectors import emit_load, emit_store, lanes, pointer
 
 TILE_VECTORS = 4 if REGISTERS >= 32 else 2
@@ -20,6 +21,8 @@ _SHAPES = [
     (rows, wide) for wide, most in enumerate(TILE_ROWS, start=1) for rows in (most, 4, 3, 2, 1)
 ]
 _SHAPE_CODE = 16
+# One cache line per this many vector products is about what the memory system can deliver.
+_PRODUCTS_PER_LINE = 32
 
 
 def _emit_tile(builder: Any, vector: ir.VectorType, rows: int, wide: int, operands: Any) -> None:
@@ -105,6 +108,47 @@ def _tile(typing: Any, shape: Any, depth: Any, a: Any, b: Any, c: Any, accumulat
 
 
 @routine
+def multiply_ahead(
+    rows: int,
+    columns: int,
+    depth: int,
+    a: Any,
+    a_row_stride: int,
+    a_depth_stride: int,
+    b: Any,
+    b_stride: int,
+    c: Any,
+    c_stride: int,
+    accumulate: bool,
+    queue: Any,
+) -> None:
+    """`multiply`, which meanwhile fetches from a `lookahead` queue, unless that is None."""
+    left = (columns + lanes(c) - 1) // lanes(c)
+    column = 0
+    while left > 0:
+        # Five vectors go as 3 + 2: a tile one vector wide waits on its loads.
+        wide = TILE_VECTORS if left > TILE_VECTORS else left
+        if left == TILE_VECTORS + 1 and TILE_VECTORS > 2:
+            wide -= 1
+        most = TILE_ROWS[wide - 1]
+        row = 0
+        while row < rows:
+            tall = rows - row
+            if tall > 4:
+                # Likewise, a last tile of one or two rows would wait on its additions.
+                tall = most if tall == most or tall > most + 2 else 3 if tall == 5 else 4
+            if queue is not None:
+                fetch_some(queue, depth * tall * wide // _PRODUCTS_PER_LINE + 1)
+            a_part = (pointer(a, row * a_row_stride), a_row_stride, a_depth_stride)
+            b_part = (pointer(b, column), b_stride)
+            c_part = (pointer(c, row * c_stride + column), c_stride)
+            _tile(wide * _SHAPE_CODE + tall, depth, a_part, b_part, c_part, accumulate)
+            row += tall
+        left -= wide
+        column += wide * lanes(c)
+
+
+@inlined
 def multiply(
     rows: int,
     columns: int,
@@ -124,24 +168,17 @@ def multiply(
     B and C have contiguous rows, which are read and written in whole vectors: `columns` is
     rounded up. Strides count elements. It is fastest when B is aligned and in the level 1 cache.
     """
-    left = (columns + lanes(c) - 1) // lanes(c)
-    column = 0
-    while left > 0:
-        # Five vectors go as 3 + 2: a tile one vector wide waits on its loads.
-        wide = TILE_VECTORS if left > TILE_VECTORS else left
-        if left == TILE_VECTORS + 1 and TILE_VECTORS > 2:
-            wide -= 1
-        most = TILE_ROWS[wide - 1]
-        row = 0
-        while row < rows:
-            tall = rows - row
-            if tall > 4:
-                # Likewise, a last tile of one or two rows would wait on its additions.
-                tall = most if tall == most or tall > most + 2 else 3 if tall == 5 else 4
-            a_part = (pointer(a, row * a_row_stride), a_row_stride, a_depth_stride)
-            b_part = (pointer(b, column), b_stride)
-            c_part = (pointer(c, row * c_stride + column), c_stride)
-            _tile(wide * _SHAPE_CODE + tall, depth, a_part, b_part, c_part, accumulate)
-            row += tall
-        left -= wide
-        column += wide * lanes(c)
+    multiply_ahead(
+        rows,
+        columns,
+        depth,
+        a,
+        a_row_stride,
+        a_depth_stride,
+        b,
+        b_stride,
+        c,
+        c_stride,
+        accumulate,
+        None,
+    )

@@ -69,6 +69,15 @@ def _pause(typing: Any) -> Any:
 
 
 @inlined
+def portion(count: int, part: int, parts: int) -> tuple[int, int]:
+    """The start and end of one of `parts` nearly equal pieces of range(count)."""
+    if parts == 1:
+        # A division would be a good part of a tiny network's step.
+        return 0, count
+    return count * part // parts, count * (part + 1) // parts
+
+
+@inlined
 def next_share(board: Any, phase: int, thread: int, shares: int) -> int:
     """A share of this phase for `thread` to do, or −1 once all of them are finished."""
     for turn in range(shares):

@@ -8,12 +8,15 @@ import contextlib
 import functools
 import itertools
 import os
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 Part = TypeVar("Part")
 Result = TypeVar("Result")
+
+_this_thread = threading.local()
 
 
 @functools.cache
@@ -22,7 +25,12 @@ def _core_count() -> int:
 
 
 def thread_count() -> int:
-    """How many threads a fit may use. joblib and Dask set OMP_NUM_THREADS in their workers."""
+    """How many threads a fit may use: one inside `map_parts`, which has the others busy.
+
+    joblib and Dask set OMP_NUM_THREADS in their workers.
+    """
+    if getattr(_this_thread, "is_mapping", False):
+        return 1
     for name in ("CLEARFIT_NUM_THREADS", "OMP_NUM_THREADS"):
         if (value := os.environ.get(name, "")).isdecimal():
             return max(1, min(int(value), _core_count()))
@@ -67,12 +75,15 @@ def map_parts(function: Callable[[Part], Result], parts: Sequence[Part]) -> list
 
     def work() -> None:
         nonlocal stopped
+        _this_thread.is_mapping = True
         try:
             while not stopped and (index := next(tickets)) < len(parts):
                 results[index] = function(parts[index])
         except BaseException:
             stopped = True
             raise
+        finally:
+            _this_thread.is_mapping = False
 
     helpers = start_helpers(min(thread_count(), len(parts)) - 1, work)
     try:

@@ -59,10 +59,12 @@ def emit_store(builder: Any, address: ir.Value, vector: ir.Value, count: Any = N
         call_llvm(builder, name, ir.VoidType(), vector, address, cgutils.int32_t(1), mask)
 
 
-def emit_prefetch(builder: Any, address: ir.Value) -> None:
+def emit_prefetch(
+    builder: Any, address: ir.Value, for_writing: bool = False, level: int = 1
+) -> None:
     address = builder.bitcast(address, cgutils.voidptr_t)
-    read, keep_close, data = map(cgutils.int32_t, (0, 3, 1))
-    call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), address, read, keep_close, data)
+    intent, locality, data = map(cgutils.int32_t, (int(for_writing), 4 - level, 1))
+    call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), address, intent, locality, data)
 
 
 @intrinsic
@@ -73,6 +75,20 @@ def pointer(typing: Any, source: Any, index: Any) -> Any:
         return address_of(context, builder, source, *values)
 
     return types.CPointer(source.dtype)(source, types.intp), lower
+
+
+@intrinsic
+def reference(typing: Any, value: Any) -> Any:
+    """A pointer to a copy of a large tuple, valid until this function returns. `[0]` reads it.
+
+    Handing that to a routine is one word, where the tuple would be copied field by field. It
+    must hold no booleans, which Numba stores in one form and computes with in another.
+    """
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return cgutils.alloca_once_value(builder, values[0])
+
+    return types.CPointer(value)(value), lower
 
 
 @intrinsic

@@ -5,6 +5,30 @@ from typing import Any, NamedTuple
 import numpy as np
 
 
+class L1(NamedTuple):
+    """strength·|w|. The slope at 0 is the subgradient 0."""
+
+    strength: Any
+
+    def value(self, weight: Any) -> Any:
+        return self.strength * np.abs(weight)
+
+    def slope(self, weight: Any) -> Any:
+        return self.strength * np.sign(weight)
+
+
+class L2(NamedTuple):
+    """(strength/2)·w²."""
+
+    strength: Any
+
+    def value(self, weight: Any) -> Any:
+        return 0.5 * self.strength * weight * weight
+
+    def slope(self, weight: Any) -> Any:
+        return self.strength * weight
+
+
 class Penalty(NamedTuple):
     """l1·|w| + (l2/2)·w²: ridge, lasso and elastic net. A field may hold one value per weight."""
 
@@ -12,11 +36,10 @@ class Penalty(NamedTuple):
     l2: Any = 0.0
 
     def value(self, weight: Any) -> Any:
-        return self.l1 * np.abs(weight) + 0.5 * self.l2 * weight * weight
+        return L1(self.l1).value(weight) + L2(self.l2).value(weight)
 
     def slope(self, weight: Any) -> Any:
-        """The derivative; at 0, the subgradient 0."""
-        return self.l1 * np.sign(weight) + self.l2 * weight
+        return L1(self.l1).slope(weight) + L2(self.l2).slope(weight)
 
     def prox(self, weight: Any, step: Any) -> Any:
         """The v that minimises ½(v − weight)² + step·value(v): soft-threshold, then shrink."""

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 from scipy import sparse
 
 from clearfit.kernels.cpu import padded
@@ -13,6 +13,7 @@ from clearfit.kernels.network.scaling import add_column_sums
 from clearfit.kernels.threads import map_parts
 
 _VALUES_PER_PART = 250_000
+_LARGE_OFFSET = 16
 _NO_COLUMNS = np.empty(0, np.int32)
 _NO_STARTS = np.empty(0, np.intp)
 NO_WEIGHTS = np.empty(0)
@@ -57,7 +58,7 @@ class Data(NamedTuple):
 class Scaling:
     """The network sees (x − centre)·scale."""
 
-    def __init__(self, centre: NDArray, scale: NDArray, dtype: DTypeLike) -> None:
+    def __init__(self, centre: NDArray, scale: NDArray) -> None:
         count = len(centre)
         self._padded = np.zeros((2, padded(count + 1, np.float32)))
         # One more column, which reads as 0 and so comes out as the 1 that the biases meet.
@@ -65,22 +66,35 @@ class Scaling:
         self._padded[:, count] = -1.0, 1.0
         self._centre, self._scale = self._padded
         self.centre, self.scale = self._padded[:, :count]
-        with np.errstate(over="ignore"):
-            self.zero_row = (-self._centre * self._scale).astype(dtype)
 
     def source(self, X: Any) -> Source:
+        centre = self._centre
         if isinstance(X, np.ndarray):
             X = by_rows(X)
             stride = max(1, X.strides[0] // X.itemsize)
             values = X.ravel() if X.flags.c_contiguous else as_strided(X, (1,), (X.itemsize,))
             columns, starts = _NO_COLUMNS, _NO_STARTS
         else:
+            X, centre = self._without_large_offsets(X)
             stride, values = 0, np.ascontiguousarray(X.data).view()
             columns = np.require(X.indices, np.int32, ["C", "W"])
             starts = np.require(X.indptr, np.intp, ["C", "W"])
         # Always read-only, so that both kinds of array share one compiled kernel.
         values.flags.writeable = False
-        return Source(values, stride, columns, starts, self._centre, self._scale)
+        return Source(values, stride, columns, starts, centre, self._scale)
+
+    def _without_large_offsets(self, X: Any) -> tuple[Any, NDArray]:
+        """Centre the sparse columns that are far from 0, and return the centres that remain.
+
+        The kernels centre after multiplying, which would cancel these columns' digits away. They
+        hold hardly any zeros, so X stays as sparse as it was.
+        """
+        offsets = np.where(np.abs(self._centre * self._scale) > _LARGE_OFFSET, self._centre, 0.0)
+        if not offsets.any():
+            return X, self._centre
+        ones = sparse.csr_array(np.ones((X.shape[0], 1)))
+        X = X - (ones @ sparse.csr_array(offsets[None, : X.shape[1]])).sorted_indices()
+        return X, self._centre - offsets
 
 
 def by_rows(X: Any) -> Any:
@@ -113,7 +127,7 @@ def _dense_moments(X: NDArray, weight: NDArray | None) -> tuple[NDArray, NDArray
     origin = X[0 if weight is None else weight.argmax()].astype(np.float64)
     unit = np.abs(X[:: max(1, count // 8)]).max(axis=0).astype(np.float64)
     unit[unit == 0] = 1.0
-    source, weights = Scaling(origin, 1 / unit, np.float64).source(X), row_weights(weight)
+    source, weights = Scaling(origin, 1 / unit).source(X), row_weights(weight)
     step = max(256, _VALUES_PER_PART // columns)
 
     def column_sums(start: int) -> NDArray:

@@ -3,32 +3,31 @@
 import functools
 import itertools
 import time
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from clearfit.kernels.cpu import aligned_zeros, lane_count
-from clearfit.kernels.network.records import ROUND, Goal, Rule
+from clearfit.kernels.network.records import ROUND, Goal, Job, Rule
 from clearfit.kernels.network.train import train
 from clearfit.kernels.team import new_board
 from clearfit.kernels.threads import finish_helpers, start_helpers, thread_count
 from clearfit.network.data import Data, row_weights
-from clearfit.network.layout import PANEL_ROWS, lay_out
+from clearfit.network.layout import CORE_CACHE_BYTES, PANEL_ROWS, lay_out
 from clearfit.network.model import Model
+from clearfit.network.pace import pace_of
 
 # Work is counted in products of a weight and a row; a core does some 40 of them in a nanosecond.
 # Less than this in a round, and threads would lose their gain in each other's caches.
-_PRODUCTS_PER_THREAD = 200_000
+_PRODUCTS_PER_THREAD = 100_000
 # Less than this in a call, and a helper would hardly be awake before the end.
 _PRODUCTS_PER_TEAM = 8_000_000
+_PRODUCTS_PER_TRIAL = 40_000_000
 # Python gets control back this often, to notice Ctrl-C and busy cores.
 PRODUCTS_PER_CALL = 1_000_000_000
 # Updating a weight costs about as much as this many rows.
 _ROWS_PER_UPDATE = 16
 _ROWS_PER_ROUND = 8 * PANEL_ROWS
-_LONGEST_REST = 32
 
 
 class Engine:
@@ -52,7 +51,6 @@ class Engine:
             model.architecture, model.dtype, is_sparse, rows, panels, shares, keep_sums
         )
         self.work = aligned_zeros(self.workspace.size, model.dtype)
-        self._solo_calls, self._next_rest = 0, 1
 
     @functools.cached_property
     def _epoch_rounds(self) -> NDArray:
@@ -101,43 +99,38 @@ class Engine:
             outlives_round = self.batch_size > self._round_rows
             gradient = aligned_zeros(len(self.model.parameters) * outlives_round, self.model.dtype)
         plan, layers = self.workspace
-        rows = (order, self._source, self.model.scaling.zero_row, self._goal)
-        network = (plan, layers, rule, self.model.parameters, state, gradient, self.work)
-        step = max(1, PRODUCTS_PER_CALL // self._round_products)
-        parts = []
-        for first in range(0, len(rounds), step):
-            some = rounds[first : first + step]
-            # A spare cache line keeps the threads' rows apart.
-            losses = np.zeros((plan.shares, len(some) + 8))
-            arguments = (new_board(plan.shares), some, losses, rows, *network)
-            self._run_team(arguments, len(some) * self._round_products)
-            parts.append(losses.sum(axis=0)[: len(some)])
-        return np.concatenate(parts)
+        row_bytes = self._source.row_stride * self._source.values.itemsize
+        plan = plan._replace(fetch_rows=int(self.row_count * row_bytes > CORE_CACHE_BYTES))
+        parameters = self.model.parameters
+        job = Job(rounds, order, self._goal, plan, layers, parameters, state, gradient, self.work)
+        has_team = plan.shares > 1 and len(rounds) * self._round_products >= _PRODUCTS_PER_TEAM
+        pace = pace_of((self.model.architecture, self.model.dtype, plan, rule.kind))
+        losses = np.empty(len(rounds))
+        done = 0
+        while done < len(rounds):
+            in_team, is_trial = pace.choose() if has_team else (False, False)
+            products = _PRODUCTS_PER_TRIAL if is_trial else PRODUCTS_PER_CALL
+            count = max(2, products // self._round_products)
+            # A short call at the end would be mostly overhead, and mislead the pace.
+            some = rounds[done : done + count if done + 2 * count <= len(rounds) else None]
+            shares = plan.shares if in_team else 1
+            part = job._replace(rounds=some, plan=plan._replace(shares=shares))
+            start = time.perf_counter()
+            losses[done : done + len(some)] = self._run_call(part, rule)
+            if has_team:
+                pace.record(in_team, (time.perf_counter() - start) / some["count"].sum())
+            done += len(some)
+        return losses
 
-    def _run_team(self, arguments: tuple[Any, ...], products: int) -> None:
-        helper_count = self.workspace.plan.shares - 1
-        if not helper_count or products < _PRODUCTS_PER_TEAM or self._solo_calls:
-            self._solo_calls = max(0, self._solo_calls - 1)
-            train(0, *arguments)
-            return
+    def _run_call(self, job: Job, rule: Rule) -> NDArray:
+        shares, count = job.plan.shares, len(job.rounds)
+        # A spare cache line keeps the threads' rows apart.
+        losses = np.zeros((shares, count + 8))
+        arguments = (new_board(shares), job, self._source, rule, losses)
         threads = itertools.count(1)
-        busy_shares: list[float] = []
-
-        def take_part(thread: Callable[[], int]) -> None:
-            wall, cpu = time.perf_counter(), time.thread_time()
-            train(thread(), *arguments)
-            busy_shares.append((time.thread_time() - cpu) / (time.perf_counter() - wall))
-
-        helpers = start_helpers(helper_count, lambda: take_part(threads.__next__))
+        helpers = start_helpers(shares - 1, lambda: train(next(threads), *arguments))
         try:
-            take_part(lambda: 0)
+            train(0, *arguments)
         finally:
             finish_helpers(helpers)
-        # A thread that was often off its core means that others want the cores: leave them some.
-        if min(busy_shares) < 0.7:
-            self._solo_calls, self._next_rest = (
-                self._next_rest - 1,
-                min(2 * self._next_rest, _LONGEST_REST),
-            )
-        else:
-            self._next_rest = 1
+        return losses.sum(axis=0)[:count]

@@ -2,17 +2,20 @@
 
 import functools
 import itertools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from clearfit.errors import InputError
 from clearfit.kernels.cpu import CACHE_LINE, lane_count, padded
+from clearfit.kernels.lookahead import QUEUE_BYTES
 from clearfit.kernels.network.records import ACTIVATION_NAMES, LAYER, LOSS_NAMES, Plan
 
 MAX_PARAMETERS = 500_000_000
 PANEL_ROWS = 64
+# What a core can expect to keep to itself.
+CORE_CACHE_BYTES = 512 * 1024
 # A slab of gradient this large stays in the level 1 or 2 cache until the optimiser has used it.
 _SLAB_BYTES = 48 * 1024
 # Whole tiles of 6 rows and of 8 alike.
@@ -51,21 +54,33 @@ class Architecture(NamedTuple):
             )
 
 
+def _strides(sizes: tuple[int, ...], dtype: np.dtype) -> list[int]:
+    # Sparse input needs whole vectors in the first layer.
+    return [
+        outputs if number and outputs * 4 <= lane_count(dtype) else padded(outputs, dtype)
+        for number, outputs in enumerate(sizes[1:])
+    ]
+
+
 @functools.lru_cache(maxsize=64)
 def weight_offsets(sizes: tuple[int, ...], dtype: np.dtype) -> tuple[int, ...]:
     """Where each layer starts in the flat parameters, and finally their length."""
-    lengths = [
-        (inputs + 1) * padded(outputs, dtype) for inputs, outputs in itertools.pairwise(sizes)
-    ]
-    return (0, *itertools.accumulate(lengths))
+    shapes = zip(sizes, _strides(sizes, dtype), strict=False)
+    return (0, *itertools.accumulate(padded((rows + 1) * stride, dtype) for rows, stride in shapes))
 
 
 def layer_views(flat: NDArray, sizes: tuple[int, ...]) -> list[NDArray]:
     """Each layer's (inputs + 1) × outputs part of a parameter vector; the last row is the bias."""
-    bounds = itertools.pairwise(weight_offsets(sizes, flat.dtype))
+    layers = zip(
+        weight_offsets(sizes, flat.dtype),
+        _strides(sizes, flat.dtype),
+        sizes,
+        sizes[1:],
+        strict=False,
+    )
     return [
-        flat[start:end].reshape(inputs + 1, -1)[:, :outputs]
-        for (start, end), (inputs, outputs) in zip(bounds, itertools.pairwise(sizes), strict=True)
+        flat[start : start + (inputs + 1) * stride].reshape(-1, stride)[:, :outputs]
+        for start, stride, inputs, outputs in layers
     ]
 
 
@@ -103,46 +118,47 @@ def lay_out(
 ) -> Workspace:
     """The memory for rounds of up to `rows` rows, cut into `panels`, for `shares` threads."""
     sizes, lanes = architecture.sizes, lane_count(dtype)
+    strides, offsets = _strides(sizes, dtype), weight_offsets(sizes, dtype)
     width = padded(-(-padded(rows, dtype) // panels), dtype)
-    dense_inputs = 0 if is_sparse else padded(sizes[0] + 1, dtype)
-    strides = [padded(size, dtype) for size in sizes[1:]]
-    slabs = [_slab_rows(stride, dtype) for stride in strides]
+    layers = np.zeros(len(strides), LAYER)
+    layers["inputs"], layers["outputs"], layers["stride"] = sizes[:-1], sizes[1:], strides
+    layers["activation"] = [ACTIVATION_NAMES.index(name) for name in architecture.activations]
+    layers["weights"] = offsets[:-1]
+    layers["slab"] = [_slab_rows(stride, dtype) for stride in strides]
     if is_sparse:
         # Each slab searches every row of the batch for its columns, so slabs should be few.
-        slabs[0] *= 4
+        layers["slab"][0] *= 4
+    dense_inputs = 0 if is_sparse else padded(sizes[0] + 1, dtype)
     panel, scratch = _Shelf(dtype), _Shelf(dtype)
     # The start of a scratch serves in turn for staging rows, raw deltas and a slab's gradient.
-    slab_sizes = [
-        min(slab, inputs + 1) * stride
-        for slab, inputs, stride in zip(slabs, sizes, strides, strict=False)
-    ]
-    scratch.take(max(lanes * dense_inputs, (width + 1) * max(strides), *slab_sizes))
-    targets = scratch.take((sizes[-1] + 1) * width)
-    records: list[Any] = []
+    largest_slab = (np.minimum(layers["slab"], layers["inputs"] + 1) * strides).max()
+    scratch.take(max(lanes * dense_inputs, width * max(strides), int(largest_slab)))
+    layers["zero_sums"] = scratch.take(strides[0] * is_sparse)
     below = panel.take(dense_inputs * width)
-    for number, (inputs, outputs) in enumerate(itertools.pairwise(sizes)):
-        stride = strides[number]
-        above = panel.take((stride + 1) * width)
-        sums = panel.take(stride * width) if keep_sums or number == len(strides) - 1 else above
-        turned = panel.take((width + 1) * stride)
+    for number, layer in enumerate(layers):
+        inputs, stride = sizes[number], strides[number]
+        is_narrow, is_last = stride % lanes > 0, number == len(layers) - 1
         # Between cores, a small layer's gradient is less to carry than its inputs and deltas.
-        early = panels > 1 and (inputs + 1) * stride < width * (inputs + stride) * 0.5
-        partial = panel.take((inputs + 1) * stride) if early and (number or not is_sparse) else -1
-        activation = ACTIVATION_NAMES.index(architecture.activations[number])
-        shape = (
-            inputs,
-            outputs,
-            stride,
-            activation,
-            weight_offsets(sizes, dtype)[number],
-            slabs[number],
-        )
-        records.append((*shape, below, sums, above, turned, partial, scratch.take(stride * width)))
-        below = above
+        is_small = panels > 1 and 2 * (inputs + 1) * stride < width * (inputs + stride)
+        is_early = is_narrow or (is_small and not (is_sparse and number == 0))
+        layer["below"] = below
+        below = layer["above"] = panel.take((stride + 1) * width)
+        layer["sums"] = panel.take(stride * width) if keep_sums or is_last else below
+        layer["turned"] = panel.take(width * stride)
+        layer["partial"] = panel.take((inputs + 1) * stride) if is_early else -1
+        layer["deltas"] = scratch.take(stride * width)
+        layer["granule_bits"] = lanes.bit_length() - 1 if is_narrow else 0
+        layer["is_shared"] = shares > 1 and not is_early
+    targets = scratch.take((sizes[-1] + 1) * width)
+    queue = scratch.take(QUEUE_BYTES // dtype.itemsize)
     loss = LOSS_NAMES.index(architecture.loss)
-    plan = Plan(width, panels, panel.size, shares, scratch.size, targets, loss)
-    return Workspace(plan, np.array(records, LAYER))
+    is_large = int(3 * offsets[-1] * dtype.itemsize > CORE_CACHE_BYTES)
+    return Workspace(
+        Plan(width, panels, panel.size, shares, scratch.size, targets, queue, loss, is_large),
+        layers,
+    )
 
 
 def _slab_rows(stride: int, dtype: np.dtype) -> int:
-    return max(1, _SLAB_BYTES // (stride * dtype.itemsize * _SLAB_MULTIPLE)) * _SLAB_MULTIPLE
+    multiple = _SLAB_MULTIPLE if stride % lane_count(dtype) == 0 else lane_count(dtype)
+    return max(1, _SLAB_BYTES // (stride * dtype.itemsize * multiple)) * multiple

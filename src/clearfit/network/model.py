@@ -55,7 +55,7 @@ class Model:
             view[:] = layer
 
     def set_scaling(self, centre: NDArray, scale: NDArray) -> None:
-        self.scaling = Scaling(centre, scale, self.dtype)
+        self.scaling = Scaling(centre, scale)
 
     def set_weights(self, weights: Sequence[Any], biases: Sequence[Any]) -> "Model":
         self.pack(
@@ -95,31 +95,24 @@ class Model:
         source = self.scaling.source(X)
         rows = 1 if count == 1 else PANEL_ROWS
         workspace = lay_out(architecture, self.dtype, source.row_stride == 0, rows)
-        width, panel_size = workspace.plan.width, workspace.plan.panel_size
-        layers = workspace.layers[:layer]
+        plan, layers = workspace.plan, workspace.layers[:layer]
         units = architecture.sizes[len(layers)]
         code = ACTIVATION_NAMES.index(activation or architecture.activations[len(layers) - 1])
         outputs = np.empty((count, units))
         step = PANEL_ROWS * (1 + _PRODUCTS_PER_PART // (PANEL_ROWS * len(self.parameters)))
 
         def predict_part(start: int) -> None:
-            buffers = (
-                aligned_zeros(workspace.size, self.dtype),
-                np.empty(width, np.intp),
-                np.empty(2 * units * width),
-            )
+            work, wide = aligned_zeros(workspace.size, self.dtype), np.empty(2 * units * plan.width)
+            buffers = (work, np.empty(plan.width, np.intp), wide, outputs)
             predict(
                 start,
                 min(start + step, count),
                 source,
-                self.scaling.zero_row,
-                width,
-                panel_size,
+                plan,
                 layers,
                 code,
                 self.parameters,
                 *buffers,
-                outputs,
             )
 
         map_parts(predict_part, range(0, count, step))

@@ -139,7 +139,7 @@ class Trainer:
         rounds["rate"] = settings.optimiser.corrected_rate(
             rates, steps + (self._optimiser_updates + 1)
         )[batch]
-        rounds["shrink"] = 1.0 - rates[batch] * settings.weight_decay
+        rounds["decay"] = rates[batch] * settings.weight_decay
         rounds["l2"] = settings.l2 + settings.alpha * rounds["scale"]
         losses = np.bincount(
             batch, engine.run(rounds, order.ravel(), self._rule(settings), self._state)

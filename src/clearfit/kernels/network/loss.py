@@ -6,7 +6,7 @@ import numpy as np
 
 from clearfit.kernels.compile import inlined, routine
 from clearfit.kernels.formulas import one_of
-from clearfit.kernels.network.layers import activate
+from clearfit.kernels.network.forward import activate
 from clearfit.kernels.network.records import SOFTMAX, SQUARED_ERROR
 from clearfit.kernels.softmax import softmax
 from clearfit.kernels.vectors import lanes, load, pointer, splat, store, total
@@ -34,7 +34,6 @@ def measure_loss(
     scratch: Any,
     goal: Any,
     are_classes: bool,
-    count: int,
     width: int,
     scale: float,
 ) -> float:
@@ -46,11 +45,9 @@ def measure_loss(
     units = layer.outputs
     if loss == SQUARED_ERROR:
         sums, values = pointer(panel, layer.sums), pointer(panel, layer.above)
-        activate(
-            layer.activation, units, count, width, sums, values, pointer(scratch, layer.deltas)
-        )
+        activate(layer.activation, units, width, sums, values, pointer(scratch, layer.deltas))
     losses = splat(panel, 0.0)
-    for row in range(0, count, lanes(panel)):
+    for row in range(0, width, lanes(panel)):
         sums, values = pointer(panel, layer.sums + row), pointer(panel, layer.above + row)
         deltas, targets = pointer(scratch, layer.deltas + row), pointer(goal, width + row)
         weight = load(goal, row) * scale

@@ -2,33 +2,11 @@
 
 from typing import Any
 
-from clearfit.kernels.compile import inlined, kernel
-from clearfit.kernels.network.inputs import gather_dense, sparse_sums
-from clearfit.kernels.network.layers import activate, forward
+from clearfit.kernels.compile import kernel
+from clearfit.kernels.lookahead import as_queue
+from clearfit.kernels.network.forward import activate, enter, forward
 from clearfit.kernels.network.records import FROZEN
-from clearfit.kernels.vectors import lanes, load_as, pointer, store
-
-
-@inlined
-def enter(
-    source: Any,
-    zero_row: Any,
-    layer: Any,
-    parameters: Any,
-    rows: Any,
-    count: int,
-    known: int,
-    panel: Any,
-    scratch: Any,
-    width: int,
-) -> None:
-    """Dense rows become the first layer's inputs; sparse ones go straight to its sums."""
-    if source.row_stride == 0:
-        sums = pointer(panel, layer.sums)
-        sparse_sums(source, layer, parameters, zero_row, rows, count, scratch, sums, width)
-    else:
-        below = pointer(panel, layer.below)
-        gather_dense(source, layer.inputs, rows, count, known, scratch, below, width)
+from clearfit.kernels.vectors import lanes, load_as, pointer, reference, store
 
 
 @kernel
@@ -36,9 +14,7 @@ def predict(
     start: int,
     stop: int,
     source: Any,
-    zero_row: Any,
-    width: int,
-    panel_size: int,
+    plan: Any,
     layers: Any,
     activation: int,
     parameters: Any,
@@ -51,29 +27,35 @@ def predict(
 
     The last activation is applied in float64, in `wide`, so that small probabilities survive.
     """
-    panel, scratch, weights = pointer(work, 0), pointer(work, panel_size), pointer(parameters, 0)
-    last = layers[len(layers) - 1]
+    panel, scratch, weights = (
+        pointer(work, 0),
+        pointer(work, plan.panel_size),
+        pointer(parameters, 0),
+    )
+    queue, width, last = as_queue(pointer(scratch, plan.queue)), plan.width, layers[len(layers) - 1]
     units, values = last.outputs, pointer(wide, 0)
+    matrix, rule, is_sparse = reference(source), reference(FROZEN), source.row_stride == 0
     for first in range(start, stop, width):
         count = min(width, stop - first)
         for row in range(count):
             rows[row] = first + row
         enter(
-            source,
-            pointer(zero_row, 0),
+            matrix,
             layers[0],
             weights,
             pointer(rows, 0),
             count,
-            0,
+            width,
             panel,
             scratch,
-            width,
+            first == start,
         )
-        forward(layers, weights, panel, scratch, count, width, source.row_stride == 0, FROZEN, 0)
+        forward(
+            layers, weights, panel, scratch, width, is_sparse, rule, 0, queue, plan.is_large > 0
+        )
         for index in range(0, units * width, lanes(wide)):
             store(wide, index, load_as(wide, panel, last.sums + index))
-        activate(activation, units, count, width, values, values, pointer(wide, units * width))
+        activate(activation, units, width, values, values, pointer(wide, units * width))
         target = pointer(outputs, first * units)
         for unit in range(units):
             for row in range(count):

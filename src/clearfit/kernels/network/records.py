@@ -3,7 +3,7 @@
 Rows travel in *panels* of up to 64. Inside a panel, values lie unit by unit with one table row in
 each vector lane, so no layer is padded to the vector length and no weight matrix is ever
 transposed. A layer's weights are (inputs + 1) × `stride`: the last row is the bias, and meets a
-unit that is always 1.
+unit that is always 1. Routines take `Job`, `Source` and `Rule` by `reference`.
 """
 
 from typing import Any, NamedTuple
@@ -27,18 +27,21 @@ LAYER = np.dtype(
     [
         ("inputs", np.intp),
         ("outputs", np.intp),
-        ("stride", np.intp),  # outputs, rounded up to whole vectors
+        ("stride", np.intp),  # outputs, rounded up to whole vectors unless there are few
         ("activation", np.intp),  # a position in ACTIVATION_NAMES
         ("weights", np.intp),  # an offset into the parameters
         ("slab", np.intp),  # rows of weights whose gradient is formed at a time
+        ("granule_bits", np.intp),  # threads split the rows of weights at multiples of 2^this
+        ("is_shared", np.intp),  # whether other threads read `turned`
         # Offsets into a panel's memory:
         ("below", np.intp),  # this layer's inputs
         ("sums", np.intp),  # weighted sums; the same place as `above` unless they are kept
         ("above", np.intp),  # this layer's outputs
         ("turned", np.intp),  # deltas, table row by table row
         ("partial", np.intp),  # the panel's own gradient, or −1 where it is formed later
-        # An offset into a share's scratch:
+        # Offsets into a share's scratch:
         ("deltas", np.intp),  # slopes on the way forward, deltas on the way back
+        ("zero_sums", np.intp),  # for sparse input, the weighted sums of a row of zeros
     ]
 )
 
@@ -52,7 +55,7 @@ ROUND = np.dtype(
         ("scale", np.float64),  # 1 / the batch's weight
         ("l2", np.float64),
         ("rate", np.float64),
-        ("shrink", np.float64),  # the factor of decoupled weight decay
+        ("decay", np.float64),  # the share of each weight that decoupled decay takes
     ]
 )
 
@@ -66,7 +69,10 @@ class Plan(NamedTuple):
     shares: int
     scratch_size: int
     targets: int  # offset in a scratch of the rows' weights, followed by their targets
+    queue: int  # offset in a scratch of its lookahead queue
     loss: int  # a position in LOSS_NAMES
+    is_large: int  # whether weights and moments outgrow a core's own cache
+    fetch_rows: int = 0  # whether X does
 
 
 class Source(NamedTuple):
@@ -98,6 +104,20 @@ class Rule(NamedTuple):
     dropout: float
     dropout_key: int
     rows_seen: int
+
+
+class Job(NamedTuple):
+    """All that training needs besides the source and the rule."""
+
+    rounds: Any
+    order: Any  # row numbers
+    goal: Goal
+    plan: Plan
+    layers: Any
+    parameters: Any
+    state: Any  # rows of first moments, second moments and moving averages
+    gradient: Any  # empty, or as large as the parameters where it must outlive a round
+    work: Any
 
 
 FROZEN = Rule(GRADIENT_ONLY, Momentum(), Adam(), 0.0, 0.0, 0.0, 0, 0)

@@ -2,32 +2,42 @@
 
 from typing import Any
 
+import numpy as np
+
 from clearfit.kernels.compile import routine
 from clearfit.kernels.network.records import ADAM
-from clearfit.kernels.vectors import lanes, load, pointer, splat, store, total
-from clearfit.maths.penalties import Penalty
+from clearfit.kernels.vectors import lane_numbers, lanes, load, pointer, splat, store, total
+from clearfit.maths.penalties import L1, L2
 
 
 @routine
-def update(
-    rule: Any, turn: Any, layer: Any, top: int, tall: int, slab: Any, parameters: Any, state: Any
-) -> float:
-    """Update `tall` rows of weights, from row `top`. Returns their penalty from before.
-
-    The rows of `state` are the first moments, the second moments and the moving averages.
-    """
-    offset, size = layer.weights + top * layer.stride, len(parameters)
-    weights, firsts = pointer(parameters, offset), pointer(state, offset)
+def update(job: Any, rules: Any, turn: Any, layer: Any, top: int, tall: int, slab: Any) -> float:
+    """Update `tall` rows of weights, from row `top`. Returns their penalty from before."""
+    rule, offset, size = rules[0], layer.weights + top * layer.stride, len(job[0].parameters)
+    weights, firsts = pointer(job[0].parameters, offset), pointer(job[0].state, offset)
     seconds, averages = pointer(firsts, size), pointer(firsts, 2 * size)
-    penalty, shrink, rate = Penalty(rule.l1, turn.l2), turn.shrink, turn.rate
-    penalties = splat(weights, 0.0)
-    start, end = 0, min(tall, layer.inputs - top) * layer.stride
-    while start < tall * layer.stride:
-        for index in range(start, end, lanes(weights)):
+    rate, penalties = turn.rate, splat(weights, 0.0)
+    before_biases, count = min(tall, layer.inputs - top) * layer.stride, tall * layer.stride
+    index = 0
+    # Biases are neither penalised nor decayed. So go through whole vectors of weights, then
+    # perhaps one that holds both kinds, then the biases.
+    while index < count:
+        left = before_biases - index
+        end = count if left <= 0 else index + max(1, left // lanes(weights)) * lanes(weights)
+        is_weight = np.where(lane_numbers(weights) < left, splat(weights, 1.0), 0.0)
+        l1, l2, kept = (
+            L1(is_weight * rule.l1),
+            L2(is_weight * turn.l2),
+            1.0 - is_weight * turn.decay,
+        )
+        while index < end:
             weight, first = load(weights, index), load(firsts, index)
-            penalties += penalty.value(weight)
-            slope = load(slab, index) + penalty.slope(weight)
-            weight *= shrink
+            slope = load(slab, index) + l2.slope(weight)
+            penalties += l2.value(weight)
+            if rule.l1 > 0:
+                slope += l1.slope(weight)
+                penalties += l1.value(weight)
+            weight *= kept
             if rule.kind == ADAM:
                 second = load(seconds, index)
                 weight, first, second = rule.adam.step(weight, slope, first, second, rate)
@@ -38,6 +48,5 @@ def update(
             store(weights, index, weight)
             if rule.averaging > 0:
                 store(averages, index, weight + rule.averaging * (load(averages, index) - weight))
-        # What is left is the row of biases, which is neither penalised nor decayed.
-        start, end, penalty, shrink = end, tall * layer.stride, Penalty(0.0, 0.0), 1.0
+            index += lanes(weights)
     return total(penalties)

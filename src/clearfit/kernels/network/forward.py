@@ -1,0 +1,129 @@
+"""One panel's way forward through the layers."""
+
+from typing import Any
+
+import numpy as np
+
+from clearfit.kernels.compile import inlined, routine
+from clearfit.kernels.formulas import one_of
+from clearfit.kernels.lookahead import expect, forget
+from clearfit.kernels.network.inputs import gather_dense
+from clearfit.kernels.network.records import ELEMENT_WISE, SOFTMAX
+from clearfit.kernels.network.sparse import sparse_sums, zero_row_sums
+from clearfit.kernels.product import multiply_ahead
+from clearfit.kernels.random import mix, uniform
+from clearfit.kernels.softmax import softmax
+from clearfit.kernels.vectors import lanes, load, pointer, splat, store
+
+# This many units of a panel stay in the level 1 cache while their weights stream by.
+_BLOCK = 128
+
+_value_and_slope = one_of(list(ELEMENT_WISE.values()), lambda f, z: (f.value(z), f.slope(z)))
+
+
+@routine
+def activate(activation: int, units: int, width: int, sums: Any, values: Any, slopes: Any) -> None:
+    """Store each unit's value and slope. Softmax has no slopes: its loss sees to that."""
+    if activation == SOFTMAX:
+        for row in range(0, width, lanes(sums)):
+            softmax(pointer(sums, row), pointer(values, row), units, width)
+    else:
+        for index in range(0, units * width, lanes(sums)):
+            value, slope = _value_and_slope(activation, (load(sums, index),))
+            store(slopes, index, slope)
+            store(values, index, value)
+
+
+@inlined
+def _drop(
+    rule: Any, number: int, position: int, units: int, width: int, values: Any, slopes: Any
+) -> None:
+    boost, key = 1.0 / (1.0 - rule.dropout), mix(rule.dropout_key, number)
+    for unit in range(units):
+        unit_key = mix(key, unit)
+        for row in range(0, width, lanes(values)):
+            dice = uniform(values, unit_key, rule.rows_seen + position + row)
+            kept = np.where(dice < rule.dropout, 0.0, splat(values, boost))
+            index = unit * width + row
+            store(values, index, load(values, index) * kept)
+            store(slopes, index, load(slopes, index) * kept)
+
+
+@routine
+def enter(
+    source: Any,
+    layer: Any,
+    parameters: Any,
+    rows: Any,
+    count: int,
+    width: int,
+    panel: Any,
+    scratch: Any,
+    is_first: bool,
+) -> None:
+    """Dense rows become the first layer's inputs; sparse ones go straight to its sums.
+
+    `is_first` says that the weights have changed since this scratch last saw a panel.
+    """
+    if source[0].row_stride:
+        gather_dense(source, layer.inputs, rows, count, scratch, pointer(panel, layer.below), width)
+    else:
+        base, sums = pointer(scratch, layer.zero_sums), pointer(panel, layer.sums)
+        if is_first:
+            zero_row_sums(source, layer, parameters, base)
+        sparse_sums(source, layer.stride, parameters, base, rows, count, scratch, sums, width)
+
+
+@routine
+def forward(
+    layers: Any,
+    parameters: Any,
+    panel: Any,
+    scratch: Any,
+    width: int,
+    first_is_summed: bool,
+    rule: Any,
+    position: int,
+    queue: Any,
+    fetch_weights: bool,
+) -> None:
+    """Fill in every layer's weighted sums, and the values and slopes of all but the last."""
+    for number in range(len(layers)):
+        layer = layers[number]
+        sums, values, stride = pointer(panel, layer.sums), pointer(panel, layer.above), layer.stride
+        top = layer.inputs + 1 if number == 0 and first_is_summed else 0
+        while top <= layer.inputs:
+            left = layer.inputs + 1 - top
+            depth = left if left < _BLOCK + _BLOCK // 4 else _BLOCK
+            weights = pointer(parameters, layer.weights + top * stride)
+            if fetch_weights:
+                # The next block follows in memory, also where it is the next layer's.
+                ahead = layers[number + 1] if depth == left and number + 1 < len(layers) else layer
+                size = min(_BLOCK + 1, ahead.inputs + 1) * ahead.stride
+                forget(queue)
+                expect(queue, pointer(weights, depth * stride), size, False)
+            if depth == left and layer.is_shared:
+                expect(queue, pointer(panel, layer.turned), width * stride, True)
+            below = pointer(panel, layer.below + top * width)
+            multiply_ahead(
+                layer.outputs,
+                width,
+                depth,
+                weights,
+                1,
+                stride,
+                below,
+                width,
+                sums,
+                width,
+                top > 0,
+                queue,
+            )
+            top += depth
+        if number < len(layers) - 1:
+            slopes = pointer(scratch, layer.deltas)
+            activate(layer.activation, layer.outputs, width, sums, values, slopes)
+            if rule[0].dropout > 0:
+                _drop(rule[0], number, position, layer.outputs, width, values, slopes)
+            for row in range(0, width, lanes(values)):
+                store(values, layer.outputs * width + row, splat(values, 1.0))
