@@ -10,7 +10,7 @@ from clearfit.tables.moments import encoded_moments
 from clearfit.workflow.job import Rows
 
 # A larger matrix is held in float32, which still has seven digits for a standardised column.
-MOST_FLOAT64_CELLS = 2**24
+_MOST_FLOAT64_CELLS = 2**24
 _FEWEST_CELLS_TO_CONDENSE = 2**20
 
 
@@ -34,7 +34,7 @@ def encode_sample(rows: Rows, y: np.ndarray, encoder: Encoder, least_squares: bo
     cells = len(rows) * encoder.width
     if least_squares and len(rows) > 20 * encoder.width and cells > _FEWEST_CELLS_TO_CONDENSE:
         return condensed(encoded_moments(encoder, rows.table, y, rows.index))
-    dtype = np.float64 if cells <= MOST_FLOAT64_CELLS else np.float32
+    dtype = np.float64 if cells <= _MOST_FLOAT64_CELLS else np.float32
     return Sample(rows.encode(encoder, dtype), y, len(rows))
 
 

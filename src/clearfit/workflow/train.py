@@ -8,7 +8,7 @@ from clearfit.workflow.job import Job, Progress, no_progress, part_of
 from clearfit.workflow.predictors import TargetScale, Trained
 from clearfit.workflow.scores import row_losses
 from clearfit.workflow.table_model import TableModel
-from clearfit.workflow.tuning import tune_linear
+from clearfit.workflow.tuning import rival_of_the_network, tune_linear
 
 
 class Training(NamedTuple):
@@ -83,7 +83,7 @@ def _validated(job: Job, y: np.ndarray, outputs: list[np.ndarray]) -> tuple[np.n
 
 def _better_of_two(job: Job, y: np.ndarray, progress: Progress) -> tuple[Trained, Trained | None]:
     """The network, if it beats the linear model on the same rows by more than noise would."""
-    linear = tune_linear(job, y, "linear", part_of(progress, 0.0, 0.2))
+    linear = tune_linear(job, y, rival_of_the_network(job), part_of(progress, 0.0, 0.2))
     network = _network(job, y, part_of(progress, 0.2, 0.95))
     shared = min(len(linear.validation), len(network.validation))
     linear_losses = row_losses(*_validated(job, y, linear.validation[:shared]))

@@ -10,11 +10,12 @@ from clearfit.tables import Encoder
 from clearfit.workflow.families import Family, families_for
 from clearfit.workflow.job import Job, Progress, sample_positions
 from clearfit.workflow.predictors import Choice, LinearPredictor, TuningPath, Trained
-from clearfit.workflow.samples import MOST_FLOAT64_CELLS, Sample, encode_sample
+from clearfit.workflow.samples import Sample, encode_sample
 from clearfit.workflow.scores import row_losses
 
-# More folds are used only until this many rows have been validated on.
-_ENOUGH_VALIDATION_ROWS = 3000
+# More folds are used only until this many rows have been validated on, or until one pass over
+# the folds takes this many multiplications.
+_ENOUGH_VALIDATION_ROWS, _MOST_TUNING_WORK = 3000, 30_000_000
 # Beyond this, more rows would barely move the penalty: it is tuned on a sample.
 _MOST_TUNING_CELLS = 10_000_000
 _TUNING_ROWS_PER_FEATURE = 200
@@ -80,7 +81,7 @@ def _encoded_folds(job: Job, y: np.ndarray, least_squares: bool) -> list[_Encode
     width = job.encoder("linear").width
     most_rows = max(_MOST_TUNING_CELLS // width, _TUNING_ROWS_PER_FEATURE * width)
     folds: list[_EncodedFold] = []
-    validated = 0
+    validated = work = 0
     for fit, validation in job.folds:
         fit = _sample_with_every_class(job, fit, most_rows)
         encoder = job.encoder("linear", fit)
@@ -94,6 +95,21 @@ def _encoded_folds(job: Job, y: np.ndarray, least_squares: bool) -> list[_Encode
         ):
             break
     return folds
+
+
+def _score_count(job: Job) -> int:
+    return 1 if job.classes is None or len(job.classes) == 2 else len(job.classes)
+
+
+def rival_of_the_network(job: Job) -> str:
+    """The linear `--model` that `auto` tries.
+
+    Sparse logistic paths are slow on a large table, and gain little where rows far outnumber
+    features.
+    """
+    rows, width = len(job.train), job.encoder("linear").width
+    is_large = rows * width * _score_count(job) > _MOST_TUNING_WORK / 10
+    return "logistic" if job.classes is not None and is_large and rows > 5 * width else "linear"
 
 
 def _evidence(job: Job, validation: np.ndarray) -> int:
