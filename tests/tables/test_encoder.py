@@ -110,6 +110,13 @@ def test_rare_and_unseen_levels_and_gaps():
     assert encode(plain, TABLE.schema, colour=["pink", None], hour=[9, 2.5]) == [set(), set()]
 
 
+def test_an_unseen_level_is_noted_once():
+    chunks = [read_like({"colour": [c]}, TABLE.schema, ["colour"]) for c in ("?", "pink", "grey")]
+    notes = [chunk.notes for chunk in learn_encoder(TABLE, ["colour"]).noting_unseen(chunks)]
+    assert [len(found) for found in notes] == [0, 1, 0]
+    assert "'pink'" in notes[1][0]
+
+
 def test_useless_columns_are_dropped_with_a_reason():
     rng, rows = np.random.default_rng(0), 200
     table = read_table(

@@ -18,6 +18,10 @@ GAP_WORDS = [
 ]
 
 
+# Up to here, plain Python codes a column sooner than Polars can set to work.
+_FEW_CELLS = 50
+
+
 class Places(NamedTuple):
     """Where each row stands in its source."""
 
@@ -79,6 +83,11 @@ def distinct_codes(cells: pl.Series) -> tuple[pl.Series, np.ndarray]:
 
     The cells are text, or all that has been cast to one ``new_categories()``.
     """
+    if cells.dtype == pl.String and len(cells) <= _FEW_CELLS:
+        texts = cells.to_list()
+        found = sorted(set(texts) - {None})
+        positions = [-1 if text is None else found.index(text) for text in texts]
+        return pl.Series(cells.name, found, pl.String), np.array(positions, np.int32)
     coded = cells.cast(new_categories()) if cells.dtype == pl.String else cells
     distinct = cast(pl.Categorical, coded.dtype).categories.to_series().alias(cells.name)
     order = distinct.arg_sort()

@@ -50,8 +50,8 @@ def open_delimited(
             parser.expect_numbers(plain, block.frame)
             yield from _parsed_ahead(parser, rest)
 
-    rows = len(head.ends) if head.final else int(1.1 * size * len(head.ends) / len(head.data))
-    rows = min(rows, size // len(layout.names) + len(head.ends))
+    rows = head.size if head.final else int(1.1 * size * head.size / len(head.data))
+    rows = min(rows, size // len(layout.names) + head.size)
     return Source(label, layout.names, blocks, layout.header, separator, layout.notes, rows)
 
 

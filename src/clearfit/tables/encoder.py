@@ -1,6 +1,6 @@
 """The learned map from a table's columns to the matrix that a model sees."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from clearfit.tables.cells import GAP_WORDS
 from clearfit.tables.limits import MAX_MATRIX_BYTES, require_within
+from clearfit.tables.names import quoted
 from clearfit.tables.steps import NO_SLOT, Feature, Levels, Number, Product
 from clearfit.tables.table import Rows, Table, positions
 
@@ -78,6 +80,22 @@ class Encoder:
             effects = np.concatenate([coef[self.offsets[index] : self.offsets[index + 1]], nothing])
             scores += effects.take(group.slots(table[group.column], rows), axis=0)
         return scores
+
+    def noting_unseen(self, chunks: Iterable[Table]) -> Iterator[Table]:
+        """The chunks, with a note the first time that a column has a level with no feature."""
+        watched = [g for g in self.levels if g.part == "text" and g.keys and g.other == NO_SLOT]
+        for chunk in chunks:
+            for group in list(watched):
+                column = chunk[group.column]
+                slots = zip(column.keys.to_list(), group.slots_of_levels(column), strict=True)
+                unseen = [key for key, slot in slots if slot == NO_SLOT and key not in GAP_WORDS]
+                if unseen:
+                    watched.remove(group)
+                    chunk.notes.append(
+                        f"Column {quoted(group.column)} has levels that training did not see, such "
+                        f"as {quoted(unseen[0])}. They count as none of the known ones."
+                    )
+            yield chunk
 
     def slots(self, table: Table, rows: Rows = None) -> list[np.ndarray]:
         """For each group of levels, the slot that each row sets (-1 for none)."""

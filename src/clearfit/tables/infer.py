@@ -1,12 +1,14 @@
 """Decide whether a column of a training table holds numbers, dates or text."""
 
+import re
+from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
 
 from clearfit.errors import InputError
-from clearfit.tables.cells import Places, without_gap_words
+from clearfit.tables.cells import GAP_WORDS, Places, without_gap_words
 from clearfit.tables.dates import may_hold_dates, read_dates, require_clear_order
 from clearfit.tables.levels import as_text, text_column
 from clearfit.tables.names import names_a_key, quoted
@@ -26,6 +28,7 @@ from clearfit.tables.table import Column, ColumnFormat
 from clearfit.tables.typed import clear_mark, not_a_date, stray_cells, unread_note, usual_mark
 
 _SAMPLE = 300
+_DIGIT_SOON = re.compile(r"\s*[^a-z]{0,8}\d")
 # With this share of numbers or dates, the other cells are more likely slips than levels.
 _MOSTLY = 0.8
 # Up to this many different numbers beside some words are levels: 1, 2, 3, "4+".
@@ -99,9 +102,9 @@ class Typist:
     def _spelling(self, cells: pl.Series) -> tuple[str | None, Marks]:
         """The unit and decimal mark of text that may be numbers; no unit at all if it is not."""
         declared = cells.name in self.numeric
-        if not declared and cells.str.contains(DIGIT_CODE).any():
-            return None, Marks("", None)
         sample = _sample(cells)
+        if not declared and (_mostly_words(sample) or cells.str.contains(DIGIT_CODE).any()):
+            return None, Marks("", None)
         unit = ""
         if sample.cast(pl.Float64, strict=False).has_nulls():
             sample = without_gap_words(sample).drop_nulls()
@@ -162,6 +165,14 @@ def _sample(cells: pl.Series) -> pl.Series:
     """Filled cells from all over the column."""
     filled = cells.drop_nulls()
     return filled.gather_every(max(1, len(filled) // _SAMPLE))
+
+
+def _mostly_words(sample: pl.Series) -> bool:
+    """A quick test, which spares ordinary text the patterns for numbers."""
+    cells = Counter(sample.to_list())
+    filled = [cell for cell in cells if cell.strip().lower() not in GAP_WORDS]
+    words = sum(cells[cell] for cell in filled if not _DIGIT_SOON.match(cell))
+    return 2 * words > sum(cells[cell] for cell in filled)
 
 
 def _are_levels(name: str, numbers: np.ndarray, words: int) -> bool:

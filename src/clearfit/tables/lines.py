@@ -19,20 +19,31 @@ _LONGEST_QUOTED_BYTES = 2**18
 
 
 class Lines(NamedTuple):
-    """Whole lines in UTF-8. ``ends`` are the positions of their line feeds."""
+    """Whole lines in UTF-8."""
 
     data: bytes
-    ends: np.ndarray
+    size: int  # in lines
     first: int  # the number of the first line
     final: bool
 
+    def ends(self) -> np.ndarray:
+        """The positions of the line feeds."""
+        return np.flatnonzero(np.frombuffer(self.data, np.uint8) == ord("\n"))
+
     def after(self, line: int) -> "Lines":
         """The lines that follow the one with this number."""
-        skip = min(line - self.first + 1, len(self.ends))
+        skip = min(line - self.first + 1, self.size)
         if skip <= 0:
             return self
-        start = self.ends[skip - 1] + 1
-        return Lines(self.data[start:], self.ends[skip:] - start, self.first + skip, self.final)
+        rest = self.data[self.ends()[skip - 1] + 1 :]
+        return Lines(rest, self.size - skip, self.first + skip, self.final)
+
+
+def count_of(character: str, data: bytes) -> int:
+    """Several times as fast as ``bytes.count``, by comparing in stretches that fit the cache."""
+    view = np.frombuffer(data, np.uint8)
+    stretches = (view[start : start + 2**18] for start in range(0, len(view), 2**18))
+    return sum(int(np.count_nonzero(stretch == ord(character))) for stretch in stretches)
 
 
 def read_lines(
@@ -73,22 +84,34 @@ def _pieces(stream: BinaryIO, encoding: str | None, label: str) -> Iterator[byte
         return line
 
     size = FIRST_BLOCK_BYTES
-    while data := as_bytes(reader.read(size)):
-        yield b"".join([data, *_rest_of_row(data, read_line)])
+    while data := as_bytes(reader.read(_to_line_end(reader, size))):
+        rest = b"".join(_rest_of_row(data, read_line))
+        yield data + rest if rest else data
         size = BLOCK_BYTES
+
+
+def _to_line_end(reader: Any, size: int) -> int:
+    """In a plain file, stretch a size to the end of a line, which saves copying the block."""
+    if not isinstance(reader, io.BufferedReader):
+        return size
+    start = reader.tell()
+    reader.seek(start + size)
+    tail = reader.readline(_LONGEST_QUOTED_BYTES)
+    reader.seek(start)
+    return size + len(tail)
 
 
 def _rest_of_row(data: bytes, read_line: Callable[[], bytes]) -> Iterator[bytes]:
     """The rest of the line, and further lines while a quoted cell is open."""
-    quotes = np.count_nonzero(np.frombuffer(data, np.uint8) == ord('"')) if b'"' in data else 0
-    size = 0
+    quotes = count_of('"', data) if b'"' in data else 0
+    line, size = data, 0
     # A quote that stays open for long is a stray one, as in 5" nails.
-    while size < _LONGEST_QUOTED_BYTES and (line := read_line()):
+    while (quotes % 2 and size < _LONGEST_QUOTED_BYTES) or not line.endswith(b"\n"):
+        if not (line := read_line()):
+            return
         yield line
         size += len(line)
         quotes += line.count(b'"')
-        if quotes % 2 == 0:
-            return
 
 
 def _blocks(pieces: Iterator[bytes]) -> Iterator[Lines]:
@@ -96,6 +119,6 @@ def _blocks(pieces: Iterator[bytes]) -> Iterator[Lines]:
     for following in chain(pieces, [b""]):
         if data and not data.endswith(b"\n"):
             data += b"\n"
-        ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
-        yield Lines(data, ends, first, not following)
-        data, first = following, first + len(ends)
+        lines = Lines(data, count_of("\n", data), first, not following)
+        yield lines
+        data, first = following, first + lines.size

@@ -60,6 +60,8 @@ def find_name(wanted: str, names: Collection[str]) -> str:
     advice = f"The columns are {listed(names)}."
     if nearest:
         advice = f"Did you mean {quoted(by_fold[nearest[0]])}?"
+    if len(names) == 1:
+        advice += " If there should be more columns than this one, name the --separator."
     raise InputError(f"There is no column {quoted(wanted)}. {advice}")
 
 

@@ -39,7 +39,10 @@ def read_numbers(cells: pl.Series, decimal: str, unit: str = "", fraction: bool 
         return Numbers(
             np.where(np.isinf(values), np.nan, values) if len(unread) else values, unread
         )
-    values = plain_numbers(cells.str.strip_chars_start(" "), decimal).to_numpy()
+    plain = plain_numbers(cells, decimal)
+    if plain.null_count() > cells.null_count():
+        plain = plain_numbers(cells.str.strip_chars(" "), decimal)
+    values = plain.to_numpy()
     finite = np.isfinite(values)
     if finite.all():
         return Numbers(values, np.empty(0, np.intp))

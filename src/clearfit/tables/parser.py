@@ -14,7 +14,7 @@ import polars as pl
 from clearfit.errors import InputError
 from clearfit.tables.cells import GAP_WORDS, Block, Places
 from clearfit.tables.layout import without_empty_rows, without_total_row
-from clearfit.tables.lines import Lines
+from clearfit.tables.lines import Lines, count_of
 from clearfit.tables.names import counted
 from clearfit.tables.numerals import plain_numbers
 from clearfit.tables.records import decode, records
@@ -70,7 +70,7 @@ class Parser:
         except pl.exceptions.PolarsError:
             return None
         # Even with decimal commas Polars reads 1.234 as about one, so each point must be in text.
-        if comma and b"." in data and _count_in_text(frame, ".") != _count(data, "."):
+        if comma and b"." in data and _count_in_text(frame, ".") != count_of(".", data):
             return None
         return frame
 
@@ -98,17 +98,17 @@ class Parser:
 
     def _line_numbers(self, lines: Lines, frame: pl.DataFrame) -> np.ndarray | None:
         """The line on which each row starts, or ``None`` if some row is short."""
-        ends, numbers = lines.ends, lines.first + np.arange(len(lines.ends))
-        data = np.frombuffer(lines.data, np.uint8)
+        numbers = lines.first + np.arange(lines.size)
+        if frame.height == lines.size > 0 and not frame.to_series(-1).has_nulls():
+            return numbers
+        data, ends = np.frombuffer(lines.data, np.uint8), lines.ends()
         if frame.height != len(ends):
             outside = np.searchsorted(np.flatnonzero(data == ord('"')), ends) % 2 == 0
             ends, numbers = ends[outside], np.append(lines.first, numbers[outside][:-1] + 1)
         if frame.height != len(ends) or frame.is_empty():
             return None
-        if not frame.to_series(-1).has_nulls():
-            return numbers
         # Polars refuses a long row, so the right total rules out a short one.
-        count = _count(lines.data, self.separator)
+        count = count_of(self.separator, lines.data)
         count -= _count_in_text(frame, self.separator) if b'"' in lines.data else 0
         filled = np.count_nonzero(np.diff(ends, prepend=-1) - (data[ends - 1] == ord("\r")) > 1)
         return numbers if count == filled * (len(self.names) - 1) else None
@@ -116,13 +116,13 @@ class Parser:
     def _one_column(self, lines: Lines) -> Block:
         """With no other column, a blank line above the last row is a gap and no empty row."""
         block = self._row_by_row(lines)
-        count = len(lines.ends)
+        count = lines.size
         if lines.final:
             written = len(lines.data.rstrip())
-            count = int(np.searchsorted(lines.ends, written)) + 1 if written else 0
+            count = lines.data.count(b"\n", 0, written) + 1 if written else 0
         # Cells that span lines, or bare carriage returns, leave rows and lines out of step.
         stray_returns = lines.data.count(b"\r") > lines.data.count(b"\r\n")
-        if stray_returns or block.empty_rows + block.frame.height < len(lines.ends):
+        if stray_returns or block.empty_rows + block.frame.height < lines.size:
             return block
         cells = pl.repeat(None, count, dtype=pl.String, eager=True).alias(self.names[0])
         cells.scatter(block.places.numbers - lines.first, block.frame.to_series())
@@ -150,11 +150,7 @@ class Parser:
                 for name, cells in zip(self.names, columns, strict=False)
             ]
         )
-        return Block(frame, Places("line", np.array(numbers, int)), (), len(lines.ends) - used)
-
-
-def _count(data: bytes, character: str) -> int:
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
+        return Block(frame, Places("line", np.array(numbers, int)), (), lines.size - used)
 
 
 def _count_in_text(frame: pl.DataFrame, character: str) -> int:

@@ -7,7 +7,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
@@ -38,7 +38,8 @@ def resolved(data: Any) -> Iterator[tuple[Any, str]]:
         raise InputError(f"{label} is a folder." if path.exists() else f"There is no file {label}.")
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, "input")
-        with sys.stdin.buffer if label == "-" else path.open("rb") as pipe, copy.open("wb") as file:
+        source = nullcontext(sys.stdin.buffer) if label == "-" else path.open("rb")
+        with source as pipe, copy.open("wb") as file:
             shutil.copyfileobj(pipe, file)
         yield copy, "standard input" if label == "-" else label
 

@@ -8,6 +8,7 @@ from clearfit.tables.summary import Summary
 # n measurements among R possible values all differ with probability exp(-n² / 2R).
 _IMPLAUSIBLE = 12.0
 _YEARS = (1500, 2200)
+_UNIX_TIMES = (6e8, 2.2e9)
 _FEW_LEVELS = 20
 _SENTENCE_WORDS = 5
 
@@ -37,7 +38,8 @@ def identifier_reason(name: str, summary: Summary) -> str:
     dense = span <= 2 * summary.count
     if dense and names_a_row_number(name):
         return "a row number"
-    if _YEARS[0] <= summary.low and summary.high <= _YEARS[1]:
+    first, last = _UNIX_TIMES if summary.low > _YEARS[1] and not dense else _YEARS
+    if first <= summary.low and summary.high <= last:
         return ""
     if (summary.count if dense else size) ** 2 / (2 * span) > _IMPLAUSIBLE:
         return "a row number or id: whole numbers close together, with no repeats"
