@@ -27,7 +27,7 @@ def browser():
 
 @pytest.fixture
 def visit(browser):
-    """`visit(url, width=1280, height=900)` opens a page. Requests elsewhere are noted and blocked."""
+    """`visit(url, width=1280, height=900)` opens a page. Outside requests are noted, not made."""
     contexts = []
 
     def open_page(url, width=1280, height=900):

@@ -100,10 +100,10 @@ def test_names_and_labels_stay_text(classes, tmp_path):
 
 def test_findings_are_shown_with_their_remedies(houses, tmp_path):
     rng = np.random.default_rng(0)
-    leaky = houses.with_columns(tax=pl.col("price") * 0.1 + rng.normal(0, 60, len(houses)))
-    model = clearfit.fit(leaky, "price", model="ridge")
+    twins = houses.with_columns(feet=pl.col("area") * 10.76 + rng.normal(0, 1, len(houses)))
+    model = clearfit.fit(twins, "price", model="ridge")
     text = Parsed(report_of(model, tmp_path)).text
-    assert "leakage" in model.diagnosis_.codes
+    assert "collinearity" in model.diagnosis_.codes
     for finding in model.diagnosis_.findings:
         assert text.index(finding.message) < text.index(finding.remedy) < text.index("Against the")
 

@@ -131,7 +131,7 @@ def _draw_ranking(ranking: Ranking, ax: Axes) -> None:
     rows = np.arange(len(ranking.names))
     entries = []
     for series in ranking.series:
-        colours = [series.colour_of(row) for row in rows]
+        colours = [series.colour_of(row) for row in range(len(rows))]
         if series.low is not None and series.high is not None:
             ax.hlines(rows, series.low, series.high, color="#39424e", linewidth=1, zorder=2)
         if ranking.bars:

@@ -76,7 +76,7 @@ def _draw_classes(
         own = points[:0] if y is None else points[y == index]
         marker = _MARKERS[index % len(_MARKERS)]
         dots = ax.scatter(
-            *own.T, s=26, color=colour, marker=marker, edgecolor="w", lw=0.5, zorder=3
+            own[:, 0], own[:, 1], s=26, color=colour, marker=marker, edgecolor="w", lw=0.5, zorder=3
         )
         entries.append((dots, name))
     add_legend(ax, entries)
@@ -90,7 +90,7 @@ def _draw_surface(
     ax: Axes,
 ) -> None:
     both = values.ravel() if y is None else np.concatenate([values.ravel(), y])
-    shading = {"cmap": "viridis", "norm": Normalize(both.min(), both.max())}
+    shading: dict[str, Any] = {"cmap": "viridis", "norm": Normalize(both.min(), both.max())}
     ax.figure.colorbar(ax.contourf(*plane, values, 14, **shading), ax=ax)
     if y is not None:
-        ax.scatter(*points.T, c=y, s=26, edgecolor="w", lw=0.5, **shading)
+        ax.scatter(points[:, 0], points[:, 1], c=y, s=26, edgecolor="w", lw=0.5, **shading)

@@ -21,7 +21,7 @@ def cross_validation(model: Any) -> PenaltyPath:
     """The validation errors that a ``*CV`` estimator kept, at the ``l1_ratio`` that it chose."""
     last = final_step(model)
     found = (type(last).__name__, *_penalty(last))
-    if np.ndim(getattr(last, "cv_loss_", None)) == 1:
+    if np.ndim(getattr(last, "cv_loss_", 0.0)) == 1:
         curve = (last.alphas_, last.cv_loss_, last.cv_loss_error_)
         return PenaltyPath(*found, *curve, "validation loss")
     if hasattr(last, "mse_path_"):
@@ -52,7 +52,7 @@ def refitted_path(model: Any, X: Any, y: Any) -> PenaltyPath:
     if not strength:
         raise InputError(f"This {type(last).__name__} has no penalty, and so no path.")
     # An L1 penalty zeroes everything within a few decades; an L2 penalty shrinks slowly.
-    factors = np.logspace(*((-2, 2.5) if l1_share else (-3, 5)), _PENALTIES)
+    factors = np.logspace(-2, 2.5, _PENALTIES) if l1_share else np.logspace(-3, 5, _PENALTIES)
     penalties = chosen / factors if parameter == "C" else chosen * factors
     copy, coefficients = _without_search(last), []
     with warnings.catch_warnings():
