@@ -115,7 +115,9 @@ def with_jax(problem):
         (rng.uniform(-1, 1, shape) * np.sqrt(6 / sum(shape)), np.zeros(shape[1]))
         for shape in itertools.pairwise(problem.sizes)
     ]
-    arguments = jax.device_put((start, problem.X, problem.y, np.reshape(orders, (-1, problem.batch))))
+    arguments = jax.device_put(
+        (start, problem.X, problem.y, np.reshape(orders, (-1, problem.batch)))
+    )
 
     def job():
         layers = jax.block_until_ready(train(*arguments))

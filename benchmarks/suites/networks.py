@@ -60,7 +60,7 @@ def training_flops(problem):
 
 def matrix_rate():
     """The float32 operations a second of NumPy's matrix product, on all cores."""
-    square = np.ones((3000, 3000), np.float32)
+    square = np.random.default_rng(0).random((3000, 3000), np.float32)
     return 2 * 3000**3 / best_time(lambda: square @ square)[0]
 
 

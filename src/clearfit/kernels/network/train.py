@@ -19,7 +19,7 @@ from clearfit.kernels.vectors import pointer, reference
 
 @kernel
 def train(thread: int, board: Any, job: Any, source: Any, rule: Any, losses: Any) -> None:
-    """Run the job's rounds as one thread of a team. `losses[share, round]` gets loss and penalty."""
+    """Run the rounds as one thread of a team. `losses[share, round]` gets loss and penalty."""
     mode, plan = flush_denormals(), job.plan
     the_job, the_source, the_rule = reference(job), reference(source), reference(rule)
     phase = 1
