@@ -174,5 +174,5 @@ def _effect(probe: Probe, variable: Variable, values: np.ndarray, outputs: np.nd
         order = np.argsort(-outputs[:, shown[0]], kind="stable")
         levels = [variable.labels[row] for row in _commonest_levels(variable)[order].tolist()]
         values, outputs = np.arange(len(levels), dtype=float), outputs[order]
-    classes = [probe.classes[index] for index in shown] if probe.classes else []
+    classes = [probe.classes[index] for index in shown.tolist()] if probe.classes else []
     return Effect(variable.name, variable.kind, values, levels, outputs[:, shown], classes)
