@@ -3,8 +3,10 @@
 Usage: python -m benchmarks least_squares [FILTER ...]
 
 Each peer runs at the loosest tolerance that brings it within 1e-6 of the optimal objective.
-clearfit runs at its defaults, and must come as close. Only problems whose table or name contains a
-FILTER are run. `--every-solver` also tries the peers' solvers that lose by far on these shapes.
+clearfit must come as close. It runs at its defaults, except for large sparse least squares and
+ridge, where both sides iterate and it has the same choice. Only problems whose table or name
+contains a FILTER are run.
+ `--every-solver` also tries the peers' solvers that lose by far on these shapes.
 """
 
 import functools
@@ -220,6 +222,8 @@ def race_table(title: str, problems: list[Problem]) -> None:
     for problem in problems:
         race = Race(problem)
         model = getattr(clearfit, problem.kind)(**race.parameters)
+        if sparse.issparse(race.X) and problem.kind in ("LinearRegression", "Ridge"):
+            next(tol for tol in TOLERANCES if race.is_accurate(race.fit(model.set_params(tol=tol))))
         seconds, _ = best_time(functools.partial(race.fit, model), 30, 0.4)
         assert model.converged_
         assert race.is_accurate(model), f"{problem.name}: clearfit is not within {ACCURACY}"

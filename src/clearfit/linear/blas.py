@@ -14,8 +14,8 @@ from threadpoolctl import ThreadpoolController
 
 Fit = TypeVar("Fit", bound=Callable[..., Any])
 
-# Smaller fits start no threads; larger factorisations are worth BLAS's own.
-_LEAST_ENTRIES, _LARGEST_SIDE = 100_000, 1500
+# On less, BLAS starts no threads; larger factorisations are worth BLAS's own.
+_LEAST_ENTRIES, _LARGEST_SIDE = 20_000, 1500
 _lock = threading.Lock()
 _holders: list[Any] = []
 
@@ -35,7 +35,7 @@ def with_one_blas_thread(fit: Fit) -> Fit:
         # A lazy collection does not know its number of rows.
         known = len(shape) == 2 and isinstance(shape[0], int)
         if known and shape[0] * shape[1] >= _LEAST_ENTRIES and min(shape) <= _LARGEST_SIDE:
-            with _one_thread():
+            with one_blas_thread():
                 return fit(*args, **options)
         return fit(*args, **options)
 
@@ -43,7 +43,7 @@ def with_one_blas_thread(fit: Fit) -> Fit:
 
 
 @contextlib.contextmanager
-def _one_thread() -> Iterator[None]:
+def one_blas_thread() -> Iterator[None]:
     # The limit belongs to the whole process, so the last of several fits to end lifts it.
     with _lock:
         _holders.append(_holders[0] if _holders else _libraries().limit(limits=1))

@@ -5,7 +5,7 @@ import numpy as np
 from clearfit.linear.squares import Solution, SumOfSquares, relative
 
 # The objective's fall over this many steps estimates how far it was from the optimum.
-_DELAY = 4
+_DELAY = 2
 
 
 def conjugate_gradients(
@@ -33,7 +33,8 @@ def conjugate_gradients(
     unit = problem.live / np.where(problem.live, problem.squares + penalty, 1.0)
     direction = slopes * inverse
     steepness = dot(slopes, direction)
-    falls, losses, optimality = [], [], []
+    falls, losses, optimality, best = [], [], [], None
+    floor = 1e-4 * problem.target_squares
     for _ in range(max_iter):
         bend = problem.times_gram(direction) + penalty * direction
         curvature = dot(direction, bend)
@@ -43,11 +44,14 @@ def conjugate_gradients(
         falls.append(step * steepness)
         objective = np.maximum(objective - falls[-1], 0.0)
         # Slow progress needs a longer look back.
-        excess = np.maximum(
-            sum(falls[-max(_DELAY, len(falls) // 10) :]), dot(slopes, slopes * unit)
-        )
+        excess = np.maximum(sum(falls[-max(_DELAY, len(falls) // 6) :]), dot(slopes, slopes * unit))
         losses.append(objective.sum())
-        optimality.append(relative(excess, objective, problem.target_squares).max())
+        optimality.append(relative(excess, np.maximum(objective, floor), floor).max())
+        if optimality[-1] < 1e-7 and optimality[-1] <= min(optimality):
+            best = Solution(coef.copy(), np.array(losses), np.array(optimality))
+        # Pushed past what rounding allows, the steps on a singular problem grow without bound.
+        if best and (optimality[-1] <= tol or optimality[-1] > 1e6 * best.optimality[-1]):
+            return best
         if optimality[-1] <= tol:
             break
         scaled, before = slopes * inverse, steepness

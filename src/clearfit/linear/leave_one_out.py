@@ -44,20 +44,14 @@ def leave_one_out(
 
     `rescaled` gives the solver of a problem with a row left out, if its penalty would differ.
     """
-    narrow = solver.narrow[0]
-    problem, design = narrow.problem, narrow.problem.design
-    sums = np.empty((2, len(alphas), len(problem.cross) if per_target else 1))
-    details = np.empty((len(alphas), len(problem.cross), design.n_rows if keep else 0))
+    design = solver.problem.design
     moving = _rows_that_move_a_scale(solver.problem) if rescaled else np.zeros(0, np.intp)
-    usable = np.maximum(alphas, _least_alpha(narrow, alphas))
-    for part in spans(usable, usable > 0):
-        vectors, shrink = narrow.spectrum(usable[part])
-        along = (problem.cross @ vectors.T) * shrink[:, None, :]
-        level = problem.fit_intercept / problem.weight
-        fits = _Fits(problem.centre, problem.target_centre, level, vectors, shrink, along)
-        sums[:, part], kept = design.sum_over_rows(_block_sums, fits, per_target, keep, moving)
-        if keep:
-            details[part] = np.concatenate(kept, axis=-1)
+    details = solver.by_rows.left_out(alphas) if solver.by_rows else None
+    if details is None:
+        sums, details = _by_leverage(solver.narrow[0], alphas, per_target, keep, moving)
+    else:
+        details[..., moving] = 0.0
+        sums = _loss_sums(details, design.gather(moving[:0]).weight, per_target)
     if rescaled and len(moving):
         rows = solver.problem.design.take(moving).gather()
         residuals = np.stack(
@@ -72,7 +66,25 @@ def leave_one_out(
             details[..., moving] = residuals
     mean, mean_square = sums / design.n_rows
     error = np.sqrt(np.maximum(mean_square - mean**2, 0.0) / max(design.n_rows - 1, 1))
-    return Losses(alphas, mean, error, details)
+    return Losses(alphas, mean, error, details if keep else details[..., :0])
+
+
+def _by_leverage(
+    solver: RidgeSolver, alphas: np.ndarray, per_target: bool, keep: bool, skipped: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    problem, design = solver.problem, solver.problem.design
+    sums = np.empty((2, len(alphas), len(problem.cross) if per_target else 1))
+    details = np.empty((len(alphas), len(problem.cross), design.n_rows if keep else 0))
+    usable = np.maximum(alphas, _least_alpha(solver, alphas))
+    for part in spans(usable, usable > 0):
+        vectors, shrink = solver.spectrum(usable[part])
+        along = (problem.cross @ vectors.T) * shrink[:, None, :]
+        level = problem.fit_intercept / problem.weight
+        fits = _Fits(problem.centre, problem.target_centre, level, vectors, shrink, along)
+        sums[:, part], kept = design.sum_over_rows(_block_sums, fits, per_target, keep, skipped)
+        if keep:
+            details[part] = np.concatenate(kept, axis=-1)
+    return sums, details
 
 
 def _least_alpha(solver: RidgeSolver, alphas: np.ndarray) -> float:

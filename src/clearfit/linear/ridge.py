@@ -12,7 +12,7 @@ from clearfit.linear.design import Design
 from clearfit.linear.moments import column_moments, moments
 from clearfit.linear.squares import ROUGH_COLUMNS, Solution, SumOfSquares, relative
 from clearfit.linear.whitening import Whitening, cholesky, shortest, whiten
-from clearfit.linear.wide import compress, solve_by_rows
+from clearfit.linear.wide import RowSystem, compress
 
 # Up to this condition the normal equations alone keep about 11 digits.
 _WELL_CONDITIONED = 1e4
@@ -23,8 +23,6 @@ _FEW_SPARSE_COLUMNS = 400
 # The side of the largest square matrix that a sparse design is turned into: 288 MB.
 LARGEST_SQUARE = 6000
 _MOST_REFINEMENTS = 10
-# The coefficients' error is about the square root of the optimality.
-_TIGHTER = 1e-8
 
 
 def is_wide(design: Design) -> bool:
@@ -66,6 +64,14 @@ class RidgeSolver:
         return RidgeSolver(self.problem.of_targets(targets), self.factor, self.tol, self.max_iter)
 
     @cached_property
+    def by_rows(self) -> RowSystem | None:
+        """The quick way with a wide design, where it applies."""
+        design = self.problem.design
+        is_small = design.n_rows <= LARGEST_SQUARE or not design.is_sparse
+        applies = is_wide(design) and is_small and self.factor.all() and self.problem.live.any()
+        return RowSystem(self.problem, self.factor) if applies else None
+
+    @cached_property
     def narrow(self) -> tuple["RidgeSolver", Callable[[np.ndarray], np.ndarray]]:
         """A solver with the same fits and few enough columns to factorise, and the way back."""
         design = self.problem.design
@@ -94,7 +100,7 @@ class RidgeSolver:
                 return solution
         if not is_wide(design):
             return self._factorise(alpha)
-        if "narrow" not in self.__dict__ and (found := solve_by_rows(problem, alpha, self.factor)):
+        if self.by_rows and (found := self.by_rows.solve(alpha)):
             return self._solution(found[0], [found[1:]])
         narrow, expand = self.narrow
         solution = narrow._factorise(alpha)
@@ -157,7 +163,9 @@ class RidgeSolver:
     def _iterate(self, alpha: float, start: np.ndarray) -> Solution | None:
         """Conjugate gradients; None if factorising turns out to be the shorter way."""
         problem, design, penalty = self.problem, self.problem.design, alpha * self.factor
-        side, tol = min(design.n_rows, design.n_columns), self.tol * _TIGHTER
+        side = min(design.n_rows, design.n_columns)
+        # The coefficients' error is the root of the optimality times the condition of X.
+        tol = max(min(self.tol, 1.0) ** 3, 1e-14)
         limit = self.max_iter or 10_000
         can_factorise = side <= LARGEST_SQUARE and self.max_iter is None
         if can_factorise:
@@ -192,6 +200,8 @@ class RidgeSolver:
         """The coefficients at each α: (alphas, targets, columns)."""
         coefs = np.empty((len(alphas), *self.problem.cross.shape))
         shared = (alphas > 0) & (len(alphas) > 3 and is_factorised(self.problem.design))
+        if shared.all() and self.by_rows and (found := self.by_rows.path(alphas)) is not None:
+            return found
         for part in spans(alphas, shared):
             narrow, expand = self.narrow
             vectors, shrink = narrow.spectrum(alphas[part])
@@ -207,6 +217,12 @@ class RidgeSolver:
     def singular_values(self) -> tuple[int, np.ndarray]:
         """After solving without a penalty: the rank and singular values of the centred X."""
         design = self.problem.design
+        if (
+            is_wide(design)
+            and self.by_rows
+            and (values := self.by_rows.singular_values()) is not None
+        ):
+            return int(np.count_nonzero(values)), values
         solver = self.narrow[0] if is_wide(design) else self
         problem = solver.problem
         values = np.sqrt(np.maximum(np.linalg.eigvalsh(problem.gram_matrix())[::-1], 0.0))

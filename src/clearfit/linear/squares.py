@@ -12,7 +12,7 @@ import numpy as np
 from clearfit.errors import InputError
 from clearfit.kernels.linear.compensated import add_product
 from clearfit.kernels.linear.layout import splits_by_columns
-from clearfit.kernels.linear.products import column_sums, row_sums
+from clearfit.kernels.linear.products import column_sums, row_sums, there_and_back
 from clearfit.linear.design import Design, Rows, add
 from clearfit.linear.moments import Moments, moments
 
@@ -120,9 +120,9 @@ class SumOfSquares:
 
     def times_gram(self, vectors: np.ndarray) -> np.ndarray:
         """``vectors @ gram`` through the rows, which does not square their rounding errors."""
-        offsets = -np.einsum("kp,p", vectors, self.centre)
-        sums, totals, _ = self.design.sum_over_rows(_residual_sums, vectors, offsets, None)
-        return (totals[:, None] * self.centre - sums) * self.live
+        offsets = np.einsum("kp,p", vectors, self.centre)
+        sums, totals = self.design.sum_over_rows(_gram_sums, vectors, offsets)
+        return (sums - totals[:, None] * self.centre) * self.live
 
     def spread(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         """``vectors @ gram`` and ``vectors @ gram @ vectors.T`` through the rows, and X's epsilon.
@@ -160,11 +160,13 @@ def _sums_with(rows: Rows, vectors: np.ndarray) -> np.ndarray:
     return column_sums(rows.X, vectors[:, rows.start : rows.start + len(rows.y)])
 
 
+def _gram_sums(rows: Rows, vectors: np.ndarray, offsets: np.ndarray) -> tuple:
+    return there_and_back(rows.X, rows.weight, vectors, offsets)
+
+
 def _residual_sums(rows: Rows, coef: np.ndarray, intercept: np.ndarray, targets: Any) -> tuple:
     def sums(chunk: Rows) -> tuple:
-        residual = -intercept[:, None] - row_sums(chunk.X, coef)
-        if targets is not None:
-            residual += _targets_of(chunk, targets)
+        residual = _targets_of(chunk, targets) - intercept[:, None] - row_sums(chunk.X, coef)
         weighted = _weighted(residual, chunk)
         errors = np.einsum("kn,kn->k", weighted, residual)
         return column_sums(chunk.X, weighted), weighted.sum(axis=1), errors

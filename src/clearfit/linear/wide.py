@@ -1,6 +1,7 @@
 """Ridge with more columns than rows, through the products of the rows with each other."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -60,29 +61,72 @@ class RowProducts:
         return column_sums(self._X, duals * self.root, self._shift) * reach
 
 
-def solve_by_rows(
-    problem: SumOfSquares, alpha: float, factor: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-    """Coefficients, objectives and duality gaps; None unless the rows are well conditioned."""
-    if not (factor.all() and problem.live.any()):
-        return None
-    rows = problem.design.gather()
-    products, reach = RowProducts(problem, rows), problem.live / factor
-    matrix = products.matrix(reach)
-    targets = (rows.y.reshape(len(rows.y), -1)[:, problem.targets] - problem.target_centre).T
-    targets = targets * products.root
-    # The targets have no part along the intercept, so lifting that zero eigenvalue is harmless.
-    lifted = np.outer(matrix.diagonal().mean() * products.level, products.level)
-    lifted += matrix
-    solve = cholesky(lifted, alpha, _WELL_CONDITIONED)
-    if solve is None:
-        return None
-    duals = solve(targets)
-    fitted = np.einsum("kn,mn->km", duals, matrix) if len(duals) < 4 else duals @ matrix
-    residual = targets - fitted
-    objective = (residual**2 + alpha * duals * fitted).sum(axis=1)
-    gap = ((residual - alpha * duals) ** 2).sum(axis=1)
-    return products.coefficients(duals, reach), objective, gap
+class RowSystem:
+    """(K + αI)·duals = targets, where every column is penalised.
+
+    An answer is None if K is ill-conditioned, as when a few columns are in far larger units.
+    """
+
+    def __init__(self, problem: SumOfSquares, factor: np.ndarray) -> None:
+        rows = problem.design.gather()
+        self._products = products = RowProducts(problem, rows)
+        self._reach = problem.live / factor
+        self._matrix = products.matrix(self._reach)
+        # The targets have no part along the intercept, so lifting that zero eigenvalue is harmless.
+        self._lift = self._matrix.diagonal().mean()
+        self._matrix += np.outer(self._lift * products.level, products.level)
+        targets = rows.y.reshape(len(rows.y), -1)[:, problem.targets] - problem.target_centre
+        self._targets = targets.T * products.root
+
+    def solve(self, alpha: float) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+        """The coefficients, and each target's objective and duality gap."""
+        solve = cholesky(self._matrix.copy(), alpha, _WELL_CONDITIONED)
+        if solve is None:
+            return None
+        duals = solve(self._targets)
+        fitted = duals @ self._matrix
+        residual = self._targets - fitted
+        objective = (residual**2 + alpha * duals * fitted).sum(axis=1)
+        gap = ((residual - alpha * duals) ** 2).sum(axis=1)
+        return self._products.coefficients(duals, self._reach), objective, gap
+
+    @cached_property
+    def _eigen(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.linalg.eigh(self._matrix)
+
+    def _inverse_values(self, alphas: np.ndarray) -> np.ndarray | None:
+        values = self._eigen[0] + alphas[:, None]
+        return (
+            1 / values if (values[:, -1] < 100 * _WELL_CONDITIONED * values[:, 0]).all() else None
+        )
+
+    def _duals(self, inverse: np.ndarray) -> np.ndarray:
+        along = (self._targets @ self._eigen[1]) * inverse[:, None, :]
+        return along.reshape(-1, along.shape[-1]) @ self._eigen[1].T
+
+    def path(self, alphas: np.ndarray) -> np.ndarray | None:
+        """The coefficients: (alphas, targets, columns)."""
+        if (inverse := self._inverse_values(alphas)) is None:
+            return None
+        coefs = self._products.coefficients(self._duals(inverse), self._reach)
+        return coefs.reshape(len(alphas), len(self._targets), -1)
+
+    def singular_values(self) -> np.ndarray | None:
+        values = np.linalg.eigvalsh(self._matrix)[::-1]
+        if values[0] > 100 * _WELL_CONDITIONED * values[-1]:
+            return None
+        if self._products.level.any():
+            values = np.append(np.delete(values, np.abs(values - self._lift).argmin()), 0.0)
+        return np.sqrt(values)
+
+    def left_out(self, alphas: np.ndarray) -> np.ndarray | None:
+        """Each row's residual in the fit to all the others: (alphas, targets, rows)."""
+        root, level = self._products.root, self._products.level
+        if not root.all() or (inverse := self._inverse_values(alphas)) is None:
+            return None
+        diagonal = inverse @ (self._eigen[1] ** 2).T - level**2 / (self._lift + alphas[:, None])
+        duals = self._duals(inverse).reshape(len(alphas), *self._targets.shape)
+        return duals / (diagonal * root)[:, None, :]
 
 
 def compress(

@@ -140,6 +140,38 @@ def _sparse_moments(
             sums[3 * line], sums[3 * line + 1], sums[3 * line + 2] = first, second, squares
 
 
+@kernel
+def _there_and_back(
+    values: Any, indices: Any, starts: Any, weight: Any, vector: Any, offset: float, out: Any
+) -> float:
+    given, sums, whole = pointer(vector, 0), pointer(out, 0), 0.0
+    for row in range(len(starts) - 1):
+        x, at = pointer(values, starts[row]), pointer(indices, starts[row])
+        count, score = np.intp(starts[row + 1] - starts[row]), -offset
+        for entry in range(count):
+            score += x[entry] * given[at[entry]]
+        score *= weight[row] if len(weight) else 1.0
+        whole += score
+        for entry in range(count):
+            sums[at[entry]] += score * x[entry]
+    return whole
+
+
+def there_and_back(
+    X: Any, weight: np.ndarray | None, vectors: np.ndarray, offsets: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """``S @ X`` and the sums of S, for S = (vectors @ X.T − offsets)·weight. CSR is read once."""
+    if isinstance(X, np.ndarray) or X.format != "csr":
+        scores = (row_sums(X, vectors) - offsets[:, None]) * (1.0 if weight is None else weight)
+        return column_sums(X, scores), scores.sum(axis=1)
+    parts, out = (
+        (*compressed(X), frozen(np.zeros(0) if weight is None else weight)),
+        np.zeros(vectors.shape),
+    )
+    totals = [_there_and_back(*parts, *own) for own in zip(vectors, offsets, out, strict=True)]
+    return out, np.array(totals)
+
+
 def _share_columns(X: Any, by_rows: bool, work: Callable[..., None]) -> None:
     """`work(values, indices, starts, first line)`; gathering lines are shared among threads."""
     values, indices, starts = compressed(X)
