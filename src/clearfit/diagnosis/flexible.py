@@ -41,6 +41,10 @@ class _Trial:
 
 
 def check_underfitting(study: Study, remedies: Remedies) -> list[Finding]:
+    rows = study.test or study.train
+    if rows.loss.mean() <= _least_gain(study, "curves")[1] * rows.baseline.mean():
+        # Even a perfect model would gain too little.
+        return []
     trial = _try_flexible_model(study)
     if trial is None:
         return []
@@ -75,12 +79,16 @@ def _clearly_better(study: Study, trial: _Trial, theirs: np.ndarray) -> bool:
     of_own, of_baseline = gain / ours.mean(), gain / baseline.mean()
     if study.classifies and of_baseline < 0.3 and not _fewer_mistakes(trial):
         return False
+    least_of_own, least_of_baseline = _least_gain(study, trial.kind)
+    return bool(of_own > least_of_own and of_baseline > least_of_baseline)
+
+
+def _least_gain(study: Study, kind: str) -> tuple[float, float]:
+    """The gain that is worth a finding, as shares of the model's loss and of the baseline's."""
     # Some shrinkage is what a penalty is for, and some noise is the price of stochastic steps.
-    if trial.kind == "linear" or traits.is_stochastic(study.model):
-        return bool(of_own > 0.1 and of_baseline > 0.15)
-    if traits.is_linear(study.model):
-        return bool(of_own > 0.1 and of_baseline > 0.02)
-    return bool(of_own > 0.2 and of_baseline > 0.08)
+    if kind == "linear" or traits.is_stochastic(study.model):
+        return 0.1, 0.15
+    return (0.1, 0.02) if traits.is_linear(study.model) else (0.2, 0.08)
 
 
 def _fewer_mistakes(trial: _Trial) -> bool:

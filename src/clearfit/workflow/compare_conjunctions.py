@@ -7,6 +7,7 @@ import numpy as np
 from clearfit.workflow.families import Family, families_for
 from clearfit.workflow.job import Job
 from clearfit.workflow.predictors import LinearPredictor
+from clearfit.workflow.samples import Sample
 from clearfit.workflow.scores import row_losses
 
 _MOST_CONDITIONS, _MOST_WEIGHTS, _MOST_CONJUNCTIONS, _LEAST_ROWS = 600, 2500, 300, 5
@@ -35,8 +36,8 @@ def fit_conjunctions(
         return np.hstack([rows, holds[:, first] & holds[:, second]])
 
     wide = widened(X)
-    estimator = family.estimator(_tune(family, wide, y, fit, validation)[0], y).fit(wide, y)
-    model = family.predictor(estimator, wide, y)
+    penalty, sample = _tune(family, wide, y, fit, validation)[0], Sample(wide, y, len(y))
+    model = family.predictor(family.fit(penalty, sample), sample)
     return lambda rows: model.outputs(widened(rows)), model.coef_.size + model.intercept_.size
 
 
@@ -44,10 +45,10 @@ def _tune(
     family: Family, X: np.ndarray, y: np.ndarray, fit: np.ndarray, validation: np.ndarray
 ) -> tuple[float, LinearPredictor]:
     """The penalty that is best on one fold, and its fit."""
-    known, held_out = X[fit], X[validation]
-    penalties = family.penalties(known, y[fit])
+    sample, held_out = Sample(X[fit], y[fit], len(fit)), X[validation]
+    penalties = family.penalties(sample)
     models, losses = [], []
-    for model in family.path(known, y[fit], penalties):
+    for model in family.path(sample, penalties):
         models.append(model)
         losses.append(row_losses(y[validation], model.outputs(held_out)).mean())
         best = int(np.argmin(losses))
