@@ -9,7 +9,7 @@ import numpy as np
 from clearfit.tables import Encoder
 from clearfit.workflow.families import Family, families_for
 from clearfit.workflow.job import Job, Progress, sample_positions
-from clearfit.workflow.predictors import Choice, LinearPredictor, TuningPath, Trained
+from clearfit.workflow.predictors import Choice, LinearPredictor, Trained, TuningPath
 from clearfit.workflow.samples import Sample, encode_sample
 from clearfit.workflow.scores import row_losses
 
@@ -89,10 +89,8 @@ def _encoded_folds(job: Job, y: np.ndarray, least_squares: bool) -> list[_Encode
         X_validation = job.train.take(validation).encode(encoder, sample.X.dtype)
         folds.append(_EncodedFold(encoder, sample, X_validation, y[validation]))
         validated += _evidence(job, validation)
-        if (
-            validated >= _ENOUGH_VALIDATION_ROWS
-            or len(folds) * sample.X.size > 4 * MOST_FLOAT64_CELLS
-        ):
+        work += len(sample.y) * encoder.width * _score_count(job)
+        if validated >= _ENOUGH_VALIDATION_ROWS or work > _MOST_TUNING_WORK:
             break
     return folds
 
