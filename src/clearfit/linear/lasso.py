@@ -17,7 +17,7 @@ from clearfit.linear.squares import Solution, SumOfSquares
 
 # Up to here the Gram matrix costs less than the passes of one fit, and of a whole path.
 _GRAM_COLUMNS, _PATH_GRAM_COLUMNS = 256, 3000
-_FIRST_SET, _GROWTH, _SPARSE_ROOM = 300, 2.5, 4
+_FIRST_SET, _GROWTH, _SPARSE_ROOM = 300, 2.5, 2
 # On a set that still lacks columns, the gap is only brought down by this factor.
 _LOOSE = 0.1
 # Up to here, a set that is likely to grow large starts as all the columns.

@@ -39,17 +39,30 @@ def _copy_dense(
 
 
 @kernel
-def _find_entries(indices: Any, wanted: np.ndarray, first: int, found: np.ndarray) -> tuple:
-    """Note the entries in wanted columns until `found` is full: how many, and where it stopped."""
-    count, flags, notes, at = 0, pointer(wanted, 0), pointer(found, 0), pointer(indices, 0)
+def _find_entries(indices: Any, place_of: np.ndarray, first: int, found: np.ndarray) -> tuple:
+    """Note the entries in placed columns until `found` is full: how many, and where it stopped."""
+    count, places, notes, at = 0, pointer(place_of, 0), pointer(found, 0), pointer(indices, 0)
     entry = first
-    while entry < len(indices) and count < len(found):
+    while entry < len(indices) and count < len(found) // 2:
         stop = min(len(indices), entry + len(found) - count)
         for position in range(entry, stop):
             notes[count] = position
-            count += flags[at[position]]
+            count += places[at[position]] >= 0
         entry = stop
     return count, entry
+
+
+@kernel
+def _sort_by_column(
+    starts: Any, entries: Any, places: Any, cursors: Any, order: Any, rows: Any
+) -> None:
+    row = 0
+    for at in range(len(entries)):
+        while np.intp(starts[row + 1]) <= entries[at]:
+            row += 1
+        slot = cursors[places[at]]
+        cursors[places[at]] += 1
+        order[slot], rows[slot] = entries[at], row
 
 
 def dense_columns(
@@ -71,14 +84,18 @@ def sparse_columns(X: Any, columns: np.ndarray) -> sparse.csc_array:
     """``X[:, columns]`` as CSC, for ascending columns."""
     if X.format == "csc" or X.nnz == 0:
         return sparse.csc_array(X[:, columns])
-    wanted, indices = np.zeros(X.shape[1], np.uint8), compressed(X)[1][: X.nnz]
-    wanted[columns] = 1
+    _, indices, starts = compressed(X)
+    place_of = np.full(X.shape[1], -1, np.int32)
+    place_of[columns] = np.arange(len(columns))
     found, entry = [], 0
     while entry < X.nnz:
         room = np.empty(1 << 15, np.intp)
-        count, entry = _find_entries(indices, wanted, entry, room)
+        count, entry = _find_entries(indices[: X.nnz], place_of, entry, room)
         found.append(room[:count])
     entries = np.concatenate(found)
-    rows = X.indptr.searchsorted(entries.astype(X.indptr.dtype), side="right") - 1
-    places = columns.searchsorted(X.indices[entries])
-    return sparse.csc_array((X.data[entries], (rows, places)), shape=(X.shape[0], len(columns)))
+    places = place_of[X.indices[entries]]
+    ends = np.append(0, np.bincount(places, minlength=len(columns)).cumsum())
+    order, rows = np.empty_like(entries), np.empty(len(entries), X.indices.dtype)
+    _sort_by_column(starts, entries, places, ends.copy(), order, rows)
+    parts = (X.data[order], rows, ends.astype(rows.dtype))
+    return sparse.csc_array(parts, shape=(X.shape[0], len(columns)))

@@ -16,8 +16,8 @@ from clearfit.kernels.product import TILE_VECTORS, multiply
 from clearfit.kernels.transpose import transpose_square
 from clearfit.kernels.vectors import lanes, load, load_as, pointer, prefetch, store
 
-# A strip of this many rows fills about two thirds of the level 1 cache.
-PANEL_ROWS = 128
+# A strip of this many rows is 16 KB at most, so two fit in the level 1 cache.
+PANEL_ROWS = 64
 _NOTHING = frozen(np.zeros(0))
 
 
