@@ -65,7 +65,7 @@ def _number_slots(group: Levels, values: Tensor) -> Tensor:
 def _text_slots(group: Levels, text: Tensor) -> Tensor:
     """Match the distinct texts against a pattern for each slot, which takes in its spellings."""
     distinct, _, positions = text.graph.node("Unique", [text], [object, np.int64, np.int64])
-    spellings = defaultdict(list)
+    spellings: dict[tuple[bool, int], list[str]] = defaultdict(list)
     for key, slot in group.slot_of_key.items():
         is_own = 0 <= slot < len(group.keys) and group.keys[slot] == key
         texts = dict.fromkeys([key, group.labels[slot]] if is_own else [key])

@@ -108,8 +108,8 @@ class Graph:
     ) -> list[Tensor]:
         """Add an operator with one output for each of `dtypes`."""
         outputs = [Tensor(self, self._new_name(), dtype) for dtype in dtypes]
-        names = ([tensor.name for tensor in tensors] for tensors in (inputs, outputs))
-        self._nodes.append(helper.make_node(kind, *names, **extra))
+        taken, given = ([tensor.name for tensor in tensors] for tensors in (inputs, outputs))
+        self._nodes.append(helper.make_node(kind, taken, given, **extra))
         return outputs
 
     def to_model(self, metadata: dict[str, str]) -> onnx.ModelProto:

@@ -57,7 +57,7 @@ def recipe_outputs(X: Tensor, predictor: NetworkPredictor) -> Tensor:
     mean = X.like(0)
     for member in predictor.networks:
         width = len(member.weights[0])
-        activations = [*["silu"] * (len(member.weights) - 1), member.output]
+        activations = member.model_.architecture.activations
         read = fed if width == inputs.width else fed.column(np.arange(width))
         outputs = through_layers(read, member.weights, member.biases, activations)
         mean += outputs.cast(np.float64) * member.share
