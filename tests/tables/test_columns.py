@@ -35,6 +35,11 @@ def test_text_that_resembles_values_stays_text(cells):
     assert column(cells).labels() == cells
 
 
+def test_accounting_zeros_and_short_years():
+    assert column(["$5", " $ -  ", "$(6)"]).labels() == ["5", "0", "-6"]
+    assert column(["13/02/65", "1-Jan-49"]).labels() == ["1965-02-13", "2049-01-01"]
+
+
 def test_a_unit_beside_every_number():
     assert column([f"{cell} kg" for cell in MEASURES]).labels() == MEASURES
 

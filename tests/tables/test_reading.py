@@ -155,6 +155,8 @@ def test_what_is_ambiguous_names_the_option_that_settles_it(
         ("a,b,c\n1,2,3\n\n4,5,6,7\n8,9\n", "Line 4 .* 4 fields"),
         ('a,b,c\n"x\ny,z",2,3\n4,5\n', "Line 4 .* 2 fields"),
         ('a,b\n1,"x\n2,y\n3,z\n', "line 2 .*unclosed"),
+        ("d,y\n13/01/2020,1\n01/14/2020,2\n", "'01/14/2020' in line 3"),
+        ("rate,y\n12%,1\n0.13,2\n", "line 3.*fraction or a percentage"),
         ("", "is empty"),
         ("a,b\n\n", "no rows"),
         (gzip.compress(CLEAN.encode())[:-9], "Cannot read"),
@@ -184,6 +186,11 @@ def test_mistaken_names_and_options(write, tmp_path):
     for name in ("separator", "decimal", "encoding", "date_format"):
         with pytest.raises(InputError, match=name.replace("_", "-")):
             ReadOptions(**{name: "nonsense"})
+
+
+@pytest.mark.parametrize("title", ["Sales, by town, in, 2024", "Target:,price", "Price"])
+def test_the_target_finds_the_header_under_any_title(write, title):
+    assert contents(read_table(write(f"{title}\n{CLEAN}"), target="price")) == EXPECTED
 
 
 def test_an_inch_mark_is_no_quote(write):

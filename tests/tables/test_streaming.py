@@ -63,6 +63,12 @@ def test_a_model_trained_without_a_header(write, content):
     assert row(read_like(write(content), schema, ["column_1", "column_3"])) == ["7", "x"]
 
 
+def test_names_that_are_numbers_need_no_option_at_prediction(write):
+    path = write("2022,2023,2024\n1,2,3\n")
+    schema = read_table(path, ReadOptions(header=True), target="2024").schema
+    assert row(read_like(path, schema, ["2022", "2023"])) == ["1", "2"]
+
+
 def test_every_row_keeps_its_place(write, schema):
     assert read_like(write('area\n\n1\n""\n2\n\n'), schema, ["area"])["area"].labels() == [
         "",

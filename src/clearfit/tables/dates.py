@@ -26,7 +26,6 @@ _CLEAR_SHAPES = {
     r"^\d{4}-\d\d?-\d\d?$": "%Y-%m-%d",
     r"^(19|20)\d{6}$": "%Y%m%d",
     rf"^\d\d?-{_MONTH}-\d{{4}}$": "%d-%b-%Y",
-    rf"^\d\d?-{_MONTH}-\d\d$": "%d-%b-%y",
     rf"^{_MONTH}-\d\d?-\d{{4}}$": "%b-%d-%Y",
     rf"^\d{{4}}-{_MONTH}-\d\d?$": "%Y-%b-%d",
 }
@@ -35,7 +34,7 @@ _MONTH_SHAPES = {
     r"^\d\d?-(19|20)\d\d$": "%m-%Y",
     rf"^{_MONTH}-\d{{4}}$": "%b-%Y",
 }
-_ORDERS = {"dmy": "%d-%m-", "mdy": "%m-%d-"}
+_ORDERS = {"dmy": "%d-%m-%Y", "mdy": "%m-%d-%Y"}
 _MAYBE_DATE = rf"(?i)^[a-z, ]*(?:\d{{1,4}}[-/.: ]+\w|\d+(?:st|nd|rd|th) |{_MONTH}\w*[-/. ]+\d)"
 
 
@@ -173,6 +172,9 @@ def _readings(text: pl.Series) -> tuple[pl.Series, dict[str, pl.Series]]:
         # One-digit parts with points or dashes and a short year are versions or scores: 1.2.10.
         .str.replace(r"^(?:\d[.-]\d\d?|\d\d[.-]\d)[.-]\d\d$", "?")
         .str.replace_all(r"[-/., ]+", "-")
+        # A short year is from 1950 to 2049.
+        .str.replace(r"^(\d\d?-\w+)-([0-4]\d)$", "$1-20$2")
+        .str.replace(r"^(\d\d?-\w+)-([5-9]\d)$", "$1-19$2")
     )
     clock = _clock_seconds(text)
     days, codes = distinct_codes(day)
@@ -181,11 +183,8 @@ def _readings(text: pl.Series) -> tuple[pl.Series, dict[str, pl.Series]]:
     months = _by_shapes(days, _MONTH_SHAPES, complete=("-1", "-%d"))
     time_alone = evaluate(days, pl.when(pl.first() == "").then(0.0))
     by_order = {
-        order: _by_shapes(
-            days, {r"^\d\d?-\d\d?-\d{4}$": start + "%Y", r"^\d\d?-\d\d?-\d\d$": start + "%y"}
-        ).gather(rows)
-        + clock
-        for order, start in _ORDERS.items()
+        order: _by_shapes(days, {r"^\d\d?-\d\d?-\d{4}$": pattern}).gather(rows) + clock
+        for order, pattern in _ORDERS.items()
     }
     return clear.fill_null(months).fill_null(time_alone).gather(rows) + clock, by_order
 

@@ -1,6 +1,7 @@
 """Sources whose columns already have types: Parquet files and data frames."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -86,12 +87,12 @@ def _columns_of(data: Any) -> tuple[list[Any], Callable[[int], pl.Series]]:
 
 
 def _from_narwhals(cells: Any) -> pl.Series:
-    try:
-        return cells.to_polars()
-    except (ImportError, TypeError, ValueError, OverflowError):
-        # Mixed objects, or a pandas type that Polars converts only through PyArrow.
-        gaps = cells.is_null().to_list()
-        return _from_objects([None if g else c for c, g in zip(cells.to_list(), gaps, strict=True)])
+    # These fail for mixed objects, and for a type that Polars takes only through PyArrow.
+    with suppress(ImportError, NotImplementedError, OverflowError, TypeError, ValueError):
+        if not isinstance((converted := cells.to_polars()).dtype, pl.BaseExtension):
+            return converted
+    gaps = cells.is_null().to_list()
+    return _from_objects([None if g else c for c, g in zip(cells.to_list(), gaps, strict=True)])
 
 
 def _from_objects(cells: list[Any]) -> pl.Series:
@@ -110,7 +111,7 @@ def _simple(cells: pl.Series) -> pl.Series:
     dtype = cells.dtype
     if dtype == pl.Duration:
         return cells.dt.total_microseconds() / 1e6
-    if dtype == pl.Decimal:
+    if dtype in (pl.Decimal, pl.Int128, pl.UInt128):
         return cells.cast(pl.Float64)
     if dtype.is_numeric() or dtype.is_temporal() or dtype in (pl.Boolean, pl.String):
         return cells

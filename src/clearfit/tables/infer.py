@@ -25,11 +25,18 @@ from clearfit.tables.numerals import (
 )
 from clearfit.tables.options import ReadOptions
 from clearfit.tables.table import Column, ColumnFormat
-from clearfit.tables.typed import clear_mark, not_a_date, stray_cells, unread_note, usual_mark
+from clearfit.tables.typed import (
+    clear_mark,
+    not_a_date,
+    require_clear_percents,
+    stray_cells,
+    unread_note,
+    usual_mark,
+)
 
 _SAMPLE = 300
-_DIGIT_SOON = re.compile(r"\s*[^a-z]{0,8}\d")
-# With this share of numbers or dates, the other cells are more likely slips than levels.
+_DIGIT_SOON = re.compile(r"\s*[^a-z]{0,8}[\d-]")
+# With this share of numbers, the other cells are more likely slips than levels.
 _MOSTLY = 0.8
 # Up to this many different numbers beside some words are levels: 1, 2, 3, "4+".
 _FEW_NUMBERS = 12
@@ -61,7 +68,7 @@ class Typist:
         formats = {}
         for name, (cells, unit, marks) in written.items():
             decimal = marks.decimal or self.decimal or usual_mark(self.separator, cells, marks)
-            if not decimal or (unit and not is_sign(unit)):
+            if not decimal or unit == "%" or (unit and not is_sign(unit)):
                 continue
             if name in plain or not len(read_numbers(cells, decimal, unit).unread):
                 formats[name] = ColumnFormat("number", name in self.numeric, decimal, unit)
@@ -82,7 +89,9 @@ class Typist:
     def finish_numbers(self, name: str, values: np.ndarray, form: ColumnFormat) -> Typed:
         """A column of numbers, unless they are all dates like 20240131."""
         low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-        if low >= 19000101 and high <= 20991231 and not form.declared and not form.unit:
+        digits_only = re.fullmatch(r"(%\w){3,}", self.options.date_format or "") and low >= 10_000
+        may_be_dates = digits_only or (low >= 19000101 and high <= 20991231)
+        if may_be_dates and not form.declared and not form.unit:
             dates = read_dates(pl.Series(values), self.options.date_format or "")
             if not len(dates.unread):
                 return Column(name, "date", dates.values), ColumnFormat(
@@ -140,6 +149,7 @@ class Typist:
                 raise InputError(f"Column {quoted(name)} holds no numbers, so --numeric is wrong.")
             return None
         decimal = clear_mark(marks, fallback, cells, places)
+        require_clear_percents(cells, values, unit, places)
         self.notes += unread_note(cells, unread, places)
         return self.finish_numbers(name, values, ColumnFormat("number", declared, decimal, unit))
 
@@ -152,7 +162,7 @@ class Typist:
                 return None
         dates = read_dates(cells, pattern or "", insist=True)
         read = np.count_nonzero(~np.isnan(dates.values))
-        if read < _MOSTLY * (read + len(dates.unread)):
+        if read < len(dates.unread):
             return None
         if len(dates.unread):
             hint = f" If they are labels, say --categorical {quoted(cells.name)}."

@@ -15,6 +15,7 @@ from clearfit.tables.numerals import looks_numeric
 from clearfit.tables.options import ReadOptions
 
 HEAD_ROWS = 60
+_MOST_TITLES = 30
 _TOTAL = r"(?i)^\s*(?:grand )?(?:totals?|sum):?\s*$"
 _DATE_START = r"^\d{1,4}[-/.]\d\d?[-/.]\d\d"
 
@@ -57,7 +58,12 @@ def find_layout(
     if options.header is False:
         return Layout(unique_names([""] * len(top.cells), ""), False, top.first - 1, notes)
     place = f"{unit} {top.first} of {label}"
-    if options.header is None and (evidence := _data_evidence(head[start:], named == start)):
+    all_named = len(expected) > 1 and set(expected) <= set(top.cells)
+    if (
+        options.header is None
+        and not all_named
+        and (evidence := _data_evidence(head[start:], named == start))
+    ):
         if start and len(above := head[start - 1].cells) < len(top.cells):
             evidence += (
                 f". {unit.capitalize()} {head[start - 1].first} was taken for a title, as it has "
@@ -123,17 +129,23 @@ def unique_names(names: Sequence[str], place: str) -> list[str]:
 
 
 def _row_with_names(head: list[Record], expected: Sequence[str]) -> int | None:
-    """The first of the fullest rows so far that holds an expected name, if it does not recur."""
+    """The first row as wide as the table that holds an expected name as a name and not as data.
+
+    Failing that, the first narrower one that is no title: it is the header of ragged rows.
+    """
     wanted = {fold(name) for name in expected}
-    fullest, width = 0, _usual_width(head)
-    for index, record in enumerate(head if wanted else []):
-        if record.filled <= fullest:
+    fullest, width, narrow = 0, _usual_width(head), None
+    for index, record in enumerate(head[:_MOST_TITLES] if wanted else []):
+        stands_out, fullest = record.filled > fullest, max(fullest, record.filled)
+        if record.filled < fullest or (not stands_out and _holds_value(record.cells).any()):
             continue
-        fullest = record.filled
         found = [place for place, cell in enumerate(record.cells) if cell and fold(cell) in wanted]
-        if found and (2 * fullest > width or not _titles(head[index:], True)):
-            return None if _recurs(head[index:], found[0]) else index
-    return None
+        if not found or _titles(head[index:], True):
+            continue
+        if len(record.cells) >= width:
+            return narrow if _recurs(head[index:], found[0]) else index
+        narrow = index if narrow is None else narrow
+    return narrow
 
 
 def _usual_width(head: list[Record]) -> int:

@@ -154,15 +154,16 @@ def _pattern(decimal: str, unit: str) -> str:
     sign = re.escape(unit) if unit else _SIGN
     amount = rf"(?:{sign} *)?{digits}(?: *{sign})?"
     signed = rf"[-+]? *{amount}|{sign} *-{digits}|{amount}-|(?:{sign} *)?\({amount}\)"
-    return rf"^(?:{signed}|[-+]?{digits}[eE][-+]?[0-9]+)$"
+    # A spreadsheet's accounting format writes zero as "$ -".
+    return rf"^(?:{signed}|[-+]?{digits}[eE][-+]?[0-9]+|{sign} *-|- *{sign})$"
 
 
 def _decorated(text: pl.Series, decimal: str, unit: str, fraction: bool) -> np.ndarray:
     cell = pl.first()
     mark = "," if decimal == "," else "."
     size = cell.str.replace_all(f"[^0-9{mark}]+", "").str.replace(",", ".", literal=True)
-    amount = size.cast(pl.Float64, strict=False)
-    amount = pl.when(cell.str.contains("[-(]")).then(-amount).otherwise(amount)
+    amount = size.cast(pl.Float64, strict=False).fill_null(0)
+    amount = pl.when(cell.str.contains("[-(]") & (amount > 0)).then(-amount).otherwise(amount)
     if fraction:
         amount = pl.when(cell.str.contains("%")).then(amount / 100).otherwise(amount)
     valid = cell.str.contains(_pattern(mark, unit)) & ~cell.str.contains("[0-9.,][eE][-+]?[0-9]")

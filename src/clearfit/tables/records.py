@@ -37,5 +37,5 @@ def records(text: str, first: int, separator: str, label: str) -> Iterator[Recor
     except csv.Error as error:
         raise InputError(
             f"The row at line {start} of {label} has an unclosed or misplaced quote, or an "
-            f"overlong cell ({error}). Correct it, or name the --separator."
+            f"overlong cell ({error}). Correct it, or say --separator or --skip-rows."
         ) from None

@@ -38,6 +38,7 @@ def typed_column(
             f"{places.point_at(cells, unread[0])}, where the model needs a finite number. "
             "Correct the cell or leave it blank, or say --decimal if the decimal mark is the cause."
         )
+    require_clear_percents(cells, values, form.unit, places)
     notes += unread_note(cells, unread, places)
     return Column(name, "number", values, declared=form.declared)
 
@@ -52,6 +53,21 @@ def clear_mark(marks: Marks, fallback: str, cells: pl.Series, places: Places) ->
             "--decimal ,"
         )
     return decimal
+
+
+def require_clear_percents(cells: pl.Series, values: np.ndarray, unit: str, places: Places) -> None:
+    """Refuse to guess whether 0.12 among percentages is 12%, as a spreadsheet stores it."""
+    if unit != "%":
+        return
+    bare = np.isfinite(values)
+    if cells.dtype == pl.String:
+        bare &= ~cells.str.contains("[%％]").fill_null(False).to_numpy()
+    small = bare & (values % 1 != 0)
+    if small.any() and np.abs(values[bare]).max() <= 1:
+        raise InputError(
+            f"{places.point_at(cells, int(small.argmax()))}, in a column of percentages, so it may "
+            "be a fraction or a percentage. Write such cells with their % sign."
+        )
 
 
 def usual_mark(separator: str | None, cells: pl.Series, marks: Marks) -> str:

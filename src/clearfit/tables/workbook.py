@@ -36,7 +36,8 @@ def open_workbook(data: bytes, label: str, options: ReadOptions, expected: Seque
         return _open_sheet(fastexcel.read_excel(data), label, options, expected)
     except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
         cause = str(error).splitlines()[0]
-        raise InputError(f"{label} is not a readable workbook ({cause}).") from None
+        message = f"{label} is not a readable workbook ({cause}). If it is an archive, unpack it."
+        raise InputError(message) from None
 
 
 def _check_size(data: bytes) -> None:
