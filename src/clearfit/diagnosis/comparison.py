@@ -46,7 +46,7 @@ class Curve(Displayed):
             errors = [figure(x) for x in (train.mean(), validation.mean(), validation.std(ddof=1))]
             if np.isnan(validation).any():
                 errors = ["diverged", "", ""]
-            setting = f"{value:,}" if isinstance(value, np.integer) else f"{value:.3g}"
+            setting = f"{value:,}" if isinstance(value, np.integer) else f"{value:,g}"
             rows.append([setting, *errors, "best" if value == self.best else ""])
         return Layout(
             f"{self.model}: {self.metric} by {self.label} (baseline {figure(self.baseline)})",

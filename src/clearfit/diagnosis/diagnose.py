@@ -17,6 +17,7 @@ from clearfit.diagnosis.remedies import Remedies
 from clearfit.diagnosis.scaling import check_scaling
 from clearfit.diagnosis.study import Study, prepare_study
 from clearfit.errors import InputError
+from clearfit.linear.blas import one_blas_thread
 from clearfit.network.data import Data
 
 _CHECKS = (
@@ -66,6 +67,8 @@ def _column_names(X: Any, preparation: Any) -> list[Any] | None:
         return None
 
 
+# The matrices are small: BLAS would spend longer on waking its threads than on them.
+@one_blas_thread()
 def examine(study: Study, remedies: Remedies) -> Diagnosis:
     findings = [finding for check in _CHECKS for finding in check(study, remedies)]
     # Each of these is why another model would do better, and calls for another remedy.

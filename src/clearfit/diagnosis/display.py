@@ -31,7 +31,6 @@ class Displayed:
     def __rich__(self) -> Any:
         from rich import box
         from rich.console import Group
-        from rich.padding import Padding
         from rich.table import Table
         from rich.text import Text
 
@@ -46,7 +45,7 @@ class Displayed:
             Text(printable(layout.headline), style="bold"),
             *([table] if layout.rows else []),
             *(Text(printable(note)) for note in layout.notes),
-            *(Padding(record, (1, 0, 0, 0)) for record in layout.followed_by),
+            *(Group(Text(), record) for record in layout.followed_by),
         )
 
     def __repr__(self) -> str:

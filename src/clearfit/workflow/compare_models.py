@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from clearfit.errors import InputError
 from clearfit.workflow.compare_conjunctions import fit_conjunctions
@@ -19,6 +20,7 @@ REFERENCES = ("decision-tree", "gradient-boosting")
 # Tuning a wider polynomial in every fold would take longer than all the other models together.
 _MOST_POLYNOMIAL_WEIGHTS = 5000
 _LEAF_SIZES = (2, 8, 32)
+_CELLS_FOR_THREADS = 1_000_000
 
 
 class Contender(NamedTuple):
@@ -114,11 +116,20 @@ def _boosting(job: Job, X: np.ndarray, y: np.ndarray) -> tuple[Callable, int]:
     kind = HistGradientBoostingRegressor if classes is None else HistGradientBoostingClassifier
     # Its own early stopping splits by class, which fails on a class with one row.
     stops = "auto" if classes is None or 1 not in np.bincount(y) else False
-    model = kind(early_stopping=stops, random_state=job.options.seed).fit(X, y)
-    nodes = sum(len(tree.nodes) for trees in model._predictors for tree in trees)
-    if classes is None:
-        return model.predict, nodes
-    return lambda new: model.predict_proba(new) @ np.eye(len(classes))[model.classes_], nodes
+    model = kind(early_stopping=stops, random_state=job.options.seed)
+    openmp = ThreadpoolController().select(user_api="openmp")
+    # On a small table its threads gain nothing, and on a busy machine they are many times slower.
+    threads = 1 if X.size < _CELLS_FOR_THREADS else None
+    with openmp.limit(limits=threads):
+        model.fit(X, y)
+
+    def outputs(new: np.ndarray) -> np.ndarray:
+        with openmp.limit(limits=1):
+            if classes is None:
+                return model.predict(new)
+            return model.predict_proba(new) @ np.eye(len(classes))[model.classes_]
+
+    return outputs, sum(len(tree.nodes) for trees in model._predictors for tree in trees)
 
 
 CONTENDERS: dict[str, Callable[[Job], Contender]] = {
