@@ -20,6 +20,7 @@ from clearfit.estimators.validation import (
     require_fitted,
     weigh_classes,
 )
+from clearfit.linear.blas import with_one_blas_thread
 from clearfit.linear.design import Design, LocalDesign
 from clearfit.linear.logistic.fit import Result, Settings, fit_logistic
 from clearfit.linear.logistic.inference import describe, summarise_logistic
@@ -73,7 +74,7 @@ class LogisticModel(LinearClassifier):
                 "best fit, and the size of those coefficients means nothing. Use a finite C, and "
                 "check that the columns do not give the answer away.",
                 SeparationWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
         elif not converged:
             warnings.warn(
@@ -81,7 +82,7 @@ class LogisticModel(LinearClassifier):
                 f"optimality_ is {self.optimality_:.1e} and tol is {self.tol:g}. "
                 "Raise max_iter, or lower C.",
                 ConvergenceWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -171,6 +172,7 @@ class LogisticRegression(LogisticModel):
             )
         return coef, self.intercept_
 
+    @with_one_blas_thread
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to the rows of X. A row's weight counts as that many copies of it."""
         rules.check_parameters(self, self._rules)

@@ -20,6 +20,7 @@ from clearfit.estimators.logistic import (
 from clearfit.estimators.squares_base import RULE, check_splits
 from clearfit.estimators.validation import check_sample_weight
 from clearfit.kernels.linear.log_loss import log_loss_sums
+from clearfit.linear.blas import with_one_blas_thread
 from clearfit.linear.design import Design, LocalDesign, Rows
 from clearfit.linear.folds import positions
 from clearfit.linear.logistic.fit import fit_logistic
@@ -118,6 +119,7 @@ class LogisticRegressionCV(LogisticModel):
         self.standardize = standardize
         self.penalty_factor = penalty_factor
 
+    @with_one_blas_thread
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Cross-validate, then fit to all rows. `groups` goes to the splitter."""
         rules.check_parameters(self, self._rules)
@@ -146,7 +148,7 @@ class LogisticRegressionCV(LogisticModel):
             warnings.warn(
                 "Some fits to the folds did not converge, so C may be badly chosen. Raise max_iter.",
                 ConvergenceWarning,
-                stacklevel=2,
+                stacklevel=3,
             )
         return self
 

@@ -40,11 +40,9 @@ def least_norm(problem: Problem, point: Point) -> np.ndarray:
     aliased[np.abs(aliased) < 1e-9] = 0.0
     coef, intercept = problem.coefficients(point.theta)
     theta = plain.theta_of(coef, intercept)
-    inverse = problem.inverse_scale
-    l2 = np.divide(problem.penalty.l2, inverse**2, out=np.zeros_like(inverse), where=inverse > 0)
-    size = plain.inverse_scale * (np.sqrt(l2) if l2.any() else 1.0)
-    size[-1] = 0.0
-    size = np.tile(size, problem.outputs)
+    l2 = problem.strengths.l2
+    size = plain.inverse_scale[:-1] * (np.sqrt(l2) if l2.any() else 1.0)
+    size = np.tile(np.append(size, 0.0), problem.outputs)
     moves = aliased * size[:, None]
     lengths = np.linalg.norm(moves, axis=0)
     lengths[lengths == 0] = 1.0

@@ -14,6 +14,7 @@ from clearfit.errors import InputError
 from clearfit.kernels.linear.log_loss import log_loss_sums
 from clearfit.linear.design import Design, Rows
 from clearfit.linear.moments import column_moments
+from clearfit.linear.scaling import centre_and_spread
 from clearfit.maths.penalties import Penalty
 
 # A class with no weight starts with this share, which is as good as its optimum at zero.
@@ -49,16 +50,8 @@ def measure(design: Design, n_classes: int, fit_intercept: bool) -> Data:
     if np.count_nonzero(class_weights) < 2:
         raise InputError("Only one class is left among the rows to fit that have any weight.")
     moments = column_moments(design)
-    mean, varies = moments.mean, moments.varies
-    variance = moments.squares * (varies / moments.weight)
-    deviation = np.sqrt(np.where(varies, variance, 1.0))
-    if fit_intercept and not design.is_sparse:
-        centre, spread = mean, variance
-    else:
-        # A sparse column is only shifted if it is far from zero, and then it is mostly filled.
-        centre = mean * (mean * mean > variance) * fit_intercept
-        spread = variance + (mean - centre) ** 2
-    return Data(design, fit_intercept, class_weights, min(lightest), centre, spread, deviation)
+    centre, spread = centre_and_spread(moments, fit_intercept, design.is_sparse)
+    return Data(design, fit_intercept, class_weights, min(lightest), centre, spread, moments.scale)
 
 
 @dataclass(slots=True)
@@ -98,6 +91,7 @@ class Problem:
         strengths = np.zeros((2, n_columns + 1))
         strengths[0, :-1], strengths[1, :-1] = l1, l2
         self.penalty = Penalty(strengths[0] * inverse, strengths[1] * inverse * inverse)
+        self.strengths = Penalty(*strengths[:, :-1])
         self.has_l1 = bool(self.penalty.l1.any())
         self.is_penalised = self.has_l1 or bool(self.penalty.l2.any())
         self._diagonal = self.penalty.l2 + (inverse == 0)

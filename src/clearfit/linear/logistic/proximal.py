@@ -129,7 +129,7 @@ class ProximalNewton(Stepper):
         scores = (X @ start.T + intercept).T
         shares, slopes, curvatures = _derivatives(scores, y)
         inverse = problem.inverse_scale[columns]
-        l1, l2 = problem.penalty.l1[columns] / inverse, problem.penalty.l2[columns] / inverse**2
+        l1, l2 = problem.strengths.l1[columns], problem.strengths.l2[columns]
         step, drift = np.zeros_like(point.theta), np.zeros(len(y))
         for output, (own, curvature) in enumerate(zip(start, curvatures, strict=True)):
             # Raising the other classes' scores has lowered this one's probability.

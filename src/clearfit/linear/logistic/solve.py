@@ -1,13 +1,17 @@
 """The named solvers. Each runs its own method while that pays, and all end with Newton steps."""
 
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from clearfit.linear.design import LocalDesign
+from clearfit.linear.logistic.averaged import averaged_epochs
 from clearfit.linear.logistic.costs import Costs
-from clearfit.linear.logistic.descent import Fit, Stepper, descend
+from clearfit.linear.logistic.descent import Fit, Stepper, descend, steepest
 from clearfit.linear.logistic.newton import Newton, NewtonCG, QuasiNewton, Schedule
-from clearfit.linear.logistic.problem import Problem
+from clearfit.linear.logistic.problem import Problem, inner
 from clearfit.linear.logistic.proximal import ProximalNewton
 
 SOLVERS = ("auto", "lbfgs", "newton-cg", "newton-cholesky", "liblinear", "sag", "saga")
@@ -36,7 +40,13 @@ def minimise(
         point = problem.evaluate(null, 1, stepper.columns)
     fit = Fit(point)
     if solver == "lbfgs" and not problem.has_l1:
-        _run_lbfgs(problem, fit, tol, max_iter // 2)
+        _run_while_it_pays(problem, fit, QuasiNewton(problem, None), tol, max_iter // 2)
+    elif solver == "liblinear" and not problem.has_l1:
+        _run_while_it_pays(problem, fit, ProximalNewton(problem), max(tol, 1e-2), max_iter // 2)
+    elif solver in ("sag", "saga") and isinstance(problem.design, LocalDesign):
+        # SAG's biased steps have no proof under an L1 term.
+        epochs = averaged_epochs(problem, point.theta, solver == "saga" or problem.has_l1, seed)
+        _run_epochs(problem, fit, epochs, tol, max_iter // 2)
     stepper.restart()
     descend(problem, fit, stepper, tol, max_iter)
     return fit, stepper
@@ -66,8 +76,24 @@ def _fit_sample(problem: Problem, costs: Costs, null: np.ndarray) -> np.ndarray 
     return fit.point.theta
 
 
-def _run_lbfgs(problem: Problem, fit: Fit, tol: float, max_iter: int) -> None:
-    stepper, before = QuasiNewton(problem, None), np.inf
+def _run_epochs(problem: Problem, fit: Fit, epochs: Iterator, tol: float, max_iter: int) -> None:
+    """Its own estimate of the optimality takes the Hessian to be diagonal."""
+    for theta in islice(epochs, max_iter):
+        point = problem.evaluate(theta)
+        if point.value < fit.point.value:
+            fit.point = point
+        slope = steepest(problem, fit.point)
+        gain = inner(slope, slope / problem.diagonal_curvature(fit.point.value))
+        fit.record(problem, (gain / (2 * fit.point.value)) ** 0.5)
+        earlier = fit.optimality[:-_PATIENCE] or [np.inf]
+        if not tol < fit.optimality[-1] < 0.1 * earlier[-1] or fit.point.value <= problem.floor:
+            return
+
+
+def _run_while_it_pays(
+    problem: Problem, fit: Fit, stepper: Stepper, tol: float, max_iter: int
+) -> None:
+    before = np.inf
     while len(fit.values) < max_iter:
         done = len(fit.values)
         descend(problem, fit, stepper, tol, min(done + _PATIENCE, max_iter))

@@ -1,0 +1,1 @@
+"""Methods that learn from one row, or a few, at a time."""
