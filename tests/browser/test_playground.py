@@ -1,11 +1,15 @@
+import contextlib
 import re
 import runpy
 
 import pytest
 from playwright.sync_api import expect
+from websockets import ConnectionClosed
+from websockets.sync.client import connect
 
 import clearfit
 from benchmarks.suites.playground import running_playground
+from clearfit.playground.server import MAX_REQUEST_BYTES
 
 # Generous, since the server and the browser may share one busy core.
 expect.set_options(timeout=60_000)
@@ -82,6 +86,17 @@ def test_a_csv_is_uploaded_learned_and_exported(playground, tmp_path, monkeypatc
     expect(page.get_by_role("alert")).to_contain_text("Choose that file again")
 
 
+def test_a_csv_with_no_header_asks_about_its_first_row(playground, tmp_path):
+    (tmp_path / "bare.csv").write_text(
+        "".join(f"{i}.5,{i * 7 % 20},{'ab'[i % 2]}\n" for i in range(20))
+    )
+    page = playground()
+    page.locator("#file").set_input_files(tmp_path / "bare.csv")
+    expect(page.get_by_role("alert")).to_contain_text("under First row")
+    page.get_by_label("First row").select_option("Data")
+    expect(page.get_by_label("Predict")).to_have_value("column_3")
+
+
 def test_a_clicked_point_is_traced_stage_by_stage(playground):
     page = playground()
     page.locator("#points").click()
@@ -132,6 +147,24 @@ def test_everything_works_by_keyboard(playground):
     page.locator("#points").press("ArrowRight")
     page.keyboard.press("Enter")
     expect(page.locator("#working")).to_be_visible()
+
+
+def test_a_weight_typed_on_a_link_counts_without_enter(playground):
+    page = playground("layers=&features=x1&links=gradients")
+    loss = page.inner_text("#train-loss")
+    page.locator(".reach").click(force=True)
+    page.keyboard.type("4")
+    page.get_by_role("heading", name="Findings").click()
+    expect(page.locator("#train-loss")).not_to_have_text(loss)
+
+
+def test_an_oversized_request_closes_only_its_own_tab(playground, address):
+    with connect(address.replace("http", "ws") + "session", proxy=None) as tab:
+        with contextlib.suppress(ConnectionClosed):
+            tab.send("x" * (MAX_REQUEST_BYTES + 1))
+        with pytest.raises(ConnectionClosed):
+            tab.recv(timeout=60)
+    expect(playground().locator("#epoch")).to_have_text("0")
 
 
 def test_a_bad_address_and_divergence_are_messages(playground):

@@ -133,6 +133,11 @@ def test_a_model_of_a_file_works_in_the_files_units(fruit, target):
     assert_array_equal(replayed(run).model.parameters, run.model.parameters)
 
 
+def test_only_a_column_that_clashes_is_chosen_afresh(fruit):
+    settings = Run(fruit[0], x1="WEIGHT", x2="width", target="weight").settings
+    assert (settings.x1, settings.x2, settings.target) == ("price", "width", "weight")
+
+
 def test_rows_with_gaps_are_left_out_and_counted(shared_data):
     run = Run(shared_data / "tables/penguins.csv")
     assert run.points.classes == ["Adelie", "Chinstrap", "Gentoo"]

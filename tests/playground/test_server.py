@@ -15,8 +15,8 @@ from starlette.websockets import WebSocketDisconnect
 
 from clearfit.cli.main import main
 from clearfit.playground import maps, server
-from clearfit.playground.own_table import MAX_FILE_BYTES
 from clearfit.playground.session import Session
+from clearfit.playground.upload import MAX_FILE_BYTES
 
 HOME = "http://127.0.0.1:8765"
 SESSION = "ws://127.0.0.1:8765/session"
@@ -31,8 +31,9 @@ def ask(session, type, **fields):
     return session.answer(json.dumps({"type": type, **fields}))
 
 
-def upload(session, content, name="data.csv"):
-    return ask(session, "upload", name=name, content=base64.b64encode(content).decode())
+def upload(session, content, **options):
+    text = base64.b64encode(content).decode()
+    return ask(session, "upload", name="data.csv", content=text, **options)
 
 
 def test_tabs_are_independent(client):
@@ -113,6 +114,7 @@ def test_a_bad_request_is_refused_and_changes_nothing(type, fields, cause):
     ("content", "cause"),
     [
         (b"", "empty"),
+        (b"a,b,c\n" + b"".join(b"%d,%d,1\n" % (i, i) for i in range(99)) + b"1o,1,2\n", "'1o'"),
         (b"a,b\n1,x\n2,y\n", "two columns of numbers"),
         (b"a,b,c\n1,2,3\n4,5,6\n", "Fewer than 4 rows"),
         (gzip.compress(b"a,b,c\n" + b"1,2,3\n" * 1000), "UTF-8"),
@@ -124,6 +126,15 @@ def test_an_unusable_file_is_refused(content, cause):
     error = upload(Session(), content)["error"]
     assert cause in error
     assert "upload.csv" not in error
+    assert " --" not in error
+
+
+def test_a_small_file_with_no_header_and_fractions_for_classes():
+    session, content = Session(), b"1,2,0.5\n2,1,1.5\n3,5,0.5\n4,4,1.5\n"
+    ask(session, "configure", settings={"train_share": 10})
+    assert upload(session, content, header=False)["scene"]["classes"] == ["0.5", "1.5"]
+    assert list(session.run.estimator().classes_) == ["0.5", "1.5"]
+    assert "header=False" in session.run.script()
 
 
 def test_only_the_settings_of_training_keep_a_run_going():

@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import polars as pl
 import pytest
 
 import clearfit
@@ -50,6 +51,17 @@ def test_a_network_is_described_or_traced(run, network_file):
 def test_a_saved_model_is_traced(run):
     clearfit.save(clearfit.Ridge(alpha=1e-12).fit([[0], [1], [2]], [1, 3, 5]), "line.clearfit")
     assert "2·3 + 1 = 7" in run("trace", "--network", "line.clearfit", "x=3", "y=6")[1]
+
+
+@pytest.mark.parametrize(
+    ("kind", "notice"), [("linear", "starting with width"), ("mlp", "network 1 of")]
+)
+def test_a_table_model_is_described_behind_its_encoder(run, kind, notice):
+    width, noise = np.random.default_rng(0).normal(size=(2, 60))
+    table = pl.DataFrame({"width": width, "price": width + noise})
+    clearfit.save(clearfit.fit(table, target="price", model=kind), "table.clearfit")
+    status, out, error = run("trace", "--network", "table.clearfit")
+    assert (status, "parameters" in out, notice in error) == (0, True, True)
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import polars as pl
 
 from clearfit.playground.datasets import Axis, Points
 from clearfit.playground.features import FEATURES, REACH
+from clearfit.playground.own_table import OwnTable
 from clearfit.playground.settings import Settings
 from clearfit.trace.network import Network
 
@@ -41,9 +42,10 @@ model = run.estimator()  # For model.predict(rows), or clearfit.save(model, "pla
 '''
 
 
-def script(first: Settings, file_name: str | None, actions: Sequence[Action]) -> str:
-    unused = {"classes", "noise"} if file_name else {"x1", "x2", "target", "task"}
-    arguments = ({"file": file_name} if file_name else {}) | first.model_dump(exclude=unused)
+def script(first: Settings, table: OwnTable | None, actions: Sequence[Action]) -> str:
+    unused = {"classes", "noise"} if table else {"x1", "x2", "target", "task"}
+    source = {"file": table.name, "header": table.header} if table else {}
+    arguments = source | first.model_dump(exclude=unused)
     return _SCRIPT.format(
         arguments="\n".join(f"    {argument}," for argument in _keywords(arguments)),
         actions="".join(f"run.{call}\n" for call in _calls(first, actions)),
@@ -70,7 +72,7 @@ def estimator(network: Network, points: Points, settings: Settings) -> Any:
     from clearfit.estimators.mlp import MLPClassifier, MLPRegressor
 
     names = _take_raw_inputs(network, points, settings.features)
-    shape = {
+    shape: dict[str, Any] = {
         "hidden_layer_sizes": settings.layers,
         "activation": settings.activation,
         "dtype": "float64",

@@ -49,7 +49,7 @@ def live_findings(run: Run) -> dict[str, Any]:
     """The `findings`, and a `verdict` to show if there are none."""
     classes = run.points.classes
     model = _Classifier(run.model, len(classes)) if classes else _Regressor(run.model)
-    study = prepare_study(model, *((rows.X, rows.y) for rows in (run.training, run.test)), None)
+    study = prepare_study(model, (run.training.X, run.training.y), (run.test.X, run.test.y), None)
     if run.model.architecture.loss == "log_loss":
         # The diagnosis caps the loss of a confident mistake. Its messages should match the page.
         shown = replace(measure(study), train=run.now.train_loss, test=run.now.test_loss)

@@ -1,8 +1,6 @@
 """The user's own table as points: two columns of numbers, and one to predict."""
 
 import os
-import tempfile
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,9 +9,8 @@ from clearfit.errors import InputError
 from clearfit.playground.datasets import Axis, Points
 from clearfit.playground.features import REACH
 from clearfit.playground.settings import MAX_POINTS, Settings
-from clearfit.tables import Table, read_table, read_target
+from clearfit.tables import Column, ReadOptions, Table, read_table, read_target
 
-MAX_FILE_BYTES = 5_000_000
 MAX_COLUMNS = 1000
 MIN_POINTS = 4
 # As many as there are colours that colour-blind people can tell apart.
@@ -24,69 +21,51 @@ _TARGET_NAMES = ("target", "label", "class", "species", "outcome")
 
 
 class OwnTable:
-    def __init__(self, name: str, table: Table) -> None:
-        self.name, self.table = name, table
+    """`numbers` are the columns that can be drawn, and `targets` those that can be predicted."""
+
+    def __init__(self, name: str, table: Table, header: bool | None) -> None:
+        self.name, self.table, self.header = name, table, header
         if len(table.names) > MAX_COLUMNS:
             raise InputError(f"{name} has over {MAX_COLUMNS:,} columns, the playground's limit.")
         columns = table.columns.values()
-        self.numbers = [
-            c.name for c in columns if c.kind == "number" and not c.doubt and _varies(c.values)
-        ]
-        self.names = [
-            c.name
-            for c in columns
-            if c.name in self.numbers or (c.kind == "text" and 2 <= len(c.levels) <= MAX_CLASSES)
-        ]
-        if len(self.numbers) < 2 or len(self.names) < 3:
-            doubts = "".join(f" {column.doubt}" for column in columns if column.doubt)
+        self.numbers = [column.name for column in columns if _is_drawable(column)]
+        spare_numbers = self.numbers if len(self.numbers) > 2 else []
+        self.targets = [c.name for c in columns if c.name in spare_numbers or _has_few_labels(c)]
+        if len(self.numbers) < 2 or not self.targets:
+            doubt = next((column.doubt for column in columns if column.doubt), "")
             raise InputError(
-                "The playground needs two columns of numbers to draw, and a third column to "
-                "predict: numbers, "
-                f"or up to {MAX_CLASSES} classes. {name} has no such three.{doubts[:400]}"
+                "The playground needs two columns of numbers to draw, and a third to predict: "
+                f"numbers, or up to {MAX_CLASSES} classes. {name} lacks them. {doubt}".strip()
             )
 
     @classmethod
-    def read(cls, source: Any) -> "OwnTable":
+    def read(cls, source: Any, header: bool | None) -> "OwnTable":
         name = os.fspath(source) if isinstance(source, str | os.PathLike) else "table.csv"
-        return cls(name, read_table(source))
-
-    @classmethod
-    def received(cls, name: str, content: bytes) -> "OwnTable":
-        """An upload. Only text is taken, since a small compressed file can unpack to any size."""
-        if len(content) > MAX_FILE_BYTES:
-            raise InputError(f"{name} is over the playground's limit of {MAX_FILE_BYTES:,} bytes.")
-        if b"\0" in content or content.decode(errors="ignore").encode() != content:
-            raise InputError(f"{name} is not UTF-8 text. Save it as CSV UTF-8.")
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "upload.csv")
-            path.write_bytes(content)
-            try:
-                return cls(name, read_table(path))
-            except InputError as error:
-                raise InputError(str(error).replace(str(path), name)) from None
+        return cls(name, read_table(source, ReadOptions(header=header)), header)
 
     def fitting(self, settings: Settings) -> Settings:
         """`settings` turned to this table, keeping their columns only if it has them all."""
-        if settings.target in self.names and {settings.x1, settings.x2} <= set(self.numbers):
+        if settings.target in self.targets and {settings.x1, settings.x2} <= set(self.numbers):
             return settings.changed(dataset="file")
         return settings.changed(dataset="file", x1="", x2="", target="", task="auto")
 
     def with_columns(self, settings: Settings) -> Settings:
         """`settings` with three different columns, choosing those that are blank or repeated."""
-        usual = [name for name in self.names if name.lower() in _TARGET_NAMES]
-        labels = [name for name in self.names if name not in self.numbers]
-        guess = (usual or (labels if len(self.numbers) == 2 else self.names))[-1]
+        usual = [name for name in self.targets if name.lower() in _TARGET_NAMES]
+        guess = (usual or self.targets)[-1]
         target = self.table[settings.target or guess].name
-        asked = [self.table[name].name for name in (settings.x1, settings.x2) if name]
-        if unfit := set(asked) - set(self.numbers):
+        first, second = (name and self.table[name].name for name in (settings.x1, settings.x2))
+        if unfit := {first, second} - {"", *self.numbers}:
             raise InputError(
                 f"The column {min(unfit)!r} cannot be drawn: it needs numbers that vary."
             )
-        spare = sorted(self.numbers, key=self._is_poor_axis)
-        axes = [name for name in dict.fromkeys([*asked, *spare]) if name != target]
-        if len(axes) < 2:
+        if len(set(self.numbers) - {target}) < 2:
             raise InputError(f"Beside the target {target!r}, two columns of numbers are needed.")
-        return settings.changed(x1=axes[0], x2=axes[1], target=target)
+        if first in ("", target):
+            first = self._best_axis(besides=(second, target))
+        if second in ("", first, target):
+            second = self._best_axis(besides=(first, target))
+        return settings.changed(x1=first, x2=second, target=target)
 
     def points(self, settings: Settings) -> Points:
         task = None if settings.task == "auto" else settings.task
@@ -119,10 +98,13 @@ class OwnTable:
         targets, span = target.values[rows], Axis(target.name, -1.0, 1.0)
         if not target.classes:
             targets, span = _centred(target.name, targets, 1.0)
+        # An estimator takes no fractions as classes.
+        classes = [str(each) if isinstance(each, float) else each for each in target.classes]
         coordinates = REACH * np.column_stack([across, up])
-        return Points(
-            coordinates, targets, target.classes or None, (first, second), span, tuple(notes)
-        )
+        return Points(coordinates, targets, classes or None, (first, second), span, tuple(notes))
+
+    def _best_axis(self, besides: tuple[str, str]) -> str:
+        return min((name for name in self.numbers if name not in besides), key=self._is_poor_axis)
 
     def _is_poor_axis(self, name: str) -> bool:
         """Row numbers and columns with few values make dull pictures."""
@@ -132,9 +114,15 @@ class OwnTable:
         )
 
 
-def _varies(values: np.ndarray) -> bool:
-    known = values[np.isfinite(values)]
+def _is_drawable(column: Column) -> bool:
+    if column.kind != "number" or column.doubt:
+        return False
+    known = column.values[np.isfinite(column.values)]
     return len(known) > 1 and known.min() < known.max()
+
+
+def _has_few_labels(column: Column) -> bool:
+    return column.kind == "text" and 2 <= len(column.levels) <= MAX_CLASSES
 
 
 def _centred(name: str, values: np.ndarray, fill: float) -> tuple[np.ndarray, Axis]:

@@ -47,10 +47,13 @@ class Run:
     """The playground without its page. The keywords are the fields of `Settings`.
 
     `file` is a table whose columns `x1`, `x2` and `target` take the place of a built-in set.
+    `header` says whether its first row holds names, where that is not plain.
     """
 
-    def __init__(self, file: Any = None, **settings: Any) -> None:
-        self.table = file if file is None or isinstance(file, OwnTable) else OwnTable.read(file)
+    def __init__(self, file: Any = None, header: bool | None = None, **settings: Any) -> None:
+        self.table = (
+            file if file is None or isinstance(file, OwnTable) else OwnTable.read(file, header)
+        )
         self.settings = Settings(dataset="circle" if file is None else "file").changed(**settings)
         if self.settings.dataset != "file":
             self.points = built_in_points(self.settings)
@@ -63,7 +66,7 @@ class Run:
 
         X = inputs_at(self.points.coordinates, self.settings.features)
         rows = Data(X, self.points.targets.astype(np.float64)[:, None])
-        cut = int(np.clip(round(len(X) * self.settings.train_share / 100), 1, len(X) - 1))
+        cut = int(np.clip(round(len(X) * self.settings.train_share / 100), 2, len(X) - 2))
         self.training, self.test = rows.take(np.arange(cut)), rows.take(np.arange(cut, len(X)))
 
         model = Model(self._architecture(), np.float64)
@@ -84,8 +87,7 @@ class Run:
 
     @property
     def network(self) -> Network:
-        weights = [matrix.T for matrix in self.model.weights]
-        return Network(weights, self.model.biases, self.model.architecture.activations)
+        return Network.from_engine(self.model)
 
     def gradients(self) -> list[np.ndarray]:
         """The training loss's slopes by layer: inputs × outputs, with the biases as a last row."""
@@ -133,8 +135,8 @@ class Run:
 
     def script(self) -> str:
         """Python that repeats this run up to where it stands."""
-        file_name = self.table.name if self.table and self.settings.dataset == "file" else None
-        return export.script(self.first_settings, file_name, self.now.actions)
+        table = self.table if self.settings.dataset == "file" else None
+        return export.script(self.first_settings, table, self.now.actions)
 
     def _architecture(self) -> Architecture:
         settings, classes = self.settings, len(self.points.classes or ())

@@ -17,8 +17,8 @@ from starlette.websockets import WebSocketClose
 
 from clearfit.errors import InputError
 from clearfit.playground import views
-from clearfit.playground.own_table import MAX_FILE_BYTES
 from clearfit.playground.session import Session
+from clearfit.playground.upload import MAX_FILE_BYTES
 from clearfit.trace.render.html import STYLE
 
 LOOPBACK = "127.0.0.1"

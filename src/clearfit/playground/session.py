@@ -15,6 +15,7 @@ from clearfit.playground.findings import live_findings
 from clearfit.playground.own_table import OwnTable
 from clearfit.playground.run import Run
 from clearfit.playground.settings import ADJUSTABLE, Settings, Strict, refusal
+from clearfit.playground.upload import read_upload
 from clearfit.playground.views import View
 from clearfit.workflow.model_file import to_bytes
 
@@ -62,6 +63,7 @@ class Upload(Strict):
     type: Literal["upload"]
     name: str = Field(min_length=1, max_length=255)
     content: Base64Bytes
+    header: bool | None = None
 
 
 class Export(Strict):
@@ -95,8 +97,8 @@ class Session:
                 return self._train(epochs)
             case Configure(settings=settings):
                 return self._configure(settings)
-            case Upload(name=name, content=content):
-                table = OwnTable.received(name, content)
+            case Upload():
+                table = read_upload(request.name, request.content, request.header)
                 self._start(table, table.fitting(self.run.settings))
                 return self._scene()
             case Trace(point=point):
@@ -129,7 +131,11 @@ class Session:
         self.run = Run(table, **settings.model_dump())
         if table and settings.dataset == "file":
             preview = views.thumbnail("file", table.name, self.run.points)
-            self._table_view = {"names": table.names, "numbers": table.numbers, "preview": preview}
+            self._table_view = {
+                "targets": table.targets,
+                "numbers": table.numbers,
+                "preview": preview,
+            }
 
     def _train(self, epochs: int) -> View:
         before, reply = self.run.now.epoch, {}

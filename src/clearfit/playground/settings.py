@@ -23,9 +23,9 @@ class Strict(BaseModel):
 
 class Settings(Strict):
     dataset: Literal["circle", "xor", "blobs", "spiral", "plane", "hills", "file"] = "circle"
-    classes: int = Field(2, ge=2, le=6)
-    noise: int = Field(0, ge=0, le=50)
-    train_share: int = Field(50, ge=10, le=90)
+    classes: int = Field(default=2, ge=2, le=6)
+    noise: int = Field(default=0, ge=0, le=50)
+    train_share: int = Field(default=50, ge=10, le=90)
     data_seed: _Seed = 0
     # For a file: its columns, chosen by the playground where empty.
     x1: _ColumnName = ""
@@ -33,20 +33,20 @@ class Settings(Strict):
     target: _ColumnName = ""
     task: Literal["auto", "classification", "regression"] = "auto"
 
-    features: tuple[str, ...] = Field(("x1", "x2"), max_length=len(FEATURES))
+    features: tuple[str, ...] = Field(default=("x1", "x2"), max_length=len(FEATURES))
     layers: tuple[Annotated[int, Field(ge=1, le=MAX_NEURONS)], ...] = Field(
-        (4, 2), max_length=MAX_LAYERS
+        default=(4, 2), max_length=MAX_LAYERS
     )
     activation: Literal["tanh", "relu", "leaky_relu", "silu", "sigmoid", "identity"] = "tanh"
     loss: Literal["log_loss", "squared_error"] = "log_loss"
     seed: _Seed = 0
 
     optimiser: Literal["sgd", "momentum", "adam"] = "sgd"
-    learning_rate: float = Field(0.03, gt=0, le=10)
-    batch_size: int = Field(10, ge=1, le=MAX_POINTS)
-    l1: float = Field(0.0, ge=0, le=10)
-    l2: float = Field(0.0, ge=0, le=10)
-    dropout: float = Field(0.0, ge=0, le=0.9)
+    learning_rate: float = Field(default=0.03, gt=0, le=10)
+    batch_size: int = Field(default=10, ge=1, le=MAX_POINTS)
+    l1: float = Field(default=0.0, ge=0, le=10)
+    l2: float = Field(default=0.0, ge=0, le=10)
+    dropout: float = Field(default=0.0, ge=0, le=0.9)
 
     @field_validator("features")
     @classmethod

@@ -8,9 +8,9 @@ from clearfit.errors import InputError
 from clearfit.playground import maps
 from clearfit.playground.datasets import DATASETS, Points, built_in_points
 from clearfit.playground.features import FEATURES, REACH, inputs_at
-from clearfit.playground.own_table import MAX_FILE_BYTES
 from clearfit.playground.run import Run
 from clearfit.playground.settings import MAX_LAYERS, MAX_NEURONS, Settings
+from clearfit.playground.upload import MAX_FILE_BYTES
 from clearfit.trace.blocks import Paragraph
 from clearfit.trace.network_trace import NetworkTrace
 from clearfit.trace.render.html import unstyled

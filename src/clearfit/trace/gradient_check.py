@@ -58,7 +58,7 @@ def check_gradients(
             slip, explanation = fault
             above = " The layers after it are right." if layer < depth else ""
             return GradientCheck(
-                False, layer, f"Layer {layer} is wrong: {explanation}{above}", slip
+                False, layer, f"Layer {layer} is wrong. {explanation}{above}", slip
             )
     return GradientCheck(True, None, "Every gradient is right.")
 
@@ -81,14 +81,14 @@ def _fault(
         given = given._replace(weight=given.weight.reshape(right.weight.shape))
     for part, mine, true in zip(given._fields, given, right, strict=True):
         if mine.shape != true.shape:
-            shapes = f"its {part} gradient has shape {mine.shape}, where {true.shape} is due"
+            shapes = f"Its {part} gradient has shape {mine.shape}, where {true.shape} is due"
             if mine.shape == true.shape[::-1]:
                 return "transpose", f"{shapes}. It is transposed: a row belongs to each neuron."
             return "shape", f"{shapes}."
     wrong = [i for i in range(2) if not _close(given[i], right[i], tolerance)]
     if not wrong:
         return None
-    subject = "its gradients" if len(wrong) == 2 else f"its {given._fields[wrong[0]]} gradients"
+    subject = "Its gradients" if len(wrong) == 2 else f"Its {given._fields[wrong[0]]} gradients"
     for slip, explanation, result in _slips(
         trace, layer, right, _scale(given[wrong[0]], right[wrong[0]])
     ):
@@ -101,7 +101,7 @@ def _fault(
     worst = np.unravel_index(np.abs(mine - true).argmax(), true.shape)
     place = f"neuron {worst[0] + 1}" + "".join(f", input {source + 1}" for source in worst[1:])
     return "unknown", (
-        f"the {given._fields[wrong[0]]} gradient at {place} is {mine[worst]:.6g}, but should be "
+        f"The {given._fields[wrong[0]]} gradient at {place} is {mine[worst]:.6g}, but should be "
         f"{true[worst]:.6g}."
     )
 

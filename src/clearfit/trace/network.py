@@ -74,6 +74,12 @@ class Network(Shown):
             return cls([weights], [biases], [_linear_output(model, len(weights))])
         raise InputError(f"This {type(model).__name__} is not a fitted MLP or linear model.")
 
+    @classmethod
+    def from_engine(cls, model: Model) -> "Network":
+        """The reverse of `to_engine`. The network takes the inputs as the model has scaled them."""
+        weights = [matrix.T for matrix in model.weights]
+        return cls(weights, model.biases, model.architecture.activations)
+
     @property
     def sizes(self) -> list[int]:
         """The number of inputs, then of each layer's neurons."""
@@ -84,7 +90,7 @@ class Network(Shown):
         neurons, weights = sum(self.sizes[1:]), sum(matrix.size for matrix in self.weights)
         return Counts(neurons, weights, neurons, weights + neurons)
 
-    def to_model(self, loss: str = "squared_error") -> Model:
+    def to_engine(self, loss: str = "squared_error") -> Model:
         """A copy in the form that the training engine runs."""
         model = Model(Architecture(tuple(self.sizes), tuple(self.activations), loss), np.float64)
         return model.set_weights([matrix.T for matrix in self.weights], self.biases)
@@ -96,7 +102,7 @@ class Network(Shown):
             raise InputError(
                 f"X must have shape (rows, {self.sizes[0]}), but it has {np.shape(X)}."
             )
-        return self.to_model().predict(rows)
+        return self.to_engine().predict(rows)
 
     def trace(
         self, x: Any, y: Any, loss: str = "squared_error", learning_rate: float = 0.5

@@ -80,7 +80,7 @@ def trace_example(
     y = _target(network, y, loss)
     rate = finite_number("learning_rate", learning_rate, lowest=0)
     example = Data(x[None], y[None])
-    found = backpropagate(network.to_model(loss), example)
+    found = backpropagate(network.to_engine(loss), example)
     weight_gradients = [gradient.T.copy() for gradient in found.weight_gradients]
     with np.errstate(all="ignore"):
         weights, biases = (
@@ -110,7 +110,7 @@ def trace_example(
         weight_gradients=weight_gradients,
         bias_gradients=found.bias_gradients,
         updated=updated,
-        updated_loss=FullBatch(updated.to_model(loss), example).loss_and_gradient()[0],
+        updated_loss=FullBatch(updated.to_engine(loss), example).loss_and_gradient()[0],
     )
 
 

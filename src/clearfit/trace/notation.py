@@ -20,6 +20,8 @@ _SMALL = {
 }
 # Two letters or more make a name, set upright. An underscore before a brace is a subscript.
 _WORD = re.compile(r"[A-Za-z](?:[A-Za-z0-9]|_(?!\{))+")
+_PLAIN_UNDERSCORE = re.compile(r"_(?!\{)")
+_SPACE_BETWEEN_WORDS = re.compile(r"(?<=\w) (?=\w)")
 _LATEX_SIGNS = str.maketrans(
     {
         letter: "\\{} ".format(
@@ -88,8 +90,8 @@ def as_text(formula: str) -> str:
 
 
 def as_latex(formula: str) -> str:
-    formula = _WORD.sub(lambda word: r"\operatorname{%s}" % word[0].replace("_", r"\_"), formula)  # noqa: UP031
-    return formula.translate(_LATEX_SIGNS).strip()
+    formula = _WORD.sub(r"\\mathrm{\g<0>}", _SPACE_BETWEEN_WORDS.sub("~", formula))
+    return _PLAIN_UNDERSCORE.sub(r"\\_", formula).translate(_LATEX_SIGNS).strip()
 
 
 def as_html(formula: str) -> str:

@@ -19,8 +19,9 @@ export function watchControls(change) {
 export function showControls({ settings, table, notes, unused, classes }, datasets) {
   byId("columns").hidden = settings.dataset !== "file";
   if (table) {
-    for (const name of ["x1", "x2"]) control(name).replaceChildren(...options(table.numbers));
-    control("target").replaceChildren(...options(table.names));
+    const axes = table.numbers.filter((name) => name !== settings.target);
+    for (const name of ["x1", "x2"]) control(name).replaceChildren(...options(axes));
+    control("target").replaceChildren(...options(table.targets));
   }
   byId("notes").textContent = notes.join(" ");
   byId("notes").hidden = !notes.length;

@@ -106,7 +106,9 @@ function receive(reply) {
 /** Change the network, and bring an open trace up to date with it. */
 async function update(type, fields) {
   const reply = receive(await ask(type, fields));
-  if (backprop.trace) backprop.show(await ask("trace", { point: backprop.trace.point }), false);
+  const open = backprop.trace;
+  const fresh = open && (await ask("trace", { point: open.point }));
+  if (fresh && backprop.trace?.point === open.point) backprop.show(fresh, false);
   return reply;
 }
 
@@ -148,8 +150,11 @@ async function openAddress() {
   }
 }
 
-async function openFile(file) {
-  if (file) receive(await upload(file, catalogue.max_file_bytes));
+async function openFile(file, header = "") {
+  if (!file) return;
+  byId("first-row").hidden = false;
+  Object.assign(byId("header"), { value: header, onchange: ({ target }) => openFile(file, target.value) });
+  receive(await upload(file, header || null, catalogue.max_file_bytes));
 }
 
 function watchPage() {
