@@ -94,6 +94,13 @@ def test_groups_stay_whole_and_are_no_feature(drop):
         assert not set(patient[fit]) & set(patient[held])
 
 
+def test_any_group_may_be_held_out():
+    group = np.repeat(np.arange(10), 20)
+    columns = {"group": group, "x": noise(200), "y": 10 * group + noise(200, 1)}
+    held_out = [group[job_for(columns, group="group", seed=seed).test.index] for seed in range(25)]
+    assert set(np.concatenate(held_out)) == set(range(10))
+
+
 def test_each_fold_learns_its_own_encoder():
     x = noise(200)
     job = job_for({"x": x, "y": noise(200, 1)})

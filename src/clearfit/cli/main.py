@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import os
 import pkgutil
 import sys
@@ -90,6 +91,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status. Without `arguments`, this is the program."""
     if arguments is None:
         _collect_garbage_seldom()
+        # A name that the terminal cannot show must not cost the user the whole result.
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return _run(arguments)
     except (InputError, DivergenceError) as mistake:

@@ -1,5 +1,6 @@
 """`clearfit.fit`: a table in, and a scored and diagnosed model out."""
 
+import os
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -70,6 +71,8 @@ def _require_folder(out: Path) -> None:
     existing = next(path for path in (out, *out.absolute().parents) if path.exists())
     if not existing.is_dir():
         raise InputError(f"--out must be a folder, and {existing} is a file.")
+    if not os.access(existing, os.W_OK):
+        raise InputError(f"--out cannot be written: {existing} is read-only.")
 
 
 def finish(job: Job, training: "Training", data: Any) -> TableModel:

@@ -90,7 +90,14 @@ def _from_bytes(content: bytes) -> Any:
         raise ValueError("it is truncated or has been altered (its checksum does not match)")
     try:
         model = rebuild(description["model"], safetensors.numpy.load(content))
-    except (LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+    except (
+        LookupError,
+        TypeError,
+        AttributeError,
+        ArithmeticError,
+        RecursionError,
+        MemoryError,
+    ) as error:
         raise ValueError("its description of the model is malformed") from error
     if not hasattr(model, "predict"):
         raise ValueError("it holds no model")

@@ -98,6 +98,8 @@ def _flatten_library_object(value: Any, arrays: dict[str, np.ndarray]) -> dict[s
         return {"type": "generator", "state": flatten(value.bit_generator.state, arrays)}
     if isinstance(value, np.random.RandomState):
         return {"type": "random_state", "state": flatten(value.get_state(legacy=False), arrays)}
+    if hasattr(value, "to_numpy"):
+        return _flatten_array(value.to_numpy(), arrays)
     kind = type(value).__name__
     if kind in _SPARSE_KINDS and sys.modules["scipy.sparse"].issparse(value):
         parts = flatten([value.data, value.indices, value.indptr], arrays)

@@ -7,6 +7,8 @@ import numpy as np
 import polars as pl
 
 from clearfit.errors import InputError
+from clearfit.tables import class_indices
+from clearfit.tables.levels import text_column
 from clearfit.workflow.table_model import TableModel
 
 # A spreadsheet runs a cell that starts like this, unless it is a plain number.
@@ -31,7 +33,7 @@ def write_predictions(
     half_width = None if wanted.interval is None else model.half_width(wanted.interval)
     rule = _decision_rule(model, wanted)
     rows = 0
-    for chunk in model.read(data, reading, [wanted.id] if wanted.id else []):
+    for number, chunk in enumerate(model.read(data, reading, [wanted.id] if wanted.id else [])):
         outputs = model.outputs(chunk)
         if model.classes_ is None:
             columns = _numeric_columns(model, outputs, half_width)
@@ -41,7 +43,7 @@ def write_predictions(
         for name, cells in chunk.verbatim.items():
             frame.insert_column(0, as_text(cells).alias(_id_heading(name, frame.columns)))
         # Polars would report a closed pipe or a full disk without its error number.
-        stream.write(frame.write_csv(include_header=rows == 0).encode())
+        stream.write(frame.write_csv(include_header=number == 0).encode())
         rows += chunk.rows
     return rows
 
@@ -91,10 +93,10 @@ def _decision_rule(model: TableModel, wanted: Wanted) -> tuple[int, float] | Non
     threshold = 0.5 if wanted.threshold is None else wanted.threshold
     if not 0 <= threshold <= 1:
         raise InputError(f"--threshold is a probability, from 0 to 1; got {threshold:g}.")
-    for spelling in (str, lambda text: text.strip().casefold()):
-        known = list(map(spelling, labels))
-        if wanted.positive is not None and spelling(wanted.positive) in known:
-            return known.index(spelling(wanted.positive)), threshold
+    if wanted.positive is not None:
+        (index,) = class_indices(text_column("", pl.Series([wanted.positive])), labels)
+        if index >= 0:
+            return int(index), threshold
     problem = (
         "--threshold needs --positive, the class that it is for."
         if wanted.positive is None

@@ -10,7 +10,7 @@ from clearfit.tables.useless import identifier_reason, sameness_reason
 from clearfit.workflow.job import Rows
 from clearfit.workflow.options import Options
 from clearfit.workflow.scores import Task
-from clearfit.workflow.splits import FOLDS, Splitter, number_by_appearance, target_bands
+from clearfit.workflow.splits import Splitter, number_by_appearance, target_bands
 
 _ROWS_TO_SPOT_IDS = 2000
 _COARSE_VALUES = 50
@@ -34,6 +34,8 @@ def choose_splitter(
         return Splitter("chronological", moments, strata, times, options.seed), how
     if groups is not None:
         how = f"rows with the same {options.group!r} stay on one side"
+        # Bands of the groups' means would keep the extreme groups, alone in theirs, from the test.
+        strata = strata if task == "classification" else np.zeros_like(strata)
         return Splitter("grouped", groups, strata, None, options.seed), how
     blocks, about_copies = _identical_rows(rows, columns, options)
     how = "at random, with the same mix of targets on both sides" + about_copies
@@ -68,7 +70,7 @@ def _ordering_date(rows: Rows, columns: list[str]) -> str | None:
             forward, back = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
             # A stray row, or an hour that the clocks repeated, does not undo the order.
             in_order = min(forward, back) <= max(forward, back) // 100
-            if in_order and max(forward, back) >= FOLDS - 1 and 2 * len(known) > len(dates):
+            if in_order and max(forward, back) >= 2 and 2 * len(known) > len(dates):
                 return name
     return None
 

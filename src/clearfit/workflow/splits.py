@@ -97,7 +97,8 @@ class Splitter:
         return part_of_block[self.blocks]
 
     def _line(self, sizes: np.ndarray) -> np.ndarray:
-        line = np.random.default_rng(self.seed).permutation(np.flatnonzero(sizes))
+        rng = np.random.default_rng(self.seed)
+        line = rng.permutation(np.flatnonzero(sizes))
         if self.times is not None:
             starts = np.full(len(sizes), np.inf)
             np.minimum.at(starts, self.blocks, self.times)
@@ -109,4 +110,5 @@ class Splitter:
         # Spread each stratum evenly along the line. A lone block lands midway, in training.
         totals = np.bincount(strata, sizes[line])
         before = np.cumsum(sizes[line]) - sizes[line] / 2 - (np.cumsum(totals) - totals)[strata]
-        return line[np.argsort(before / totals[strata], kind="stable")]
+        tie_breaks = 1e-12 * rng.random(len(totals))
+        return line[np.argsort(before / totals[strata] + tie_breaks[strata], kind="stable")]

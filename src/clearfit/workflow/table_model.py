@@ -80,7 +80,8 @@ class TableModel:
     ) -> Iterator[Table]:
         """The columns that the model needs, typed as in training, a chunk of rows at a time."""
         options = reading_options(reading)
-        for chunk in read_chunks(rows, self.schema, self.encoder.columns, options, verbatim):
+        chunks = read_chunks(rows, self.schema, self.encoder.columns, options, verbatim)
+        for chunk in self.encoder.noting_unseen(chunks):
             for note in chunk.notes:
                 warnings.warn(note, stacklevel=2)
             yield chunk
