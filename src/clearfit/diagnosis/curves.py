@@ -105,7 +105,7 @@ def collect_curve(parameter: str, model: str, values: Any, points: Sequence[Poin
         train,
         validation,
         float(np.nan_to_num(np.fmin.reduce(baseline).mean())),
-        log_scale=parameter != "degree" and min(values) > 0,
+        log_scale=parameter != "degree" and bool(min(values) > 0),
     )
 
 
