@@ -49,7 +49,9 @@ panels["e"].plot(
 panels["e"].plot(
     degrees, [error(fits[d], x_test, y_test) for d in degrees], "s--", color="#d55e00", label="test"
 )
-panels["e"].set(xlabel="degree", xticks=degrees[::2], ylabel="root mean squared error", ylim=(0, 1))
+panels["e"].set(
+    xlabel="degree", xticks=degrees[::2], ylabel="root mean squared error", ylim=(0, 1.5)
+)
 panels["e"].legend()
 figure.savefig("polynomial_overfitting.png")
 plt.show()
