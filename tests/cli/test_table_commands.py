@@ -145,7 +145,8 @@ def test_a_closed_pipe_ends_predict_quietly(folder):
     [("--help", ["numpy", "rich"]), ("predict price data.csv", ["sklearn", "numba", "scipy"])],
 )
 def test_light_commands_import_nothing_heavy(folder, command, unwanted):
-    check = f"import sys, clearfit.cli.main as m; sys.exit(m.main() or {set(unwanted)} & set(sys.modules) or 0)"
+    imported = f"{set(unwanted)} & set(sys.modules)"
+    check = f"import sys, clearfit.cli.main as m; sys.exit(m.main() or {imported} or 0)"
     words = [sys.executable, "-c", check, *command.split()]
     result = subprocess.run(words, cwd=folder, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stderr
@@ -157,3 +158,5 @@ def test_the_demo_beats_its_baseline(run):
     assert summary["rows"] == 442
     assert summary["test"]["rmse"] < 0.85 * summary["baseline"]["rmse"]
     assert Path("clearfit-demo/report.html").stat().st_size > 0
+    Path("diabetes.csv").write_text("mine")
+    assert (run("demo", "--out", ".")[0], Path("diabetes.csv").read_text()) == (2, "mine")

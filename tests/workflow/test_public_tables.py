@@ -16,6 +16,7 @@ TABLES = [
 ]
 
 
+@pytest.mark.filterwarnings("ignore:Skipped 1 empty row", "ignore:.*did not see")
 @pytest.mark.parametrize(("name", "target", "options", "dropped", "least"), TABLES)
 def test_a_public_table_fits_and_predicts(shared_data, name, target, options, dropped, least):
     path = shared_data / "tables" / name

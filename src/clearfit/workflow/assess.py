@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from clearfit.tables import ReadOptions, read_like
-from clearfit.workflow.prepare import labelled_rows, notes_on_targets
+from clearfit.tables import ReadOptions
+from clearfit.workflow.prepare import read_test_rows
 from clearfit.workflow.scores import recalls, score, share_error, standard_errors
 from clearfit.workflow.table_model import TableModel
 
@@ -32,8 +32,8 @@ def assess(
 
 
 def evaluate(model: TableModel, data: Any, reading: ReadOptions) -> dict[str, Any]:
-    table = read_like(data, model.schema, [*model.encoder.columns, model.target], reading)
-    rows = labelled_rows(table, model.target, model.classes_)
+    rows, notes = read_test_rows(data, reading, model.schema, model.encoder, model.classes_)
+    table = rows.table
     return {
         "task": model.task,
         "target": model.target,
@@ -41,5 +41,5 @@ def evaluate(model: TableModel, data: Any, reading: ReadOptions) -> dict[str, An
         "rows_without_target": table.rows - len(rows),
         "model": model.choice.model,
         **assess(model, rows.y, model.outputs(table, rows.index)),
-        "notes": [*table.notes, *notes_on_targets(rows)],
+        "notes": notes,
     }

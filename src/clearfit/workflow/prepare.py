@@ -6,7 +6,16 @@ from typing import Any, cast
 import numpy as np
 
 from clearfit.errors import InputError
-from clearfit.tables import Table, class_indices, read_like, read_table, read_target
+from clearfit.tables import (
+    Encoder,
+    ReadOptions,
+    Schema,
+    Table,
+    class_indices,
+    read_like,
+    read_table,
+    read_target,
+)
 from clearfit.workflow.job import Job, Rows, Split
 from clearfit.workflow.leaks import stop_on_leak
 from clearfit.workflow.options import Options, source_name
@@ -38,10 +47,8 @@ def prepare(data: Any, target: str, options: Options, hold_out: bool = True) -> 
     if options.test is None:
         return job
     # A network and a linear model use the same columns, in different ways.
-    test = read_like(options.test, table.schema, [*encoder.columns, job.target], options.reading)
-    rows = labelled_rows(test, job.target, job.classes)
-    notes = [f"In the test file: {note}" for note in (*test.notes, *notes_on_targets(rows))]
-    return job.with_test(rows, notes)
+    rows, notes = read_test_rows(options.test, options.reading, table.schema, encoder, job.classes)
+    return job.with_test(rows, [f"In the test file: {note}" for note in notes])
 
 
 def _with_true_names(options: Options, table: Table) -> Options:
@@ -94,7 +101,7 @@ def _split(table: Table, name: str, options: Options, hold_out: bool) -> Job:
         test_clusters=clusters,
         task_reason=target.reason,
         dropped=dropped,
-        notes=[*table.notes, *notes_on_targets(rows)],
+        notes=[*table.notes, *_notes_on_targets(rows)],
         rows_without_target=table.rows - len(rows),
     )
 
@@ -142,17 +149,22 @@ def _check_target(job: Job) -> None:
         )
 
 
-def labelled_rows(table: Table, target: str, classes: np.ndarray | None) -> Rows:
-    """The rows of a test table that have a target. A class not among `classes` gets index -1."""
+def read_test_rows(
+    data: Any, reading: ReadOptions, schema: Schema, encoder: Encoder, classes: np.ndarray | None
+) -> tuple[Rows, list[str]]:
+    """The rows of `data` that have a target, and notes. A class not in `classes` gets index -1."""
+    target = str(schema.target)
+    (table,) = encoder.noting_unseen([read_like(data, schema, [*encoder.columns, target], reading)])
     column = table[target]
     y = column.values if classes is None else class_indices(column, classes.tolist())
     index = np.flatnonzero(~np.isnan(y) if classes is None else y != -1)
     if not len(index):
         raise InputError(f"No row of the test data has a value of {target!r} to score against.")
-    return Rows(table, index, y[index] if classes is None else np.maximum(y[index], -1))
+    rows = Rows(table, index, y[index] if classes is None else np.maximum(y[index], -1))
+    return rows, [*table.notes, *_notes_on_targets(rows)]
 
 
-def notes_on_targets(rows: Rows) -> list[str]:
+def _notes_on_targets(rows: Rows) -> list[str]:
     missing = rows.table.rows - len(rows)
     notes = [f"Rows left out for having no target: {missing:,}."] if missing else []
     return notes + (_note_on_unseen_classes(rows.y) if rows.y.dtype.kind == "i" else [])

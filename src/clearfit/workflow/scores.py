@@ -71,7 +71,8 @@ def _auc(y: np.ndarray, probabilities: np.ndarray) -> _Measure:
         area, pull = _area_under_curve(y == index, probabilities[:, index])
         total += area
         influence += pull
-    return "auc", total / len(present), influence / len(present)
+    # Rounding in the sums must not take a perfect ranking off exactly 1.
+    return "auc", round(total / len(present), 12), influence / len(present)
 
 
 def _classification(y: np.ndarray, probabilities: np.ndarray) -> Iterator[_Measure]:

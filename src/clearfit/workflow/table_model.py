@@ -83,7 +83,7 @@ class TableModel:
         chunks = read_chunks(rows, self.schema, self.encoder.columns, options, verbatim)
         for chunk in self.encoder.noting_unseen(chunks):
             for note in chunk.notes:
-                warnings.warn(note, stacklevel=2)
+                warnings.warn(note, stacklevel=4)
             yield chunk
 
     def outputs(self, table: Table, index: np.ndarray | None = None) -> np.ndarray:

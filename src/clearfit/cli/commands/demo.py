@@ -5,6 +5,7 @@ import shlex
 from clearfit.cli import options
 from clearfit.cli.results import fit_and_show
 from clearfit.cli.terminal import say
+from clearfit.errors import InputError
 
 _TARGET = "progression"
 # The names that the source gives the six blood measurements say nothing.
@@ -34,8 +35,10 @@ def command(out: options.Folder = None) -> None:
     table = pl.DataFrame(X, schema=_COLUMNS).with_columns(pl.Series(_TARGET, y))
     folder = out or new_folder("clearfit-demo")
     folder.mkdir(parents=True, exist_ok=True)
-    data = folder / "diabetes.csv"
-    write_atomically({data: table.write_csv().encode()})
+    data, content = folder / "diabetes.csv", table.write_csv().encode()
+    if data.exists() and data.read_bytes() != content:
+        raise InputError(f"{data} already holds other data. Name another folder with --out.")
+    write_atomically({data: content})
     say(
         f"Wrote {data}: {len(y)} diabetes patients, and how far the disease had gone a year "
         "later\n(Efron, Hastie, Johnstone and Tibshirani, 2004, as shipped with scikit-learn).\n"
