@@ -7,18 +7,16 @@ are nearly collinear it then crawls, and one linear solve on them finishes the j
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from clearfit.kernels.linear.descent import DENSE, GRAM, SPARSE, SWEEPS, Store, Sums, descend
 from clearfit.kernels.linear.gather import dense_columns, sparse_columns
 from clearfit.kernels.linear.products import column_sums, row_sums
+from clearfit.linear.active_set import newton_steps
 from clearfit.linear.moments import shift_full_columns
 from clearfit.linear.squares import SumOfSquares
-from clearfit.maths.penalties import Penalty
 
 _NO_INDICES, _NO_STARTS, _NO_CENTRE = np.zeros(0, np.uint32), np.zeros(0, np.uint64), np.zeros(0)
 _MOST_NEWTON_COLUMNS = 3000
-_MOST_DROPS = 12
 
 
 class Weighted(NamedTuple):
@@ -121,54 +119,11 @@ class Descent:
         used = np.flatnonzero(self.coef.any(axis=0))
         if not 0 < len(used) <= _MOST_NEWTON_COLUMNS:
             return
-        hessian, penalty = self._gram(used), Penalty(l1[used], l2[used])
-        coef = self.coef[:, used]
-        slopes = self.slopes[:, used] - penalty.l2 * coef
-        hessian.flat[:: len(used) + 1] += penalty.l2
-        if len(coef) == 1:
-            self.coef[0, used] = _keep_signs(hessian, coef[0], slopes[0], penalty.l1, positive)
-        else:
-            # A parabola that touches each length from above: minimising it cannot do harm.
-            bend = penalty.l1 / np.linalg.norm(coef, axis=0)
-            hessian.flat[:: len(used) + 1] += bend
-            self.coef[:, used] += _solve(hessian, (slopes - bend * coef).T).T
+        hessian, coef = self._gram(used), self.coef[:, used]
+        hessian.flat[:: len(used) + 1] += l2[used]
+        slopes = self.slopes[:, used] - l2[used] * coef
+        self.coef[:, used] = newton_steps(hessian, coef, slopes, l1[used], positive)
         self._refresh()
-
-
-def _solve(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Overwrites `matrix`. Where it is singular, the answer runs far along the flat direction."""
-    matrix.flat[:: len(matrix) + 1] *= 1 + 1e-14 * (10 + len(matrix))
-    _, answer, failed = lapack.dposv(matrix.T, right, lower=True, overwrite_a=True)
-    return np.zeros_like(right) if failed else answer
-
-
-def _keep_signs(
-    hessian: np.ndarray, coef: np.ndarray, slopes: np.ndarray, l1: np.ndarray, positive: bool
-) -> np.ndarray:
-    """Newton steps with the signs fixed. A coefficient that reaches zero is left there."""
-    pull = slopes - l1 * np.sign(coef)
-    signed = (l1 > 0) | positive
-    for _ in range(_MOST_DROPS):
-        free = np.flatnonzero(coef)
-        if len(free) == 0:
-            break
-        step = np.zeros_like(coef)
-        step[free] = _solve(hessian.take(free, axis=0).take(free, axis=1), pull[free])
-        crossing = np.flatnonzero(signed & (coef * (coef + step) < 0))
-        if len(crossing) == 0:
-            return coef + step
-        # Go to the best of a few points on the way, with all that have crossed held at zero.
-        reached = -coef[crossing] / step[crossing]
-        stops = np.append(np.sort(reached), 1.0)
-        stops = stops[np.minimum(2 ** np.arange(len(stops).bit_length() + 1), len(stops)) - 1]
-        moves = np.outer(stops, step)
-        moves[:, crossing] = np.where(
-            reached <= stops[:, None], -coef[crossing], moves[:, crossing]
-        )
-        bent = moves @ hessian
-        best = (moves * (pull - bent / 2)).sum(axis=1).argmax()
-        coef, pull = coef + moves[best], pull - bent[best]
-    return coef
 
 
 def sums_of(problem: SumOfSquares, columns: np.ndarray | slice = slice(None)) -> Sums:
@@ -193,6 +148,9 @@ def descent_on(
     (X, y, weight, _), places = design.locate(columns)
     root = np.ones(len(y)) if weight is None else np.sqrt(weight)
     targets = (y.reshape(len(y), -1)[:, problem.targets] - problem.target_centre).T * root
+    centring = problem.fit_intercept / problem.weight
+    # A mean far from zero was rounded.
+    targets -= np.outer(centring * np.einsum("kn,n", targets, root), root)
     if isinstance(X, np.ndarray):
         X = dense_columns(X, places, problem.centre[columns], root)
     else:
@@ -200,7 +158,7 @@ def descent_on(
         if problem.fit_intercept:
             X = shift_full_columns(X, weight)[0]
         X.data = X.data * root[X.indices]
-    return Descent(X, sums, coef, Weighted(targets, root, problem.fit_intercept / problem.weight))
+    return Descent(X, sums, coef, Weighted(targets, root, centring))
 
 
 def minimise_quadratic(
