@@ -19,14 +19,16 @@ class _Handout:
     def __init__(self) -> None:
         self.coefs: list[NDArray] = []
         self.intercepts: list[NDArray] = []
-        self._lent: list[NDArray] = []
+        self._lent: list[bytes] = []
 
     def remember(self) -> None:
-        self._lent = [np.array(array) for array in (*self.coefs, *self.intercepts)]
+        self._lent = self._contents()
 
     def is_edited(self) -> bool:
-        held = (*self.coefs, *self.intercepts)
-        return len(held) != len(self._lent) or not all(map(np.array_equal, held, self._lent))
+        return self._contents() != self._lent
+
+    def _contents(self) -> list[bytes]:
+        return [np.asarray(array).tobytes() for array in (*self.coefs, *self.intercepts)]
 
 
 class FittedMLP(MLPParameters):

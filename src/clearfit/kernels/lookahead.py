@@ -12,7 +12,7 @@ from numba.extending import intrinsic
 
 from clearfit.kernels.compile import inlined, routine
 from clearfit.kernels.cpu import CACHE_LINE
-from clearfit.kernels.vectors import emit_prefetch
+from clearfit.kernels.vectors import prefetch
 
 _CAPACITY = 128
 _BURST = 1024
@@ -39,27 +39,20 @@ def _address(typing: Any, memory: Any, index: Any) -> Any:
 
 
 @intrinsic
-def _fetch(typing: Any, address: Any) -> Any:
-    """Prefetch a line; for writing if the address is odd."""
+def _byte_at(typing: Any, address: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.inttoptr(values[0], cgutils.voidptr_t)
 
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        place = builder.inttoptr(values[0], cgutils.voidptr_t)
-        with builder.if_else(builder.trunc(values[0], cgutils.bool_t)) as (odd, even):
-            with odd:
-                emit_prefetch(builder, place, for_writing=True)
-            with even:
-                emit_prefetch(builder, place, level=2)
-
-    return types.none(types.int64), lower
+    return types.CPointer(types.int8)(types.int64), lower
 
 
 @inlined
-def expect(queue: Any, memory: Any, count: int, for_writing: bool) -> None:
+def expect(queue: Any, memory: Any, count: int) -> None:
     """Queue `count` elements at a pointer, unless the queue is full."""
     tail = queue[1]
     if tail - queue[0] < _CAPACITY:
         slot = 2 + 2 * (tail & (_CAPACITY - 1))
-        queue[slot] = (_address(memory, 0) & -CACHE_LINE) + for_writing
+        queue[slot] = _address(memory, 0) & -CACHE_LINE
         queue[slot + 1] = _address(memory, count)
         queue[1] = tail + 1
 
@@ -76,7 +69,7 @@ def fetch_some(queue: Any, lines: int) -> None:
         slot = 2 + 2 * (queue[0] & (_CAPACITY - 1))
         address, end = queue[slot], queue[slot + 1]
         while lines > 0 and address < end:
-            _fetch(address)
+            prefetch(_byte_at(address), 0)
             address += CACHE_LINE
             lines -= 1
         queue[slot] = address

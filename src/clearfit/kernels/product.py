@@ -22,7 +22,7 @@ _SHAPES = [
 ]
 _SHAPE_CODE = 16
 # One cache line per this many vector products is about what the memory system can deliver.
-_PRODUCTS_PER_LINE = 32
+_PRODUCTS_PER_LINE = 24
 
 
 def _emit_tile(builder: Any, vector: ir.VectorType, rows: int, wide: int, operands: Any) -> None:

@@ -59,14 +59,6 @@ def emit_store(builder: Any, address: ir.Value, vector: ir.Value, count: Any = N
         call_llvm(builder, name, ir.VoidType(), vector, address, cgutils.int32_t(1), mask)
 
 
-def emit_prefetch(
-    builder: Any, address: ir.Value, for_writing: bool = False, level: int = 1
-) -> None:
-    address = builder.bitcast(address, cgutils.voidptr_t)
-    intent, locality, data = map(cgutils.int32_t, (int(for_writing), 4 - level, 1))
-    call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), address, intent, locality, data)
-
-
 @intrinsic
 def pointer(typing: Any, source: Any, index: Any) -> Any:
     """The address of `source[index]`. It can be indexed, with no check for negative indices."""
@@ -177,6 +169,8 @@ def prefetch(typing: Any, source: Any, index: Any) -> Any:
     """Start fetching the cache line of `source[index]`. Any index is harmless."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        emit_prefetch(builder, address_of(context, builder, source, *values))
+        address = builder.bitcast(address_of(context, builder, source, *values), cgutils.voidptr_t)
+        read, keep_close, data = map(cgutils.int32_t, (0, 3, 1))
+        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), address, read, keep_close, data)
 
     return types.none(source, types.intp), lower

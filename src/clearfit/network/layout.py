@@ -139,7 +139,7 @@ def lay_out(
         inputs, stride = sizes[number], strides[number]
         is_narrow, is_last = stride % lanes > 0, number == len(layers) - 1
         # Between cores, a small layer's gradient is less to carry than its inputs and deltas.
-        is_small = panels > 1 and 2 * (inputs + 1) * stride < width * (inputs + stride)
+        is_small = panels > 1 and (inputs + 1) * stride < width * (inputs + stride)
         is_early = is_narrow or (is_small and not (is_sparse and number == 0))
         layer["below"] = below
         below = layer["above"] = panel.take((stride + 1) * width)
@@ -148,7 +148,6 @@ def lay_out(
         layer["partial"] = panel.take((inputs + 1) * stride) if is_early else -1
         layer["deltas"] = scratch.take(stride * width)
         layer["granule_bits"] = lanes.bit_length() - 1 if is_narrow else 0
-        layer["is_shared"] = shares > 1 and not is_early
     targets = scratch.take((sizes[-1] + 1) * width)
     queue = scratch.take(QUEUE_BYTES // dtype.itemsize)
     loss = LOSS_NAMES.index(architecture.loss)

@@ -101,9 +101,7 @@ def forward(
                 ahead = layers[number + 1] if depth == left and number + 1 < len(layers) else layer
                 size = min(_BLOCK + 1, ahead.inputs + 1) * ahead.stride
                 forget(queue)
-                expect(queue, pointer(weights, depth * stride), size, False)
-            if depth == left and layer.is_shared:
-                expect(queue, pointer(panel, layer.turned), width * stride, True)
+                expect(queue, pointer(weights, depth * stride), size)
             below = pointer(panel, layer.below + top * width)
             multiply_ahead(
                 layer.outputs,

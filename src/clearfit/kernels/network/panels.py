@@ -31,7 +31,7 @@ def pass_panels(job: Any, source: Any, rule: Any, turn: Any, share: int, scratch
     targets, queue = pointer(scratch, plan.targets), as_queue(pointer(scratch, plan.queue))
     if plan.shares > 1:
         forget(queue)
-        expect(queue, weights, (layers[0].inputs + 1) * layers[0].stride, False)
+        expect(queue, weights, (layers[0].inputs + 1) * layers[0].stride)
         fetch_now(queue)
     loss, is_first = 0.0, True
     begin, end = portion(plan.panels, share, plan.shares)
@@ -55,7 +55,7 @@ def pass_panels(job: Any, source: Any, rule: Any, turn: Any, share: int, scratch
             later = position + turn.count
             for place in range(later, min(later + count, len(order))):
                 row = pointer(source[0].values, order[place] * row_stride)
-                expect(queue, row, layers[0].inputs, False)
+                expect(queue, row, layers[0].inputs)
         if rule[0].kind != LOSS_ONLY:
             backward(layers, weights, panel, scratch, count, width, queue)
     return loss

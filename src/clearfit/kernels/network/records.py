@@ -32,7 +32,6 @@ LAYER = np.dtype(
         ("weights", np.intp),  # an offset into the parameters
         ("slab", np.intp),  # rows of weights whose gradient is formed at a time
         ("granule_bits", np.intp),  # threads split the rows of weights at multiples of 2^this
-        ("is_shared", np.intp),  # whether other threads read `turned`
         # Offsets into a panel's memory:
         ("below", np.intp),  # this layer's inputs
         ("sums", np.intp),  # weighted sums; the same place as `above` unless they are kept

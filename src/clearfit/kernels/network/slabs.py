@@ -59,15 +59,10 @@ def _expect_slab(job: Any, turn: Any, share: int, depth: int, done: int, queue: 
         panel = pointer(job[0].work, part * plan.panel_size)
         width = panel_rows(turn.count, part, plan.panels, lanes(panel))[2]
         if layer.partial >= 0:
-            expect(
-                queue,
-                pointer(panel, layer.partial + top * layer.stride),
-                tall * layer.stride,
-                False,
-            )
+            expect(queue, pointer(panel, layer.partial + top * layer.stride), tall * layer.stride)
         else:
-            expect(queue, pointer(panel, layer.below + top * width), tall * width, False)
-            expect(queue, pointer(panel, layer.turned), 0 if done else width * layer.stride, False)
+            expect(queue, pointer(panel, layer.below + top * width), tall * width)
+            expect(queue, pointer(panel, layer.turned), 0 if done else width * layer.stride)
 
 
 @routine
@@ -90,15 +85,11 @@ def update_slabs(job: Any, source: Any, rule: Any, turn: Any, share: int, scratc
         top = first
         while top < end:
             tall, offset = min(layer.slab, end - top), layer.weights + top * layer.stride
-            if updates and (is_team or plan.is_large):
-                expect(queue, pointer(job[0].parameters, offset), tall * layer.stride, True)
             if updates and plan.is_large:
+                expect(queue, pointer(job[0].parameters, offset), tall * layer.stride)
                 for moment in range(2 if rule[0].kind == ADAM else 1):
                     expect(
-                        queue,
-                        pointer(job[0].state, moment * size + offset),
-                        tall * layer.stride,
-                        False,
+                        queue, pointer(job[0].state, moment * size + offset), tall * layer.stride
                     )
             if is_team:
                 if top + tall < end:
