@@ -34,6 +34,7 @@ def check_collinearity(study: Study, remedies: Remedies) -> list[Finding]:
     dependences = [
         (int(columns[column]), columns[partners].tolist(), inflation)
         for column, partners, inflation in _dependences(block, limit if linear else _NETWORK_LIMIT)
+        if not _is_due_to_classes(study, block[:, column], block[:, partners])
     ]
     dependences += _implied_by_categories(study, categories, list(by_source.values()))
     findings = []
@@ -118,6 +119,18 @@ def _dependences(block: np.ndarray, limit: float) -> list[Dependence]:
         if not _is_one_hot(block[:, [column, *partners]]):
             found.append((column, partners, inflation))
     return found
+
+
+def _is_due_to_classes(study: Study, column: np.ndarray, partners: np.ndarray) -> bool:
+    """Columns that each separate the classes go together overall, yet each adds its own evidence."""
+    if not study.classifies:
+        return False
+    classes = study.train.targets
+    block = sampling.standardised(np.column_stack([partners, column]))
+    within = block - classes @ (classes.T @ block / np.maximum(classes.sum(axis=0), 1)[:, None])
+    others, own = within[:, :-1], within[:, -1]
+    left = own - others @ np.linalg.lstsq(others, own)[0]
+    return bool(left @ left > 0.3 * (own @ own))
 
 
 def _is_one_hot(block: np.ndarray) -> bool:

@@ -44,7 +44,7 @@ def check_convergence(study: Study, remedies: Remedies) -> list[Finding]:
         last = max(len(curve) // 10, 1)
         before, after = curve[-1 - last], curve[-1]
         # A network's loss creeps down for ever. That is no fault once the creep is negligible.
-        if by_epochs and len(curve) >= 30 and abs(before - after) < 0.015 * (curve[0] - after):
+        if by_epochs and len(curve) >= 30 and abs(before - after) < 0.025 * (curve[0] - after):
             return []
         message += f"; the loss went from {figure(before)} to {figure(after)} in the last {last}"
     return [Finding("not_converged", f"{message}.", [], remedies.not_converged(count))]

@@ -86,7 +86,7 @@ def _repeated_rows(study: Study, test: Sample) -> str | None:
 
 def _far_lower(test: Sample, train: Sample) -> bool:
     gap = train.loss.mean() - test.loss.mean()
-    if gap < 0.35 * train.loss.mean() or gap < 1e-6 * train.baseline.mean():
+    if gap < 0.2 * train.loss.mean() or gap < 1e-6 * train.baseline.mean():
         return False
     # Were the two sides alike, the test losses would spread as the training losses do. Their own
     # spread is too small whenever they happen to miss the rare large loss.
@@ -146,9 +146,13 @@ def verdict(study: Study, codes: list[str]) -> tuple[str, str]:
     if "overfitting" in codes:
         return "overfitting", f"The model overfits: {numbers}."
     if not is_learning(study):
-        if not codes:
-            closing += " A more flexible model does no better: it needs other columns or more rows."
-        return "not_learning", f"The model is no better than guessing: {numbers}.{closing}"
+        rows = study.test or study.train
+        if rows.loss.mean() < 0.9 * rows.baseline.mean():
+            opening = f"The model's lead on {len(rows):,} rows may be chance"
+        else:
+            opening = "The model is no better than guessing"
+            closing += "" if codes else " It needs more telling columns, or more rows."
+        return "not_learning", f"{opening}: {numbers}.{closing}"
     if "leakage" in codes:
         return "learning", f"The score may be too good to be true: {numbers}.{closing}"
     if "underfitting" in codes:

@@ -112,13 +112,15 @@ def _sums(correlation: np.ndarray) -> Iterator[tuple[list[int], float, str]]:
 def _displaces(
     correlation: np.ndarray, chosen: list[int], others: list[int], y: np.ndarray
 ) -> bool:
-    """Whether the other columns predict most of the target, yet add nothing to the chosen ones."""
+    """Whether the other columns predict the target too, yet add nothing to the chosen ones."""
     if not others:
         return False
     overfit = (len(y) - 1) / (len(y) - 1 - len(others))
     alone = _unexplained(correlation, others) * overfit
     added = _unexplained(correlation, [*chosen, *others]) * overfit
-    return alone < 0.5 and (len(chosen) == 1 or added > 0.5 * _unexplained(correlation, chosen))
+    if len(chosen) == 1:
+        return alone < 0.88 - 3 * (2 * len(others)) ** 0.5 / len(y)
+    return alone < 0.5 and added > 0.5 * _unexplained(correlation, chosen)
 
 
 def _class_leaks(study: Study) -> Iterator[Leak]:
@@ -142,7 +144,7 @@ def _class_leaks(study: Study) -> Iterator[Leak]:
 
     # A column that is nearly constant within each class is the label in other units. Columns that
     # merely separate the classes still vary within them, and explain less.
-    copies = np.flatnonzero(explained > 0.975)
+    copies = np.flatnonzero(explained > 0.988)
     if 0 < len(study.names(columns[copies])) <= max(_FEW, len(counts)):
         near = centres[:, copies]
         nearest = np.argmax(Z[:, copies] @ near.T - (near**2).sum(axis=1) / 2, axis=1)

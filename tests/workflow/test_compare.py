@@ -1,0 +1,147 @@
+import json
+import pickle
+
+import numpy as np
+import polars as pl
+import pytest
+
+import clearfit
+from clearfit import InputError
+from clearfit.cli.main import main
+from clearfit.workflow.compare import within_noise
+from clearfit.workflow.options import Options
+from clearfit.workflow.prepare import prepare
+
+ROWS = 300
+TARGET = "<i>[red]$y$"
+rng = np.random.default_rng(0)
+a, b, noise = rng.normal(size=(3, ROWS))
+CURVED = pl.DataFrame({"a": a, "b": b, TARGET: a * b + a + 0.3 * noise})
+
+
+@pytest.fixture(scope="module")
+def curved():
+    return clearfit.compare(CURVED, TARGET)
+
+
+def test_every_model_is_scored_and_ranked(curved):
+    names = [model.name for model in curved.models]
+    assert sorted(names) == sorted(
+        [
+            "baseline",
+            "ridge",
+            "lasso",
+            "elastic-net",
+            "sgd",
+            "polynomial",
+            "conjunctions",
+            "mlp",
+            "decision-tree",
+            "gradient-boosting",
+        ]
+    )
+    assert (names[0], names[-1]) == ("polynomial", "baseline")
+    assert curved["polynomial"].mean == pytest.approx(0.3, abs=0.04)
+    assert not curved["ridge"].within_noise
+    assert "lasso" in curved["ridge"].tied_with
+    assert [curved[name].parameters for name in ("baseline", "ridge", "polynomial")] == [1, 3, 6]
+    assert [model.name for model in curved.models if model.reference] == [
+        name for name in names if name in ("decision-tree", "gradient-boosting")
+    ]
+
+
+def test_scores_are_those_of_held_out_rows(curved):
+    job = prepare(CURVED, TARGET, Options(), hold_out=False)
+    y, X = job.train.y, np.c_[np.ones(ROWS), a, b]
+    for fold, (fit, held_out) in enumerate(job.folds):
+        guess = np.sqrt(np.mean((y[held_out] - y[fit].mean()) ** 2))
+        line = X[held_out] @ np.linalg.lstsq(X[fit], y[fit])[0]
+        assert curved["baseline"].folds[fold] == pytest.approx(guess)
+        error = np.sqrt(np.mean((y[held_out] - line) ** 2))
+        assert curved["ridge"].folds[fold] == pytest.approx(error, rel=0.02)
+    assert curved["ridge"].spread == pytest.approx(np.std(curved["ridge"].folds, ddof=1))
+
+
+def test_names_stay_text(curved):
+    assert TARGET in str(curved)
+    assert "&lt;i&gt;[red]$y$" in curved._repr_html_()
+
+
+def test_conjunctions_learn_what_a_linear_model_cannot():
+    left, right = np.random.default_rng(1).choice(["x", "y", "z"], (2, ROWS))
+    kind = np.where(left == right, "same", "different").astype(object)
+    kind[0] = "unique"
+    frame = pl.DataFrame({"left": left, "right": right, "b": b, "kind": kind.tolist()})
+    models = "Logistic, perceptron, conjunctions, decision_tree, gradient-boosting"
+    comparison = clearfit.compare(frame, "kind", models=models)
+    assert comparison["conjunctions"].accuracy > 0.95
+    assert max(comparison[name].accuracy for name in ("logistic", "perceptron")) < 0.75
+    assert all(np.isfinite(model.mean) for model in comparison.models)
+
+
+def test_nothing_beats_the_baseline_on_noise():
+    frame = CURVED.with_columns(pl.Series(TARGET, noise))
+    comparison = clearfit.compare(frame, TARGET, models=["ridge", "conjunctions"])
+    assert comparison.notes[0] == "No model beats the baseline by more than noise."
+
+
+def test_equal_models_are_within_noise_19_times_in_20():
+    rng = np.random.default_rng(0)
+    pairs = rng.exponential(size=(400, 2, 5, 60))
+    assert np.mean([within_noise(*pair) for pair in pairs]) >= 0.95
+    assert not any(within_noise(first + 0.8, second) for first, second in pairs)
+
+
+def test_trials_can_run_elsewhere(curved):
+    def through_pickles(job, trials):
+        for trial in trials:
+            sent_job, sent_trial = pickle.loads(pickle.dumps((job, trial)))
+            yield pickle.loads(pickle.dumps(sent_trial.run(sent_job)))
+
+    comparison = clearfit.compare(
+        CURVED, TARGET, models=["ridge"], curves=["penalty"], runner=through_pickles
+    )
+    assert comparison["ridge"].folds == curved["ridge"].folds
+
+
+def test_every_curve():
+    curves = clearfit.compare(CURVED, TARGET, models=["polynomial"], curves="all").curves
+    assert list(curves) == ["rows", "penalty", "degree", "learning_rate", "batch_size", "epochs"]
+    assert curves["rows"].model == "polynomial"
+    errors = {name: curve.validation.mean(axis=1) for name, curve in curves.items()}
+    assert errors["degree"][0] > 2 * errors["degree"][1]
+    assert errors["rows"][0] > errors["rows"][-1]
+    assert errors["penalty"][-1] == pytest.approx(curves["penalty"].baseline, rel=0.01)
+    assert errors["epochs"][0] > 2 * errors["epochs"][-1]
+
+
+def test_a_sample_and_a_skipped_model_are_reported():
+    frame = pl.DataFrame({"side": np.where(a > 0, "up", "down"), "y": a})
+    comparison = clearfit.compare(frame, "y", models=["polynomial", "ridge"], max_rows=100)
+    assert comparison.rows == 100
+    assert "100 of the 300 rows" in str(comparison)
+    assert "no numeric column" in comparison.skipped["polynomial"]
+
+
+def test_mistakes_are_named():
+    with pytest.raises(InputError, match="For regression, the models are baseline, ridge"):
+        clearfit.compare(CURVED, TARGET, models=["perceptron"])
+    with pytest.raises(InputError, match="no curve over 'depth'"):
+        clearfit.compare(CURVED, TARGET, curves=["depth"])
+    with pytest.raises(TypeError, match="models="):
+        clearfit.compare(CURVED, TARGET, model="ridge")
+
+
+def test_the_command(tmp_path, capsys):
+    data, page = tmp_path / "rows.csv", tmp_path / "page.html"
+    CURVED.write_csv(data)
+    command = ["compare", str(data), "--target", TARGET, "--model", "ridge"]
+    assert main([*command, "--curve", "penalty", "--json", "--out", str(page)]) == 0
+    record = json.loads(capsys.readouterr().out)
+    assert [model["name"] for model in record["models"]] == ["ridge", "baseline"]
+    assert len(record["curves"]["penalty"]["validation"]) == 9
+    assert "<i>[red]" not in page.read_text(encoding="utf-8")
+    assert main(command) == 0
+    assert "ridge beats every other model" in capsys.readouterr().out
+    assert main([*command, "--out", str(data)]) == 2
+    assert pl.read_csv(data).shape == CURVED.shape
