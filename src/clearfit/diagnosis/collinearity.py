@@ -122,7 +122,7 @@ def _dependences(block: np.ndarray, limit: float) -> list[Dependence]:
 
 
 def _is_due_to_classes(study: Study, column: np.ndarray, partners: np.ndarray) -> bool:
-    """Columns that each separate the classes go together overall, yet each adds its own evidence."""
+    """Columns that each separate the classes go together, yet each adds its own evidence."""
     if not study.classifies:
         return False
     classes = study.train.targets

@@ -93,7 +93,8 @@ def _far_lower(test: Sample, train: Sample) -> bool:
     cap = np.quantile(train.loss, 0.98)
     usual, found = np.minimum(train.loss, cap), np.minimum(test.loss, cap)
     noise = usual.std() * np.sqrt(1 / len(train) + 1 / len(test))
-    return bool(usual.mean() - found.mean() > (BEYOND_NOISE - 0.25) * noise)
+    standard_errors = 2.5 if gap > 0.35 * train.loss.mean() else 3.3
+    return bool(usual.mean() - found.mean() > standard_errors * noise)
 
 
 def _far_higher(study: Study, test: Sample, tuned: bool) -> bool:
