@@ -78,6 +78,13 @@ def test_the_ridge_model_is_scikit_learns_at_the_chosen_penalty():
     assert model.predict(table) == pytest.approx(expected, abs=1e-8)
 
 
+@pytest.mark.parametrize("model", ["ridge", "lasso"])
+def test_a_signal_between_nearly_equal_columns_is_found(model):
+    a, b, c, noise = np.random.default_rng(0).normal(size=(4, 500))
+    table = pl.DataFrame({"a": a, "near_a": a + 1e-3 * b, "c": c, "y": b + c + 0.1 * noise})
+    assert clearfit.fit(table, "y", model=model).summary_["test"]["rmse"] < 0.13
+
+
 def test_a_condensed_table_gives_the_fit_of_its_rows():
     rng = np.random.default_rng(0)
     X = np.column_stack(

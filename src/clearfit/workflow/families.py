@@ -17,12 +17,14 @@ from clearfit.workflow.samples import Sample
 from clearfit.workflow.scores import row_losses
 
 _PENALTY_NAMES = {0.0: "ridge", 0.5: "elastic-net", 1.0: "lasso"}
-L1_RATIOS = {name: ratio for ratio, name in _PENALTY_NAMES.items()}
+_WHOLE_PATH = 1000
+_L1_RATIOS = {name: ratio for ratio, name in _PENALTY_NAMES.items()}
 
 
 def _falling(largest: float, smallest: float, per_decade: int) -> np.ndarray:
     steps = np.arange(int(per_decade * np.log10(largest / smallest)) + 1)
-    return largest * 10.0 ** (-steps / per_decade)
+    # Rounded so that 0.001 is not shown as 0.0009999999999999998.
+    return np.array([float(f"{largest * 10 ** (-step / per_decade):.12g}") for step in steps])
 
 
 def _steepest_slope(X: np.ndarray, y: np.ndarray) -> float:
@@ -42,8 +44,6 @@ class Family:
 
     penalty_name = "alpha"
     is_least_squares = False
-    # How many weaker penalties must fail to beat the best one before the search ends.
-    patience = 2
 
     @property
     def description(self) -> str:
@@ -52,6 +52,10 @@ class Family:
     def penalties(self, sample: Sample) -> np.ndarray:
         """The penalties to try, from strong to weak."""
         raise NotImplementedError
+
+    def patience(self, sample: Sample) -> int:
+        """How many weaker penalties must fail to beat the best one before the search ends."""
+        return 2
 
     def estimator(self, penalty: float, sample: Sample) -> Any:
         """An estimator that is ready to be fitted to the sample."""
@@ -96,8 +100,10 @@ def _from_path(coefs: np.ndarray, intercepts: np.ndarray) -> Iterator[LinearPred
 class RidgeFamily(Family):
     description = "ridge regression"
     is_least_squares = True
-    # One factorisation gives the whole path, so there is nothing to gain by ending early.
-    patience = 100
+
+    def patience(self, sample: Sample) -> int:
+        # One factorisation gives the whole path, so there is nothing to gain by ending early.
+        return _WHOLE_PATH
 
     def penalties(self, sample: Sample) -> np.ndarray:
         return _falling(10.0 ** np.ceil(np.log10(self.rows) + 3), 1e-6, per_decade=3)
@@ -116,7 +122,11 @@ class LassoFamily(Family):
     """The lasso and the elastic net. The mix of the two terms is that for a standardised target."""
 
     is_least_squares = True
-    patience = 6
+
+    def patience(self, sample: Sample) -> int:
+        # Nearly collinear columns give up their signal only after a long flat stretch.
+        is_cheap = sample.X.shape[1] < min(200, sample.rows / 2)
+        return _WHOLE_PATH if is_cheap else 6
 
     @property
     def description(self) -> str:
@@ -159,7 +169,7 @@ class LogisticFamily(Family):
             return _falling(10.0 ** np.ceil(np.log10(self.rows)), 1e-4, per_decade=2)
         indicators = sample.y[:, None] == np.arange(self.class_count)
         largest = self.rows * _steepest_slope(sample.X, indicators) / self.l1_ratio
-        return _falling(largest, min(largest / 100, 0.01), per_decade=3)
+        return _falling(largest, min(largest / 100, 0.01), per_decade=4)
 
     def estimator(self, penalty: float, sample: Sample) -> Any:
         C = (self._l1_stretch(sample) if self.l1_ratio else 1.0) / penalty
@@ -194,13 +204,15 @@ class SGDFamily(Family):
 
 
 class PerceptronFamily(Family):
-    description = "a perceptron, its scores scaled to give probabilities"
+    description = "an averaged perceptron, its scores scaled to give probabilities"
 
     def penalties(self, sample: Sample) -> np.ndarray:
         return np.zeros(1)
 
     def estimator(self, penalty: float, sample: Sample) -> Any:
-        return clearfit.Perceptron(random_state=self.seed)
+        # Unless the classes are separable, the last weights swing with the last few rows.
+        rule = {"loss": "perceptron", "penalty": None, "learning_rate": "constant", "eta0": 1.0}
+        return clearfit.SGDClassifier(**rule, average=True, random_state=self.seed)
 
     def predictor(self, estimator: Any, sample: Sample) -> LinearPredictor:
         return _calibrated(super().predictor(estimator, sample), sample)
@@ -237,4 +249,4 @@ def families_for(model: str, rows: int, class_count: int, seed: int) -> dict[str
         kind = LogisticFamily if class_count else LassoFamily if l1_ratio else RidgeFamily
         return kind(rows, class_count, seed, l1_ratio)
 
-    return {name: family(L1_RATIOS[name]) for name in names}
+    return {name: family(_L1_RATIOS[name]) for name in names}

@@ -146,7 +146,7 @@ def _walk_path(
         first_fold_fits.append(fits[0])
         if step == 0 or losses[step] < (1 - _TIE) * losses[best]:
             best, best_outputs = step, outputs
-        if _is_spent(losses, best, family.patience):
+        if _is_spent(losses, best, family.patience(folds[0].sample)):
             break
     path = TuningPath(
         penalties=penalties[: len(losses)],
