@@ -3,7 +3,6 @@
 import gzip
 import io
 import sys
-import zipfile
 from datetime import date
 
 import numpy as np
@@ -223,7 +222,16 @@ def test_limits_are_met_before_the_memory_is_taken(write, monkeypatch):
     monkeypatch.setattr(lines, "MAX_LINE_BYTES", 2**20)
     with pytest.raises(InputError, match="line over the limit"):
         read_table(write(gzip.compress(b"a" * 2**22, 1)))
-    with zipfile.ZipFile(path := write(b""), "w") as book:
-        book.writestr("xl/worksheets/sheet1.xml", '<dimension ref="A1:XFD1048576"/>')
-    with pytest.raises(InputError, match="Too many cells"):
-        read_table(path)
+
+
+@pytest.mark.parametrize("far_cell", ["x", None])
+def test_only_filled_cells_count_towards_the_limit_of_a_sheet(tmp_path, far_cell):
+    with xlsxwriter.Workbook(path := tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column(0, 0, ["a", 1, 2])
+        sheet.write(20_000, 16_000, far_cell, book.add_format({"bold": True}))
+    if far_cell:
+        with pytest.raises(InputError, match="Too many cells"):
+            read_table(path)
+    else:
+        assert read_table(path).rows == 2

@@ -45,16 +45,17 @@ class Parser:
 
     def _at_once(self, lines: Lines) -> Block | None:
         data, floats = lines.data, self.floats
-        # Polars takes a quote after a space for part of the cell.
-        if self.separator == " " or (b'"' in data and f'{self.separator} "'.encode() in data):
+        if self.separator == " ":
             return None
         frame = self._by_polars(data, floats)
         if frame is None and floats and (frame := self._by_polars(data, {})) is not None:
             self._learn_from(frame)
-        numbers = None if frame is None else self._line_numbers(lines, frame)
-        if frame is None or numbers is None:
+        if frame is None or _has_spaced_quotes(data, frame):
             return None
-        return without_empty_rows(Block(frame, Places("line", numbers)))
+        numbers = self._line_numbers(lines, frame)
+        return (
+            None if numbers is None else without_empty_rows(Block(frame, Places("line", numbers)))
+        )
 
     def _by_polars(self, data: bytes, floats: Mapping[str, str]) -> pl.DataFrame | None:
         comma = self.decimal == "," and bool(floats)
@@ -151,6 +152,12 @@ class Parser:
             ]
         )
         return Block(frame, Places("line", np.array(numbers, int)), (), lines.size - used)
+
+
+def _has_spaced_quotes(data: bytes, frame: pl.DataFrame) -> bool:
+    """Polars takes a quote that follows a space for part of the cell."""
+    texts = (cells for cells in frame if cells.dtype == pl.String)
+    return b'"' in data and b' "' in data and any(c.str.contains('^ +"').any() for c in texts)
 
 
 def _count_in_text(frame: pl.DataFrame, character: str) -> int:

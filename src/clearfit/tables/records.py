@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from clearfit.errors import InputError
 from clearfit.tables.layout import Record
+from clearfit.tables.limits import MAX_LINE_BYTES
 from clearfit.tables.lines import Lines
 
 
@@ -25,6 +26,7 @@ def records(text: str, first: int, separator: str, label: str) -> Iterator[Recor
     """The rows that are not empty, with their cells stripped."""
     if '" ' in text and separator != " ":
         text = re.sub(f'" +(?=[{re.escape(separator)}\r\n]|$)', '"', text)
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
     stream = io.StringIO(text, newline=None)
     reader = csv.reader(stream, delimiter=separator, skipinitialspace=True, strict=True)
     start = first

@@ -1,5 +1,6 @@
 """One sheet of an Excel or OpenDocument workbook."""
 
+import fnmatch
 import io
 import re
 import zipfile
@@ -27,6 +28,8 @@ from clearfit.tables.names import fold, listed, match_names, quoted
 from clearfit.tables.options import ReadOptions
 
 _REMEDY = "Save the table as CSV."
+_STATED_CORNER = re.compile(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
+_FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,9})"[^<>/]*>')
 
 
 def open_workbook(data: bytes, label: str, options: ReadOptions, expected: Sequence[str]) -> Source:
@@ -47,13 +50,20 @@ def _check_size(data: bytes) -> None:
         unpacked = sum(member.file_size for member in archive.infolist())
         require_within(unpacked, MAX_WORKBOOK_BYTES, "bytes in the unpacked workbook", _REMEDY)
         # The reader allocates the whole rectangle, however few of its cells are filled.
-        for name in archive.namelist():
+        for name in fnmatch.filter(archive.namelist(), "xl/worksheets/*.xml"):
             with archive.open(name) as member:
-                corner = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', member.read(4096))
-            if corner:
-                columns = sum((c - 64) * 26**power for power, c in enumerate(corner[1][::-1]))
-                cells = columns * int(corner[2])
+                stated = _cells_up_to(_STATED_CORNER.findall(member.read(4096)))
+            # Formatting alone can stretch the stated range over a whole sheet.
+            if not 0 < stated <= MAX_SHEET_CELLS:
+                cells = _cells_up_to(_FILLED_CELL.findall(archive.read(name)))
                 require_within(cells, MAX_SHEET_CELLS, "cells in a sheet's used range", _REMEDY)
+
+
+def _cells_up_to(references: list[tuple[bytes, bytes]]) -> int:
+    """The size of the rectangle from A1 that takes in cells given by letters and row number."""
+    letters = max({column for column, _ in references}, key=lambda c: (len(c), c), default=b"")
+    columns = sum((letter - ord("@")) * 26**power for power, letter in enumerate(letters[::-1]))
+    return columns * max((int(row) for _, row in references), default=0)
 
 
 def _open_sheet(
