@@ -177,7 +177,7 @@ class LogisticRegression(LogisticModel):
         """Fit to the rows of X. A row's weight counts as that many copies of it."""
         rules.check_parameters(self, self._rules)
         design, classes = self._design(X, y, sample_weight)
-        data = measure(design, len(classes), self.fit_intercept)
+        data = measure(design, len(classes), self.fit_intercept, exact=self.standardize)
         start = self._warm_model(len(classes))
         result = fit_logistic(data, self._settings(), *self._strength(), start)
         self.classes_ = classes

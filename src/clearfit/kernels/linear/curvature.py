@@ -13,7 +13,7 @@ from clearfit.kernels.compile import inlined
 from clearfit.kernels.cpu import aligned_zeros, padded
 from clearfit.kernels.linear.tables import Dense, Sparse, by_storage
 from clearfit.kernels.product import multiply
-from clearfit.kernels.vectors import lanes, load, pointer, store
+from clearfit.kernels.vectors import lanes, load, load_as, pointer, store
 
 _PANEL = 32
 
@@ -42,8 +42,13 @@ def _add_dense(table: Dense, first: int, count: int, h: Any, curvature: Curvatur
     row_step, column_step = (step, 1) if by_rows else (1, step)
     for row in range(count):
         x = pointer(values, (first + row) * row_step)
-        for place in range(size - 1):
-            z[row * wide + place] = x[columns[place] * column_step] - shift[place]
+        if by_rows and size > table.n_columns:
+            for at in range(0, size - 1, lanes(z)):
+                left = size - 1 - at
+                store(z, row * wide + at, load_as(z, x, at, left) - load(shift, at, left))
+        else:
+            for place in range(size - 1):
+                z[row * wide + place] = x[columns[place] * column_step] - shift[place]
         z[row * wide + size - 1] = 1.0
     for pair in range(pairs):
         for row in range(count):

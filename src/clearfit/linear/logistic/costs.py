@@ -29,6 +29,8 @@ class Costs:
             self._row = 2 + 2 * outputs + per_row * (0.15 + 0.03 * outputs)
             self._hessian_row = self._size * (0.3 + 0.008 * pairs * (self._size + 32))
         self.one_pass = _CALL + design.n_rows * self._row + 10 * outputs * design.n_columns
+        self.longest_stride = max(1, self._n_rows // max(_ROWS_PER_COORDINATE * self._size, 2000))
+        self.is_hessian_cheap = self.hessian() < min(2 * self.one_pass, 1e6) + 150_000
 
     def hessian(self, every: int = 1) -> float:
         """Measuring it on one row in `every`, and factorising it."""
@@ -39,5 +41,5 @@ class Costs:
 
     def stride(self) -> int:
         """One row in how many a Hessian should be sampled from: enough, or a pass's worth."""
-        affordable = 0.7 * self.one_pass / (self._row + self._hessian_row)
-        return max(1, int(self._n_rows / max(_ROWS_PER_COORDINATE * self._size, affordable, 2000)))
+        affordable = min(0.7 * self.one_pass / (self._row + self._hessian_row), 50_000)
+        return max(1, min(self.longest_stride, int(self._n_rows / affordable)))

@@ -5,11 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from clearfit.kernels.linear.orthant import l1_growth, shortest_slope
 from clearfit.linear.logistic.problem import Point, Problem, inner
 
 # Below this optimality, a lack of progress is put down to rounding.
 _ROUNDING_LEVEL = 1e-6
 _MOST_TRIALS = 30
+# From this optimality on, the Hessian no longer changes much.
+NEAR = 0.03
 
 
 class Stepper:
@@ -51,8 +54,9 @@ def steepest(problem: Problem, point: Point) -> np.ndarray:
     """The shortest subgradient, which is zero at the optimum."""
     if not problem.has_l1:
         return point.gradient
-    l1, theta, gradient = problem.penalty.l1, point.theta, point.gradient
-    return gradient + np.where(theta == 0, np.clip(-gradient, -l1, l1), np.copysign(l1, theta))
+    slope = np.empty(point.theta.shape)
+    shortest_slope(point.theta, point.gradient, problem.penalty.l1, slope)
+    return slope
 
 
 def descend(
@@ -66,6 +70,8 @@ def descend(
     progress: list[float] = []
     length = 1.0
     fit.converged = False
+    if fit.point.is_predicted:
+        fit.point = problem.evaluate(fit.point.theta, every, stepper.columns)
     while len(fit.values) < max_iter and fit.point.value > problem.floor and not fit.converged:
         point = fit.point
         step = stepper.step(point, progress)
@@ -75,7 +81,7 @@ def descend(
         stalled = len(progress) > 4 and min(progress[-4:]) > 0.7 * min(progress[:-4])
         if optimality <= tol or (stalled and optimality < _ROUNDING_LEVEL):
             fit.converged = True
-            if stepper.is_exact:
+            if stepper.is_exact and optimality < NEAR:
                 value = point.value - max(gain, 0.0) / 2
                 fit.point = Point(point.theta + step, value, point.gradient, is_predicted=True)
         elif found := _search(problem, point, step, gain, length, every, stepper.columns):
@@ -90,12 +96,7 @@ def _gain(problem: Problem, point: Point, step: np.ndarray) -> float:
     """How far the objective would fall if its smooth part kept its slope."""
     gain = -inner(point.gradient, step)
     if problem.has_l1:
-        growth = np.abs(point.theta + step) - np.abs(point.theta)
-        # Where the sign is kept, the growth is known without the rounding of that difference.
-        kept = np.abs(step) < np.abs(point.theta)
-        gain -= np.einsum(
-            "kp,p->", np.where(kept, np.sign(point.theta) * step, growth), problem.penalty.l1
-        )
+        gain -= l1_growth(point.theta, step, problem.penalty.l1)
     return float(gain)
 
 
@@ -109,7 +110,11 @@ def _search(
     columns: Any,
 ) -> tuple[Point, float] | None:
     """A lower point along the step, and the length to try first along the next one."""
-    for _ in range(_MOST_TRIALS if gain > 0 else 0):
+    if gain <= 0:
+        return None
+    # The objective is positive, so a step that promises many times its value is too long.
+    length = min(length, 8 * point.value / gain)
+    for _ in range(_MOST_TRIALS):
         trial = problem.evaluate(point.theta + length * step, every, columns)
         rise = trial.value - point.value
         # The share of the first slope that is left at the trial point.

@@ -1,17 +1,13 @@
-"""Steps for smooth objectives: Newton's, and two ways to come near it for less."""
-
-from collections import deque
-from collections.abc import Callable
+"""Newton steps for smooth objectives, by a Cholesky factor or by conjugate gradients."""
 
 import numpy as np
 from scipy.linalg import lapack
 
+from clearfit.kernels.linear.recursion import add_then_dot
 from clearfit.linear.logistic.costs import Costs
-from clearfit.linear.logistic.descent import Stepper
+from clearfit.linear.logistic.descent import NEAR, Stepper
 from clearfit.linear.logistic.problem import Point, Problem, inner
 
-# From this optimality on, the Hessian no longer changes much.
-_NEAR = 0.03
 _MOST_PRODUCTS = 300
 
 
@@ -46,9 +42,11 @@ class Schedule:
     does, so that at worst half of the time is spent on the wrong one of the two.
     """
 
-    def __init__(self, costs: Costs) -> None:
-        self.costs, self.every = costs, costs.stride()
-        self._passes = 0
+    def __init__(self, costs: Costs, pass_every: int = 1) -> None:
+        """`pass_every` is above 1 where the passes themselves only read a sample."""
+        self.costs, self.pass_every = costs, pass_every
+        self.every = max(costs.stride(), costs.longest_stride if pass_every > 1 else 1)
+        self._passes = 0.0
         self._measured_near = self._may_widen = False
 
     def restart(self) -> None:
@@ -59,16 +57,24 @@ class Schedule:
         self.every = min(self.every, costs.stride()) if self._measured_near else costs.stride()
         self.costs = costs
 
+    def factor(self, problem: Problem, theta: np.ndarray) -> Factor:
+        """The Hessian of the sample; of all rows from now on, if that lacks some direction."""
+        factor = Factor(problem, problem.evaluate(theta, self.every, problem.columns).hessian)
+        if self.every == 1 or not factor.is_nearly_singular:
+            return factor
+        self.every = 1
+        return self.factor(problem, theta)
+
     def is_due(self, progress: list[float], passes: int = 1) -> bool:
-        self._passes += passes
-        slow = len(progress) < 2 or progress[-1] > 0.25 * progress[-2] or progress[-1] > _NEAR
+        self._passes += passes / self.pass_every
+        slow = len(progress) < 2 or progress[-1] > 0.25 * progress[-2] or progress[-1] > NEAR
         # A sample that serves badly near the optimum is too small, or lacks some rare rows.
         widen = self._may_widen and (self._measured_near or len(progress) > 6)
         every = max(1, self.every // 4) if widen else self.every
         if not slow or self._passes * self.costs.one_pass < self.costs.hessian(every):
             return False
         self._passes, self.every = 0, every
-        self._measured_near = bool(progress) and progress[-1] < _NEAR
+        self._measured_near = bool(progress) and progress[-1] < NEAR
         return True
 
 
@@ -88,50 +94,6 @@ class Newton(Stepper):
         return -self.factor(point.gradient)
 
 
-class QuasiNewton(Stepper):
-    """Limited-memory BFGS. It starts from a sampled Hessian, or with no `schedule` its diagonal."""
-
-    def __init__(self, problem: Problem, schedule: Schedule | None) -> None:
-        self.problem, self.schedule = problem, schedule
-        self._memory: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=12)
-        self._last: Point | None = None
-
-    def restart(self) -> None:
-        self._last = self.factor = None
-        self._memory.clear()
-        if self.schedule:
-            self.schedule.restart()
-
-    def step(self, point: Point, progress: list[float]) -> np.ndarray:
-        if self._last:
-            moved, turned = point.theta - self._last.theta, point.gradient - self._last.gradient
-            if (bend := inner(moved, turned)) > 0:
-                self._memory.append((moved, turned, bend))
-        self._last = point
-        if not self.schedule:
-            diagonal = self.problem.diagonal_curvature(point.value)
-            return self._two_loops(-point.gradient, lambda vector: vector / diagonal, rescale=True)
-        if self.factor is None or self.schedule.is_due(progress):
-            sample = self.problem.evaluate(point.theta, self.schedule.every, self.problem.columns)
-            self.factor = Factor(self.problem, sample.hessian)
-            self._memory.clear()
-        far = bool(progress) and progress[-1] > _NEAR
-        return self._two_loops(-point.gradient, self.factor, rescale=far)
-
-    def _two_loops(self, step: np.ndarray, divide: Callable, rescale: bool) -> np.ndarray:
-        shares = []
-        for moved, turned, bend in reversed(self._memory):
-            shares.append(inner(moved, step) / bend)
-            step -= shares[-1] * turned
-        step = divide(step)
-        if rescale and self._memory:
-            _, turned, bend = self._memory[-1]
-            step *= bend / inner(turned, divide(turned))
-        for moved, turned, bend in self._memory:
-            step += (shares.pop() - inner(turned, step) / bend) * moved
-        return step
-
-
 class NewtonCG(Stepper):
     """Newton's step by conjugate gradients, which never need the Hessian itself.
 
@@ -141,13 +103,13 @@ class NewtonCG(Stepper):
     def __init__(self, problem: Problem, schedule: Schedule, tol: float) -> None:
         self.problem, self.schedule, self._tol = problem, schedule, tol
         self._products = 0
-        schedule.restart()
+        least = problem.least_curvature
+        self._inverse_l2 = 1 / np.append(least[:-1], 1.0) if least[:-1].all() else None
 
     def step(self, point: Point, progress: list[float]) -> np.ndarray:
         problem = self.problem
         if self.schedule.is_due(progress, self._products):
-            sample = problem.evaluate(point.theta, self.schedule.every, problem.columns)
-            self.factor = Factor(problem, sample.hessian)
+            self.factor = self.schedule.factor(problem, point.theta)
         diagonal = problem.diagonal_curvature(point.value)
         divide = self.factor or (lambda vector: vector / diagonal)
         step, residual = np.zeros_like(point.theta), -point.gradient
@@ -160,9 +122,11 @@ class NewtonCG(Stepper):
             if (curvature := inner(direction, bent)) <= 0:
                 return step if gain else direction
             length = steepness / curvature
-            step += length * direction
-            residual -= length * bent
+            add_then_dot(step, length, direction, direction)
+            add_then_dot(residual, -length, bent, bent)
             gain += length * steepness
+            if gain + self._most_left(residual, diagonal) <= 2 * point.value * self._tol**2:
+                break
             scaled, before = divide(residual), steepness
             steepness = inner(residual, scaled)
             if steepness <= first * self._accuracy((gain / (2 * point.value)) ** 0.5) ** 2:
@@ -170,6 +134,13 @@ class NewtonCG(Stepper):
             direction *= steepness / before
             direction += scaled
         return step
+
+    def _most_left(self, residual: np.ndarray, diagonal: np.ndarray) -> float:
+        """A bound on what more steps could gain: nothing curves less than the L2 term does."""
+        if self._inverse_l2 is None:
+            return np.inf
+        self._inverse_l2[-1] = 1 / diagonal[-1]
+        return inner(residual, residual * self._inverse_l2)
 
     def _accuracy(self, optimality: float) -> float:
         """How far to shrink the residual: enough to keep pace, but no further than `tol` needs."""

@@ -11,14 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clearfit.errors import InputError
-from clearfit.kernels.linear.log_loss import log_loss_sums
-from clearfit.linear.design import Design, Rows
-from clearfit.linear.moments import column_moments
+from clearfit.kernels.linear.log_loss import log_loss_sums, sampled_rows
+from clearfit.linear.design import Design, LocalDesign, Rows
+from clearfit.linear.moments import Moments, block_column_moments, column_moments
 from clearfit.linear.scaling import centre_and_spread
 from clearfit.maths.penalties import Penalty
 
 # A class with no weight starts with this share, which is as good as its optimum at zero.
 _ABSENT_SHARE = 1e-14
+_ROWS_TO_SCALE_BY = 2048
 
 
 class Data(NamedTuple):
@@ -43,13 +44,27 @@ def _survey(rows: Rows, n_classes: int) -> tuple[np.ndarray, float]:
     return totals, rows.weight.min(initial=np.inf, where=rows.weight > 0)
 
 
-def measure(design: Design, n_classes: int, fit_intercept: bool) -> Data:
-    """Raises an error that names X if it holds NaN or infinity."""
+def _sample_moments(rows: Rows, every: int) -> Moments:
+    return block_column_moments(rows.take(sampled_rows(len(rows.y), every)))
+
+
+def _rough_moments(design: Design) -> Moments:
+    """A sample is enough to scale steps by, unless it lacks some rare column altogether."""
+    every = design.n_rows // _ROWS_TO_SCALE_BY
+    if every >= 8 and not design.is_sparse:
+        moments = design.sum_over_rows(_sample_moments, every)
+        if moments.varies.all():
+            return moments
+    return column_moments(design)
+
+
+def measure(design: Design, n_classes: int, fit_intercept: bool, exact: bool = True) -> Data:
+    """If it is `exact`, this raises for NaN or infinity in X; if not, the first pass may."""
     totals, lightest = zip(*design.map_rows(_survey, n_classes), strict=True)
     class_weights = sum(totals)
     if np.count_nonzero(class_weights) < 2:
         raise InputError("Only one class is left among the rows to fit that have any weight.")
-    moments = column_moments(design)
+    moments = column_moments(design) if exact else _rough_moments(design)
     centre, spread = centre_and_spread(moments, fit_intercept, design.is_sparse)
     return Data(design, fit_intercept, class_weights, min(lightest), centre, spread, moments.scale)
 
@@ -92,21 +107,24 @@ class Problem:
         strengths[0, :-1], strengths[1, :-1] = l1, l2
         self.penalty = Penalty(strengths[0] * inverse, strengths[1] * inverse * inverse)
         self.strengths = Penalty(*strengths[:, :-1])
+        self._is_shifted = bool(data.centre.any())
         self.has_l1 = bool(self.penalty.l1.any())
-        self.is_penalised = self.has_l1 or bool(self.penalty.l2.any())
-        self._diagonal = self.penalty.l2 + (inverse == 0)
+        self._has_l2 = bool(self.penalty.l2.any())
+        self.is_penalised = self.has_l1 or self._has_l2
+        self.least_curvature = self.penalty.l2 + (inverse == 0)
         # A fit may stop at this value; one is set where the objective has no least value.
         self.floor = -1.0
 
     def coefficients(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Coefficients (outputs, columns) and intercepts, in the user's units."""
         coef = theta[:, :-1] * self.inverse_scale[:-1]
-        return coef, theta[:, -1] - np.einsum("kp,p", coef, self.data.centre)
+        at_centre = np.einsum("kp,p", coef, self.data.centre) if self._is_shifted else 0.0
+        return coef, theta[:, -1] - at_centre
 
     def theta_of(self, coef: np.ndarray, intercept: np.ndarray) -> np.ndarray:
         inverse = self.inverse_scale
         raw = np.column_stack([coef, intercept + np.einsum("kp,p", coef, self.data.centre)])
-        theta = np.divide(raw, inverse, out=np.zeros_like(raw), where=inverse > 0)
+        theta = np.divide(raw, inverse, out=np.zeros(raw.shape), where=inverse > 0)
         if self.outputs > 1:
             theta -= theta.mean(axis=0) * (self.penalty.l1 == 0)
         return theta
@@ -137,27 +155,31 @@ class Problem:
             centre if whole else centre[columns],
         )
         gradient = np.empty(theta.shape)
-        gradient[:, -1] = totals[2:]
-        np.subtract(sums, totals[2:, None] * centre, out=gradient[:, :-1])
-        gradient *= inverse
+        np.multiply(totals[2:], inverse[-1], out=gradient[:, -1])
+        shifted = sums - totals[2:, None] * centre if self._is_shifted else sums
+        np.multiply(shifted, inverse[:-1], out=gradient[:, :-1])
         factor = 1.0
         if every > 1 and totals[0] > 0:
             factor = self.weight / totals[0]
             gradient *= factor
-        shrinking = self.penalty.l2 * theta
-        gradient += shrinking
-        value = factor * totals[1] + 0.5 * inner(shrinking, theta) + self.l1_term(theta)
+        value = factor * totals[1]
+        if self._has_l2:
+            shrinking = self.penalty.l2 * theta
+            gradient += shrinking
+            value += 0.5 * inner(shrinking, theta)
+        if self.has_l1:
+            value += np.einsum("kp,p->", np.abs(theta), self.penalty.l1)
         point = Point(theta, float(value), gradient)
+        if not point.value < np.inf:
+            # This names any NaN or infinity in X. If there is none, the step was just too long.
+            column_moments(self.design)
         if blocks:
             places = slice(None) if whole else np.append(columns, len(centre))
             point.hessian = self._assemble(blocks[0], places, factor)
         return point
 
-    def l1_term(self, theta: np.ndarray) -> float:
-        return float(np.einsum("kp,p->", np.abs(theta), self.penalty.l1)) if self.has_l1 else 0.0
-
     def _assemble(self, blocks: np.ndarray, places: Any, factor: float) -> np.ndarray:
-        inverse, diagonal = self.inverse_scale[places], self._diagonal[places]
+        inverse, diagonal = self.inverse_scale[places], self.least_curvature[places]
         size, outputs = len(inverse), self.outputs
         blocks = blocks * (factor * inverse)
         blocks *= inverse[:, None]
@@ -188,9 +210,21 @@ class Problem:
         """A guess at the Hessian's diagonal, the same for every output, given the objective."""
         # A row's curvatures add up to about its loss.
         per_row = min(value / self.weight, 0.5) / max(self.outputs, 2)
-        inverse = self.inverse_scale
-        squares = np.append(self.data.spread, 1.0) * inverse * inverse
-        return per_row * self.weight * squares + self._diagonal
+        return per_row * self.weight * self.mean_squares + self.least_curvature
+
+    @functools.cached_property
+    def mean_squares(self) -> np.ndarray:
+        """Of each standardised column, and of the intercept's."""
+        return np.append(self.data.spread, 1.0) * self.inverse_scale**2
+
+    def of_columns(self, columns: np.ndarray) -> "Problem":
+        """The problem in some of the columns, which are copied. They keep their coordinates."""
+        data = self.data._replace(
+            design=LocalDesign(*self.design.gather(columns)[:3]),
+            centre=self.data.centre[columns],
+            spread=self.data.spread[columns],
+        )
+        return Problem(data, *(strength[columns] for strength in self.strengths))
 
 
 def symmetric(upper: np.ndarray) -> np.ndarray:

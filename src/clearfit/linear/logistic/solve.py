@@ -10,12 +10,13 @@ from clearfit.linear.design import LocalDesign
 from clearfit.linear.logistic.averaged import averaged_epochs
 from clearfit.linear.logistic.costs import Costs
 from clearfit.linear.logistic.descent import Fit, Stepper, descend, steepest
-from clearfit.linear.logistic.newton import Newton, NewtonCG, QuasiNewton, Schedule
+from clearfit.linear.logistic.newton import Newton, NewtonCG, Schedule
 from clearfit.linear.logistic.problem import Problem, inner
 from clearfit.linear.logistic.proximal import ProximalNewton
+from clearfit.linear.logistic.quasi_newton import QuasiNewton, SampledNewton
 
 SOLVERS = ("auto", "lbfgs", "newton-cg", "newton-cholesky", "liblinear", "sag", "saga")
-# A first-order method hands over once this many iterations fail to gain a digit.
+# A first-order method hands over once this many iterations gain too little.
 _PATIENCE = 8
 # A fit to a sample comes first if the sample is at most this share of the rows.
 _LEAST_STRIDE, _COARSEST_STRIDE = 4, 12
@@ -33,33 +34,42 @@ def minimise(
     costs = Costs(problem, len(problem.columns))
     stepper = _choose_stepper(problem, costs, solver, tol)
     null, null_value = problem.null()
-    if start is None and costs.stride() >= _LEAST_STRIDE and max_iter > 1:
+    if start is None and costs.longest_stride >= _LEAST_STRIDE and max_iter > 1:
         start = _fit_sample(problem, costs, null)
     point = problem.evaluate(null if start is None else start, 1, stepper.columns)
     if start is not None and not point.value <= null_value:
         point = problem.evaluate(null, 1, stepper.columns)
     fit = Fit(point)
-    if solver == "lbfgs" and not problem.has_l1:
-        _run_while_it_pays(problem, fit, QuasiNewton(problem, None), tol, max_iter // 2)
+    if not problem.has_l1 and (
+        solver == "lbfgs" or (solver == "auto" and type(stepper) is NewtonCG)
+    ):
+        # Its own estimate is hopeful, so it goes a little further.
+        _run_while_it_pays(problem, fit, QuasiNewton(problem), tol / 3, max_iter // 2)
     elif solver == "liblinear" and not problem.has_l1:
-        _run_while_it_pays(problem, fit, ProximalNewton(problem), max(tol, 1e-2), max_iter // 2)
+        _run_while_it_pays(
+            problem, fit, ProximalNewton(problem, tol), max(tol, 1e-2), max_iter // 2
+        )
     elif solver in ("sag", "saga") and isinstance(problem.design, LocalDesign):
         # SAG's biased steps have no proof under an L1 term.
         epochs = averaged_epochs(problem, point.theta, solver == "saga" or problem.has_l1, seed)
         _run_epochs(problem, fit, epochs, tol, max_iter // 2)
     stepper.restart()
     descend(problem, fit, stepper, tol, max_iter)
+    if not (fit.converged or stepper.is_exact):
+        # If iterations are left, a shortcut has led to a step that went nowhere.
+        stepper = _choose_stepper(problem, costs, "newton-cholesky", tol)
+        descend(problem, fit, stepper, tol, max_iter)
     return fit, stepper
 
 
 def _choose_stepper(problem: Problem, costs: Costs, solver: str, tol: float) -> Stepper:
     if problem.has_l1:
-        return ProximalNewton(problem)
-    exact, schedule = costs.hessian(), Schedule(costs)
-    if exact < 3 * costs.one_pass + 100_000 or (solver == "newton-cholesky" and exact < np.inf):
+        return ProximalNewton(problem, tol)
+    schedule = Schedule(costs)
+    if costs.is_hessian_cheap or (solver == "newton-cholesky" and costs.hessian() < np.inf):
         return Newton(problem)
     if solver != "newton-cg" and costs.hessian(schedule.every) < 25 * costs.one_pass:
-        return QuasiNewton(problem, schedule)
+        return SampledNewton(problem, schedule)
     return NewtonCG(problem, schedule, tol)
 
 
@@ -67,11 +77,14 @@ def _fit_sample(problem: Problem, costs: Costs, null: np.ndarray) -> np.ndarray 
     """The first iterations only need the rough lie of the land, which a sample gives for less."""
     if costs.hessian(costs.stride()) > 25 * costs.one_pass:
         return None
-    every = min(costs.stride(), _COARSEST_STRIDE)
-    stepper = ProximalNewton(problem) if problem.has_l1 else QuasiNewton(problem, Schedule(costs))
-    fit = Fit(problem.evaluate(null, every))
+    every = min(costs.longest_stride, _COARSEST_STRIDE)
     # No closer than the sample's optimum is to that of all rows.
     tol = 0.4 * (costs.coordinates * every / problem.design.n_rows) ** 0.5
+    schedule = Schedule(costs, every)
+    stepper = ProximalNewton(problem, tol) if problem.has_l1 else SampledNewton(problem, schedule)
+    if isinstance(stepper, ProximalNewton):
+        stepper.work_on_sample(schedule)
+    fit = Fit(problem.evaluate(null, every))
     descend(problem, fit, stepper, min(tol, 0.1), 12, every)
     return fit.point.theta
 
@@ -100,6 +113,6 @@ def _run_while_it_pays(
         if fit.converged or len(fit.values) == done:
             return
         now = min(fit.optimality[done:])
-        if now > 0.1 * min(before, fit.optimality[done]):
+        if now > 0.3 * min(before, *fit.optimality[done : done + 2]):
             return
         before = now
