@@ -8,7 +8,7 @@ import pytest
 import clearfit
 from clearfit import InputError
 from clearfit.cli.main import main
-from clearfit.workflow.compare import within_noise
+from clearfit.workflow.compare_ranking import within_noise
 from clearfit.workflow.options import Options
 from clearfit.workflow.prepare import prepare
 
@@ -90,6 +90,13 @@ def test_equal_models_are_within_noise_19_times_in_20():
     pairs = rng.exponential(size=(400, 2, 5, 60))
     assert np.mean([within_noise(*pair) for pair in pairs]) >= 0.95
     assert not any(within_noise(first + 0.8, second) for first, second in pairs)
+
+
+def test_one_wild_prediction_does_not_buy_a_tie():
+    good = np.random.default_rng(0).exponential(size=(5, 200))
+    erratic = 1.5 * good
+    erratic[0, 0] = 1e6
+    assert not within_noise(good, erratic)
 
 
 def test_trials_can_run_elsewhere(curved):

@@ -98,8 +98,8 @@ class Comparison(Displayed):
         if self.task == "regression":
             header, *rows = ([*row[:3], *row[4:]] for row in (header, *rows))
         headline = (
-            f"Predicting '{self.target}' from {self.rows:,} rows: mean {self.metric} over "
-            f"{len(self.models[0].folds)} {self.split} folds (lower is better)"
+            f"'{self.target}', {self.rows:,} rows: mean {self.metric} over "
+            f"{len(self.models[0].folds)} {self.split} folds"
         )
         notes = [*self.notes, *(f"Skipped {name}: {why}" for name, why in self.skipped.items())]
         figures = tuple(range(1, len(header) - 1))

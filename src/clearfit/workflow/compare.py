@@ -9,28 +9,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clearfit.diagnosis.comparison import Comparison, Curve, ModelScore
+from clearfit.diagnosis.comparison import Comparison, Curve
 from clearfit.diagnosis.curves import LABELS, check_parameter, collect_curve
-from clearfit.diagnosis.scoring import LOG_LOSS, RMSE, shown
+from clearfit.diagnosis.scoring import LOG_LOSS, RMSE
 from clearfit.errors import DivergenceError, InputError
 from clearfit.workflow import compare_curves
 from clearfit.workflow.compare_curves import CurveTrial
-from clearfit.workflow.compare_models import CONTENDERS, REFERENCES, check_polynomial, names_for
+from clearfit.workflow.compare_models import CONTENDERS, check_polynomial, names_for
+from clearfit.workflow.compare_ranking import Outcome, conclusions, ranked
 from clearfit.workflow.job import Job, Progress, no_progress, part_of, sample_positions
 from clearfit.workflow.options import Options
 from clearfit.workflow.prepare import prepare
 from clearfit.workflow.scores import row_losses
 
 MAX_ROWS = 50_000
-
-
-class Outcome(NamedTuple):
-    """One model on one fold's validation rows."""
-
-    losses: np.ndarray
-    accuracy: float | None
-    seconds: float
-    parameters: int
 
 
 class Trial(NamedTuple):
@@ -90,7 +82,7 @@ def compare(
     names, skipped = _model_names(job, models)
     share = 1 / (1 + len(parameters))
     outcomes = _run_models(job, names, skipped, runner, part_of(progress, 0.0, share))
-    scores = _ranked(job, outcomes)
+    scores = ranked(_metric(job), outcomes)
     best = next((s.name for s in scores if not s.reference and s.name != "baseline"), "baseline")
     drawn = {
         parameter: _curve(
@@ -103,7 +95,7 @@ def compare(
         job.target,
         _metric(job),
         scores,
-        [*_conclusions(scores), *job.notes],
+        [*conclusions(scores), *job.notes],
         len(job.train),
         job.split.kind,
         skipped,
@@ -180,70 +172,3 @@ def _curve(job: Job, parameter: str, best: str, runner: Runner, progress: Progre
         points.append(point)
         progress(f"Tracing the curve over {LABELS[parameter]}", len(points) / len(trials))
     return collect_curve(parameter, compare_curves.model_name(job, parameter, best), values, points)
-
-
-def within_noise(first: Sequence[np.ndarray], second: Sequence[np.ndarray]) -> bool:
-    """Whether two models' losses on the same rows, fold by fold, differ by under 2 standard errors.
-
-    Folds share most of their training rows, so their spread understates the error: Nadeau and
-    Bengio's correction widens it. With so few folds that spread can also be small by luck, so
-    it is never taken below the error that the rows themselves imply.
-    """
-    differences = [a - b for a, b in zip(first, second, strict=True)]
-    by_row, by_fold = np.concatenate(differences), np.array([d.mean() for d in differences])
-    variance, k = by_row.var() / len(by_row), len(by_fold)
-    if k > 1:
-        variance = max(variance, by_fold.var(ddof=1) * (1 / k + 1 / (k - 1)))
-    # Two fits of nearly one model differ steadily, but by too little to matter.
-    least = 1e-3 * np.concatenate(first).mean()
-    return bool(abs(by_row.mean()) <= max(2 * variance**0.5, least))
-
-
-def _ranked(job: Job, outcomes: dict[str, list[Outcome]]) -> list[ModelScore]:
-    losses = {name: [fold.losses for fold in folds] for name, folds in outcomes.items()}
-    errors = {name: [shown(_metric(job), x.mean()) for x in losses[name]] for name in losses}
-    order = sorted(outcomes, key=lambda name: np.mean(errors[name]))
-    ties: dict[str, list[str]] = {name: [] for name in order}
-    for rank, name in enumerate(order):
-        for other in order[rank + 1 :]:
-            if within_noise(losses[name], losses[other]):
-                ties[name].append(other)
-                ties[other].append(name)
-    scores = []
-    for name in order:
-        _, accuracies, seconds, parameters = zip(*outcomes[name], strict=True)
-        scores.append(
-            ModelScore(
-                name,
-                mean=float(np.mean(errors[name])),
-                spread=float(np.std(errors[name], ddof=len(seconds) > 1)),
-                folds=errors[name],
-                # The first fit also loads or compiles the model's code.
-                seconds=float(np.median(seconds)),
-                parameters=round(np.mean(parameters)),
-                within_noise=name in (order[0], *ties[order[0]]),
-                reference=name in REFERENCES,
-                accuracy=None if job.classes is None else float(np.mean(accuracies)),
-                tied_with=ties[name],
-            )
-        )
-    return scores
-
-
-def _conclusions(scores: list[ModelScore]) -> list[str]:
-    best, tied = scores[0], [score for score in scores if score.within_noise]
-    if len(scores) == 1:
-        notes = []
-    elif any(score.name == "baseline" for score in tied):
-        notes = ["No model beats the baseline by more than noise."]
-    elif len(tied) == 1:
-        notes = [f"{best.name} beats every other model by more than noise."]
-    else:
-        smallest = min(tied, key=lambda score: score.parameters)
-        notes = [
-            f"Within noise of {best.name}: {', '.join(best.tied_with)}. Of all these, "
-            f"{smallest.name} has the fewest parameters."
-        ]
-    if any(score.reference for score in scores):
-        notes.append("* scikit-learn's, for reference: clearfit does not fit trees.")
-    return notes
