@@ -1,6 +1,7 @@
 import errno
 import io
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import pytest
 
 import clearfit
 from clearfit.cli.main import main
+from clearfit.cli.terminal import notices
 
 PROGRAM = [sys.executable, "-c", "import sys, clearfit.cli.main as m; sys.exit(m.main())"]
 LABELS = ["=1+1", "plain", "-2"]
@@ -129,6 +131,14 @@ def test_a_failed_run_leaves_the_earlier_files_whole(run, monkeypatch, failure, 
     assert result[0] == status
     assert message in result[2]
     assert {path: path.read_bytes() for path in Path("price").iterdir()} == before
+
+
+def test_compiling_is_announced_once(capsys):
+    with notices():
+        for kernel in ("first", "second"):
+            logging.getLogger("clearfit.compile").info("Compiling %s", kernel)
+    (line,) = capsys.readouterr().err.splitlines()
+    assert line.startswith("Compiling for this processor")
 
 
 def test_a_closed_pipe_ends_predict_quietly(folder):

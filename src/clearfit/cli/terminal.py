@@ -8,6 +8,8 @@ from contextlib import contextmanager
 
 from clearfit.diagnosis.display import printable
 
+_COMPILING = "Compiling for this processor. This takes some seconds, and later runs skip it."
+
 
 def say(message: object) -> None:
     print(printable(str(message)), file=sys.stderr, flush=True)
@@ -19,7 +21,7 @@ class _SayOnce(logging.Handler):
         self.said: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
-        message = record.getMessage()
+        message = _COMPILING if record.name == "clearfit.compile" else record.getMessage()
         if message not in self.said:
             self.said.add(message)
             say(message)
