@@ -79,7 +79,7 @@ def split(name: str, frame: pd.DataFrame, known: Known) -> Case:
 
 
 def cases(folder: Path, wanted: str = "") -> Iterator[Case]:
-    for path in sorted(folder.glob(f"*{wanted}*")):
+    for path in sorted(path for path in folder.glob("*.csv*") if wanted in path.name):
         name = path.name.split(".")[0]
         known = KNOWN.get(name)
         frame = pd.read_csv(path, **(known and known.reading) or {})

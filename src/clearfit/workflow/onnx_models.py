@@ -57,14 +57,12 @@ def recipe_outputs(X: Tensor, predictor: NetworkPredictor) -> Tensor:
     mean = X.like(0)
     for member in predictor.networks:
         width = len(member.weights[0])
-        activations = member.model_.architecture.activations
+        activations = [*[member.activation] * (len(member.weights) - 1), "identity"]
         read = fed if width == inputs.width else fed.column(np.arange(width))
         outputs = through_layers(read, member.weights, member.biases, activations)
         mean += outputs.cast(np.float64) * member.share
     if predictor.class_count:
-        return (
-            both_classes(mean.op("Clip", 0, 1)) if predictor.class_count == 2 else normalised(mean)
-        )
+        return class_shares(mean, len(predictor.networks[0].biases[-1]))
     values = mean * predictor.target_scale + predictor.target_centre
     return values.op("Clip", predictor.lowest, predictor.highest)
 

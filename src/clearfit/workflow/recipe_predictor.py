@@ -1,10 +1,12 @@
 """The fitted table recipe: a map from encoded rows to inputs, and a weighted mean of networks."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
+
+from clearfit.workflow.predictors import class_probabilities
 
 if TYPE_CHECKING:
     from clearfit.network.model import Model
@@ -39,6 +41,9 @@ class NetworkInputs:
         step = max(256, _BLOCK_CELLS // self.width)
         return [slice(start, start + step) for start in range(0, rows, step)]
 
+    def without_ramps(self) -> "NetworkInputs":
+        return replace(self, source=self.source[:0], start=self.start[:0], slope=self.slope[:0])
+
     def transform(self, X: np.ndarray) -> np.ndarray:
         inputs = np.empty((len(X), self.width), np.float32)
         for block in self.blocks(len(X)):
@@ -56,47 +61,46 @@ class NetworkInputs:
 
 @dataclass
 class Member:
-    """One network, with SiLU hidden units. It reads the first `len(weights[0])` inputs.
+    """One network. It reads the first `len(weights[0])` inputs.
 
-    `weights` are inputs × outputs. `output` is "identity", "sigmoid" (two classes: the second
-    one's probability) or "softmax". `share` is its weight in the mean.
+    `weights` are inputs × outputs, and `activation` is that of the hidden layers. `output` is what
+    followed the last sums in training: "identity", "sigmoid" or "softmax".
     """
 
     weights: list[np.ndarray]
     biases: list[np.ndarray]
+    activation: str
     output: str
     share: float = 1.0
     history_: dict[str, np.ndarray] = field(default_factory=dict)
 
-    @property
-    def classes_(self) -> np.ndarray:
-        return np.arange(max(2, len(self.biases[-1])))
-
     @cached_property
     def model_(self) -> "Model":
-        model = blank_model([len(self.weights[0]), *map(len, self.biases)], self.output)
+        sizes = [len(self.weights[0]), *map(len, self.biases)]
+        model = blank_model(sizes, self.activation, self.output)
         return model.set_weights(self.weights, self.biases)
 
-    def outputs(self, inputs: np.ndarray) -> np.ndarray:
-        return self.model_.predict(inputs[:, : len(self.weights[0])])
+    def scores(self, inputs: np.ndarray) -> np.ndarray:
+        """The last layer's sums."""
+        return self.model_.predict(inputs[:, : len(self.weights[0])], activation="identity")
 
 
-def blank_model(sizes: list[int], output: str) -> "Model":
+def blank_model(sizes: list[int], activation: str, output: str) -> "Model":
     # A linear model is loaded and used without the compiler, which takes long to import.
     from clearfit.network.layout import Architecture
     from clearfit.network.model import Model
 
-    activations = (*["silu"] * (len(sizes) - 2), output)
+    activations = (*[activation] * (len(sizes) - 2), output)
     loss = "squared_error" if output == "identity" else "log_loss"
     return Model(Architecture(tuple(sizes), activations, loss))
 
 
 @dataclass
 class NetworkPredictor:
-    """The weighted mean of the networks' outputs. `class_count` is 0 for regression.
+    """The networks' scores, each times its share, added up. `class_count` is 0 for regression.
 
-    A regression's mean is multiplied by `target_scale`, moved by `target_centre`, and held
-    between `lowest` and `highest`.
+    A classifier's sum goes through the softmax. A regression's is multiplied by `target_scale`,
+    moved by `target_centre`, and held between `lowest` and `highest`.
     """
 
     inputs: NetworkInputs
@@ -114,21 +118,15 @@ class NetworkPredictor:
         return np.arange(self.class_count)
 
     def outputs(self, X: np.ndarray) -> np.ndarray:
-        mean = np.zeros((len(X), len(self.networks[0].biases[-1])))
+        scores = np.zeros((len(X), len(self.networks[0].biases[-1])))
         for block in self.inputs.blocks(len(X)):
             inputs = self.inputs.transform(X[block])
             for network in self.networks:
-                mean[block] += network.share * network.outputs(inputs)
-        return self.finish(mean)
-
-    def finish(self, mean: np.ndarray) -> np.ndarray:
-        """Predictions or class probabilities, from the mean of the networks' outputs."""
-        if not self.class_count:
-            values = mean[:, 0] * self.target_scale + self.target_centre
-            return values.clip(self.lowest, self.highest)
-        if self.class_count == 2:
-            return np.hstack([1 - mean, mean]).clip(0, 1)
-        return mean / mean.sum(axis=1, keepdims=True)
+                scores[block] += network.share * network.scores(inputs)
+        if self.class_count:
+            return class_probabilities(scores)
+        values = scores[:, 0] * self.target_scale + self.target_centre
+        return values.clip(self.lowest, self.highest)
 
     def predict(self, X: np.ndarray) -> np.ndarray:
         return self.outputs(X).argmax(axis=1) if self.class_count else self.outputs(X)
