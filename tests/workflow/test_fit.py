@@ -153,6 +153,7 @@ def test_rows_with_no_target_are_counted_and_frames_and_files_agree(tmp_path):
     models = [clearfit.fit(source, target="Y", model="ridge") for source in sources]
     for model, source in zip(models, sources, strict=True):
         assert (model.summary_["rows"], model.summary_["rows_without_target"]) == (300, 7)
+        assert "no target: 7" in repr(model)
         assert model.predict(source) == pytest.approx(models[0].predict(table))
 
 

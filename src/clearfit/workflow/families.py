@@ -177,7 +177,7 @@ class LogisticFamily(Family):
 
     def path(self, sample: Sample, penalties: np.ndarray) -> Iterator[LinearPredictor]:
         # Ranking penalties takes fewer digits than the final fit does.
-        estimator = self.estimator(penalties[0], sample).set_params(warm_start=True, tol=1e-4)
+        estimator = self.estimator(penalties[0], sample).set_params(warm_start=True, tol=3e-3)
         for penalty in penalties:
             estimator.set_params(C=self.estimator(penalty, sample).C).fit(sample.X, sample.y)
             yield self.predictor(estimator, sample)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from clearfit.diagnosis.display import printable
 from clearfit.diagnosis.records import Diagnosis
 from clearfit.errors import InputError
 from clearfit.report.records import Evidence
@@ -128,7 +129,7 @@ class TableModel:
 
         if not self.summary_:
             return f"TableModel({self.choice.description} for {self.target!r})"
-        return describe_fit(self.summary_)
+        return "\n\n".join([describe_fit(self.summary_), *map(printable, self.summary_["notes"])])
 
     def _repr_html_(self) -> str:
         from clearfit.workflow.report import summary_html
