@@ -147,6 +147,16 @@ def test_a_total_that_was_rounded_is_still_aliased(dtype):
     np.testing.assert_allclose(model.coef_, [2, -1, 1], atol=0.01)
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_unpenalised_columns_that_are_aliased_beside_a_tiny_penalty(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(3, 70))[[0, 1, 2, 0, 1, 2, 0]]
+    y = X[:, 0] + rng.normal(1e6, 0.01, 7)
+    model = Ridge(2e-7, penalty_factor=np.arange(70) > 3).fit(X, y)
+    expected = np.linalg.pinv(X[:, :4] - X[:, :4].mean(axis=0), 1e-9) @ (y - y.mean())
+    np.testing.assert_allclose(model.coef_, [*expected, *np.zeros(66)], atol=1e-6)
+
+
 def optimality_violation(model, X, y, l1, l2=0.0):
     """The largest breach of the optimality conditions, as a correlation with the residual."""
     coef, residual = np.atleast_2d(model.coef_), (y - model.predict(X)).reshape(len(y), -1)
@@ -180,6 +190,16 @@ def test_the_lasso_converges_on_nearly_collinear_columns(alpha):
     assert optimality_violation(Lasso(alpha).fit(X, y), X, y, alpha) < 1e-7
     tasks = np.column_stack([y, np.log(X[:, 0])])
     assert optimality_violation(MultiTaskLasso(alpha).fit(X, tasks), X, tasks, alpha) < 1e-4
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_near_exact_fit_of_far_off_targets_with_free_columns(form):
+    rng = np.random.default_rng(6)
+    X, tasks = (rng.random((25, 140)) < 0.2) * 1.0, rng.normal(1e6, size=(25, 2))
+    factor = np.arange(140) > 3
+    for model, y in ((Lasso(1e-3), tasks[:, 0]), (MultiTaskLasso(1e-3), tasks)):
+        model.set_params(penalty_factor=factor).fit(form(X), y)
+        assert optimality_violation(model, X, y, 1e-3 * factor) < 1e-5
 
 
 @any_form

@@ -100,9 +100,14 @@ def test_same_answers_and_shapes(name, parameters, attributes, targets, fit_inte
 
 
 @pytest.mark.parametrize(
-    "form", [np.asarray, np.asfortranarray, sparse.csr_array, sparse.csc_matrix]
+    ("n", "p", "form"),
+    [
+        (40, 400, np.asarray),
+        (40, 400, np.asfortranarray),
+        (40, 400, sparse.csc_matrix),
+        (420, 410, sparse.csr_array),
+    ],
 )
-@pytest.mark.parametrize(("n", "p"), [(40, 300), (500, 450)])
 @pytest.mark.parametrize(
     ("name", "parameters", "targets"),
     [

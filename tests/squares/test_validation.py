@@ -3,6 +3,7 @@ import pytest
 from scipy import sparse
 
 import clearfit
+from clearfit.estimators import validation
 from clearfit.estimators.validation import check_features, check_labels, weigh_classes
 
 X, Y = np.random.default_rng(0).normal(size=(12, 3)), np.arange(12.0)
@@ -76,6 +77,15 @@ def test_float_arrays_are_not_copied():
 def test_other_arrays_give_the_same_fit(given):
     expected = clearfit.Ridge().fit(np.array(given, np.float64, order="C"), Y).coef_
     np.testing.assert_allclose(clearfit.Ridge().fit(given, Y).coef_, expected)
+
+
+def test_large_integer_arrays_are_read_as_they_are(monkeypatch):
+    monkeypatch.setattr(validation, "_WORTH_COMPILING", 0)
+    counts = (np.abs(X) * 80).astype(np.uint8)[:, [0, 1, 2, 2]]
+    assert check_features(clearfit.Ridge(), counts, reset=True, integers=True) is counts
+    for given in (counts, counts > 50):
+        expected = clearfit.LinearRegression().fit(given.astype(float), Y).coef_
+        np.testing.assert_allclose(clearfit.LinearRegression().fit(given, Y).coef_, expected)
 
 
 def test_repeated_sparse_entries_add_up():

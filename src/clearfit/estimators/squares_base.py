@@ -32,7 +32,9 @@ def regression_design(
     estimator: Any, X: Any, y: Any, sample_weight: Any, *, several: bool, reset: bool = True
 ) -> tuple[Design, bool]:
     """The checked design, and whether y is a matrix. The first pass over it finds any NaN in X."""
-    X = check_features(estimator, X, reset=reset, formats=("csr", "csc"), finite=False)
+    X = check_features(
+        estimator, X, reset=reset, formats=("csr", "csc"), finite=False, integers=True
+    )
     y = check_targets(estimator, y, X.shape[0], several=several)
     return LocalDesign(X, y, check_sample_weight(sample_weight, len(y))), y.ndim == 2
 

@@ -16,7 +16,9 @@ from sklearn.utils.validation import check_array, column_or_1d, validate_data
 from clearfit.errors import InputError
 from clearfit.maths.finite import require_finite
 
-FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+FLOATS: tuple[np.dtype, ...] = (np.dtype(np.float64), np.dtype(np.float32))
+# Each dtype has kernels of its own; a smaller array is sooner converted.
+_WORTH_COMPILING = 1_000_000
 
 
 def check_features(
@@ -26,6 +28,7 @@ def check_features(
     reset: bool,
     formats: tuple[str, ...] = ("csr",),
     finite: bool = True,
+    integers: bool = False,
 ) -> Any:
     """X as a float32 or float64 matrix: an array, or sparse in one of `formats`.
 
@@ -33,14 +36,25 @@ def check_features(
     matrix has sorted indices and no duplicates. `reset` records the number and names of the
     columns on the estimator; otherwise they are compared with that record. With `finite=False`
     the caller saves a pass over X, and must call `require_finite` if its sums are not finite.
+    With `integers`, a large array of those is left as it is, for kernels to convert as they read.
     """
-    plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype in FLOATS and X.size > 0
-    known = estimator.__dict__
+    plain = type(X) is np.ndarray and X.ndim == 2 and X.size > 0
+    dtypes = FLOATS
+    if (
+        integers
+        and plain
+        and X.size > _WORTH_COMPILING
+        and X.dtype.kind in "iub"
+        and X.dtype.isnative
+    ):
+        X = X.view(np.uint8) if X.dtype == bool else X
+        dtypes += (X.dtype,)
+    plain, known = plain and X.dtype in dtypes, estimator.__dict__
     if plain and "feature_names_in_" not in known and reset:
         estimator.n_features_in_ = X.shape[1]
     elif not plain or "feature_names_in_" in known or X.shape[1] != known.get("n_features_in_"):
         X = validate_data(
-            estimator, X, reset=reset, accept_sparse=formats, dtype=FLOATS, ensure_all_finite=False
+            estimator, X, reset=reset, accept_sparse=formats, dtype=dtypes, ensure_all_finite=False
         )
     if isinstance(X, np.ndarray):
         X = _with_unit_stride(X)

@@ -24,8 +24,9 @@ class Rows(NamedTuple):
     """A block of consecutive rows.
 
     X is float32 or float64: CSR, CSC, or an array with unit stride along at least one axis.
-    y has one entry (or row) per row. `weight` is float64, or None for all ones. `start` is the
-    position of the block's first row in the whole design.
+    The least-squares passes take an array of integers too. y has one entry (or row) per row.
+    `weight` is float64, or None for all ones. `start` is the position of the block's first row in
+    the whole design.
     """
 
     X: Any

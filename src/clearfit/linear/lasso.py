@@ -99,6 +99,8 @@ class LassoSolver:
                 self._descent.newton_step(l1, l2, settings.positive)
             more = self._descent.run(l1, l2, settings.positive, _POLISHED, spare)
             history = np.concatenate([history, more])
+            # The objective only falls, so an earlier bound on its excess still holds.
+            history[:, 1] = np.minimum.accumulate(history[:, 1])
         return history
 
     def _solve_by_sets(self, l1: np.ndarray, l2: np.ndarray, final: bool) -> np.ndarray:

@@ -115,7 +115,7 @@ class RidgeSolver:
         """The factors at `alpha`, with a basis that gives the shortest of equal fits."""
         found = whiten(self.problem, alpha * self.factor)
         # An unpenalised column costs next to nothing.
-        least = 1e-16 * self.factor[self.factor > 0].min(initial=1.0)
+        least = 1e-8 * self.factor[self.factor > 0].min(initial=1.0)
         basis = shortest(found, np.maximum(self.factor, least))
         self._whitening = found._replace(basis=basis)
         return self._whitening

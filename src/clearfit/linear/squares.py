@@ -199,5 +199,5 @@ def _spread_sums(rows: Rows, vectors: np.ndarray, offsets: np.ndarray) -> tuple:
         weighted = _weighted(scores, chunk)
         return column_sums(chunk.X, weighted), weighted.sum(axis=1), column_sums(scores.T, weighted)
 
-    epsilon = float(np.finfo(rows.X.dtype).eps)
+    epsilon = float(np.finfo(rows.X.dtype).eps) if rows.X.dtype.kind == "f" else 0.0
     return *reduce(add, map(sums, _chunks(rows, len(vectors)))), [epsilon]

@@ -15,9 +15,9 @@ from scipy.linalg import lapack
 
 from clearfit.linear.squares import SumOfSquares
 
-# A pivot this far below 1 still has about five right digits.
-_SMALLEST_PIVOT = 1e-9
-_MOST_ROUNDS = 4
+# A first pivot this far below 1 still has about five right digits. Later pivots carry that error.
+_FIRST_PIVOT, _LATER_PIVOT = 1e-9, 1e-4
+_MOST_ROUNDS = 10
 _EPS = np.finfo(np.float64).eps
 
 
@@ -78,9 +78,15 @@ def whiten(problem: SumOfSquares, penalty: np.ndarray) -> Whitening:
             overlap = (products + pending * penalty) @ basis.T
             lengths = np.sqrt(np.maximum(inner.diagonal(), 0.0))
             pending, inner = pending - overlap @ basis, inner - overlap @ overlap.T
-            noise = (epsilon + 4 * _EPS) * (np.abs(pending) @ magnitudes)
-        units = np.maximum(lengths, noise / np.sqrt(_SMALLEST_PIVOT))
-        sure, pending, left = _factorise(pending / units[:, None], inner / np.outer(units, units))
+            # A penalty settles by itself what the rounding of a float32 X leaves open.
+            noise = ((_EPS if penalty.any() else epsilon) + 4 * _EPS) * (
+                np.abs(pending) @ magnitudes
+            )
+        least = _LATER_PIVOT if done else _FIRST_PIVOT
+        units = np.maximum(lengths, noise / np.sqrt(least))
+        sure, pending, left = _factorise(
+            pending / units[:, None], inner / np.outer(units, units), least
+        )
         aliased = (units > lengths)[left]
         basis = np.vstack([basis, sure])
         null, pending = np.vstack([null, pending[aliased]]), pending[~aliased]
@@ -97,11 +103,13 @@ def _without_strays(null: np.ndarray, scale: np.ndarray, blur: float) -> np.ndar
     return np.where(sizes < blur * sizes.max(axis=1, keepdims=True), 0.0, null)
 
 
-def _factorise(vectors: np.ndarray, inner: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _factorise(
+    vectors: np.ndarray, inner: np.ndarray, least: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Orthonormal mixes of the clearly independent vectors; the rest, less those; their places."""
-    if inner.diagonal().max() <= _SMALLEST_PIVOT:
+    if inner.diagonal().max() <= least:
         return vectors[:0], vectors, np.arange(len(vectors))
-    factor, order, rank, _ = lapack.dpstrf(inner, tol=_SMALLEST_PIVOT, lower=True)
+    factor, order, rank, _ = lapack.dpstrf(inner, tol=least, lower=True)
     taken, left = order[:rank] - 1, order[rank:] - 1
     sure = linalg.solve_triangular(
         factor[:rank, :rank], vectors[taken], lower=True, check_finite=False
