@@ -117,7 +117,8 @@ def _rest_of_row(data: bytes, read_line: Callable[[], bytes]) -> Iterator[bytes]
 def _blocks(pieces: Iterator[bytes]) -> Iterator[Lines]:
     data, first = next(pieces, b"").removeprefix(codecs.BOM_UTF8), 1
     for following in chain(pieces, [b""]):
-        if data and not data.endswith(b"\n"):
+        # Blank lines at the very end are no rows, not even empty ones.
+        if not following and (data := data.rstrip(b"\r\n")):
             data += b"\n"
         lines = Lines(data, count_of("\n", data), first, not following)
         yield lines

@@ -116,14 +116,10 @@ class Parser:
 
     def _one_column(self, lines: Lines) -> Block:
         """With no other column, a blank line above the last row is a gap and no empty row."""
-        block = self._row_by_row(lines)
-        count = lines.size
-        if lines.final:
-            written = len(lines.data.rstrip())
-            count = lines.data.count(b"\n", 0, written) + 1 if written else 0
+        block, count = self._row_by_row(lines), lines.size
         # Cells that span lines, or bare carriage returns, leave rows and lines out of step.
         stray_returns = lines.data.count(b"\r") > lines.data.count(b"\r\n")
-        if stray_returns or block.empty_rows + block.frame.height < lines.size:
+        if stray_returns or block.empty_rows + block.frame.height < count:
             return block
         cells = pl.repeat(None, count, dtype=pl.String, eager=True).alias(self.names[0])
         cells.scatter(block.places.numbers - lines.first, block.frame.to_series())
