@@ -93,6 +93,11 @@ def test_small_codes_are_levels_for_linear_models_only():
     assert learn_encoder(read_table(FRAME, categorical=["hour"]), ["hour"]).width == 6
 
 
+def test_a_nearly_constant_column_is_not_blown_up():
+    table = read_table({"spike": [0] * 999 + [50]})
+    assert learn_encoder(table, ["spike"]).transform(table).max() == pytest.approx(2, abs=0.01)
+
+
 def test_dates_give_a_trend_and_their_cycles():
     encoder = learn_encoder(TABLE, ["when"])
     levels = {"when month=Feb", "when weekday=Thu", "when hour=23"}

@@ -22,6 +22,7 @@ from clearfit.tables.useless import identifier_reason, sameness_reason
 MOST_LEVELS = 500
 _MOST_CODES = 32  # takes in the hours of a day and the days of a month
 _ROWS_PER_CODE = 10
+_NEARLY_ALL = 0.98
 _CALENDAR_LABELS = {
     "month": list(calendar.month_abbr)[1:],
     "weekday": list(calendar.day_abbr),
@@ -138,8 +139,11 @@ def _number(name: str, summary: Summary) -> _Plan:
     shift, rows = fill - summary.mean, count + gaps
     centre = summary.mean + shift * gaps / rows
     scale = ((summary.squares + shift**2 * (count * gaps / rows)) / rows) ** 0.5
+    if np.mean(summary.sample == fill) >= _NEARLY_ALL:
+        # Standardised, its few other values would be huge, and so escape the penalty.
+        scale = max(scale, (summary.high - summary.low) / 2)
     # The squares of tiny numbers underflow.
-    number = Number(name, fill, centre, scale or max(summary.high - summary.low, 1e-300), is_date)
+    number = Number(name, fill, centre, max(scale or summary.high - summary.low, 1e-300), is_date)
     plan = _Plan("A date, used as a trend." if is_date else "A number, standardised.", number)
     if gaps:
         median = spell_date(fill) if is_date else f"{fill:.6g}"
