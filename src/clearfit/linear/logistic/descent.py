@@ -24,6 +24,9 @@ class Stepper:
     columns: Any = None
     # The last factorised Hessian, if any.
     factor: Any = None
+    # Rows that are nearly certain add no curvature, and so a step may throw them far to the wrong
+    # side. After that, an exact step adds this much, times the objective, to the Hessian's diagonal.
+    damping = 0.0
 
     def step(self, point: Point, progress: list[float]) -> np.ndarray:
         """`progress` holds the optimality of the points before this one."""
@@ -79,13 +82,24 @@ def descend(
         optimality = (abs(gain) / (2 * point.value)) ** 0.5 if point.value > 0 else 0.0
         progress.append(optimality)
         stalled = len(progress) > 4 and min(progress[-4:]) > 0.7 * min(progress[:-4])
+        if stepper.damping and optimality < max(tol, _ROUNDING_LEVEL):
+            # A damped step understates the distance.
+            stepper.damping = 0.0
+            continue
         if optimality <= tol or (stalled and optimality < _ROUNDING_LEVEL):
             fit.converged = True
             if stepper.is_exact and optimality < NEAR:
                 value = point.value - max(gain, 0.0) / 2
                 fit.point = Point(point.theta + step, value, point.gradient, is_predicted=True)
         elif found := _search(problem, point, step, gain, length, every, stepper.columns):
-            fit.point, length = found
+            fit.point, taken, left = found
+            # While rows are still growing certain, Newton steps keep falling short.
+            short = left > 0.15 and taken >= 1 and optimality > 0.07
+            length = 1.7 if short and not problem.has_l1 else 1.0
+            if taken < 0.3 and stepper.is_exact:
+                stepper.damping = max(10 * stepper.damping, 1e-3)
+            elif taken >= 1:
+                stepper.damping *= 0.3 if stepper.damping > 1e-9 else 0.0
         else:
             fit.converged = optimality < _ROUNDING_LEVEL
             max_iter = 0
@@ -108,8 +122,8 @@ def _search(
     length: float,
     every: int,
     columns: Any,
-) -> tuple[Point, float] | None:
-    """A lower point along the step, and the length to try first along the next one."""
+) -> tuple[Point, float, float] | None:
+    """A lower point along the step, how far along, and the share of the slope left there."""
     if gain <= 0:
         return None
     # The objective is positive, so a step that promises many times its value is too long.
@@ -117,14 +131,11 @@ def _search(
     for _ in range(_MOST_TRIALS):
         trial = problem.evaluate(point.theta + length * step, every, columns)
         rise = trial.value - point.value
-        # The share of the first slope that is left at the trial point.
         left = 1 - inner(trial.gradient - point.gradient, step) / gain
         # A fall too small to show in the objective's last digits still shows in its slope.
         unseen = gain < 1e-9 * point.value and rise < 1e-9 * point.value and abs(left) < 0.9
         if rise < -1e-4 * length * gain or unseen:
-            # While rows are still growing certain, Newton steps keep falling short.
-            short = left > 0.15 and length >= 1 and gain > 0.01 * point.value
-            return trial, 1.7 if short and not problem.has_l1 else 1.0
+            return trial, length, left
         best = gain * length / (2 * (rise + gain * length)) if np.isfinite(rise) else 0.0
         length = 1.0 if length > 1 else length * min(max(best, 0.1), 0.5)
     return None

@@ -90,6 +90,8 @@ class Newton(Stepper):
         hessian, point.hessian = point.hessian, None
         if hessian is None:
             hessian = self.problem.evaluate(point.theta, 1, self.columns).hessian
+        if self.damping:
+            hessian.flat[:: len(hessian) + 1] += self.damping * point.value
         self.factor = Factor(self.problem, hessian)
         return -self.factor(point.gradient)
 

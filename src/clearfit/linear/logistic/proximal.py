@@ -32,7 +32,7 @@ class ProximalNewton(Stepper):
         self._last: Point | None = None
         self._hessian: Any = None
         self._modelled = problem.columns[:0]
-        self._orthant_wise = OrthantWise(problem)
+        self._orthant_wise, self._passes = OrthantWise(problem), 0
 
     def work_on_sample(self, schedule: Schedule) -> None:
         """The points will come from a sample of the rows, so steps must not measure their own."""
@@ -51,7 +51,9 @@ class ProximalNewton(Stepper):
             costs = Costs(problem, len(columns))
             if 0 < 4 * len(columns) < len(problem.columns) and type(problem.design) is LocalDesign:
                 return self._fit_columns(point, columns, level)
-            if len(columns) and costs.hessian(costs.stride()) > 25 * costs.one_pass + 1e6:
+            # The model is worth its cost once the passes without it have cost as much.
+            allowance = max(25, self._passes / 3) * costs.one_pass + 1e6
+            if len(columns) and costs.hessian(costs.stride()) > allowance:
                 self._last = None
                 return self._many_steps(point)
         places = np.append(columns, len(problem.columns))
@@ -92,6 +94,7 @@ class ProximalNewton(Stepper):
             0.1 * max(fit.optimality, default=0.0),
             _MOST_INNER_ITERATIONS,
         )
+        self._passes += len(fit.values)
         return fit.point.theta - point.theta
 
     def _update_hessian(
@@ -102,7 +105,7 @@ class ProximalNewton(Stepper):
         if not same:
             schedule.resize(costs)
         is_cheap = costs.is_hessian_cheap and schedule.pass_every == 1
-        if last is None or not same or is_cheap or schedule.is_due(progress):
+        if last is None or not same or is_cheap or self.damping or schedule.is_due(progress):
             every = 1 if is_cheap else schedule.every
             upper, point.hessian = point.hessian, None
             if upper is None:
@@ -112,7 +115,7 @@ class ProximalNewton(Stepper):
                 upper = self.problem.evaluate(point.theta, 1, columns).hessian
             self.problem.fix_common_shift(upper, places)
             self._hessian = symmetric(upper)
-            self._hessian.flat[:: len(upper) + 1] += 1e-14 * self.problem.weight
+            self._hessian.flat[:: len(upper) + 1] += 1e-14 * self.problem.weight + self.damping * point.value
             self._modelled, self.is_exact = columns, every == 1
             return
         # The BFGS update: the Hessian learns the true curvature along the last step.

@@ -18,6 +18,8 @@ from clearfit.linear.logistic.quasi_newton import QuasiNewton, SampledNewton
 SOLVERS = ("auto", "lbfgs", "newton-cg", "newton-cholesky", "liblinear", "sag", "saga")
 # A first-order method hands over once this many iterations gain too little.
 _PATIENCE = 8
+# Steps that only come near Newton's give way to the real thing after this many.
+_SHORTCUT_ITERATIONS = 25
 # A fit to a sample comes first if the sample is at most this share of the rows.
 _LEAST_STRIDE, _COARSEST_STRIDE = 4, 12
 
@@ -54,11 +56,12 @@ def minimise(
         epochs = averaged_epochs(problem, point.theta, solver == "saga" or problem.has_l1, seed)
         _run_epochs(problem, fit, epochs, tol, max_iter // 2)
     stepper.restart()
+    if isinstance(stepper, (SampledNewton, NewtonCG)) and costs.hessian() < np.inf:
+        descend(problem, fit, stepper, tol, min(max_iter, len(fit.values) + _SHORTCUT_ITERATIONS))
+        if fit.converged:
+            return fit, stepper
+        stepper = Newton(problem)
     descend(problem, fit, stepper, tol, max_iter)
-    if not (fit.converged or stepper.is_exact):
-        # If iterations are left, a shortcut has led to a step that went nowhere.
-        stepper = _choose_stepper(problem, costs, "newton-cholesky", tol)
-        descend(problem, fit, stepper, tol, max_iter)
     return fit, stepper
 
 
