@@ -47,7 +47,7 @@ def layer_health(network: Model, data: Data) -> list[LayerHealth]:
             dead = saturated = 0.0
             if hidden and activation == "relu" and not outputs.any(axis=0).all():
                 # A unit that fires on few rows is alive, so more rows are asked.
-                dead = np.mean(~network.predict(everything.X, index + 1).any(axis=0))
+                dead = float(np.mean(~network.predict(everything.X, index + 1).any(axis=0)))
             if hidden and activation in ("sigmoid", "tanh"):
                 centred = 2 * outputs - 1 if activation == "sigmoid" else outputs
                 saturated = float(np.mean(np.abs(centred) > _FLAT))

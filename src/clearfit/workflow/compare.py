@@ -15,14 +15,15 @@ from clearfit.diagnosis.scoring import LOG_LOSS, RMSE
 from clearfit.errors import DivergenceError, InputError
 from clearfit.workflow import compare_curves
 from clearfit.workflow.compare_curves import CurveTrial
-from clearfit.workflow.compare_models import CONTENDERS, check_polynomial, names_for
+from clearfit.workflow.compare_models import CONTENDERS, check_polynomial, linear_weights, names_for
 from clearfit.workflow.compare_ranking import Outcome, conclusions, ranked
 from clearfit.workflow.job import Job, Progress, no_progress, part_of, sample_positions
 from clearfit.workflow.options import Options
 from clearfit.workflow.prepare import prepare
 from clearfit.workflow.scores import row_losses
 
-MAX_ROWS = 50_000
+# By default a comparison takes as many rows as keep rows × weights of a linear model within this.
+_WORK, _FEWEST_ROWS, _MOST_ROWS = 30_000_000, 4000, 50_000
 
 
 class Trial(NamedTuple):
@@ -59,7 +60,7 @@ def compare(
     *,
     models: Sequence[str] | str | None = None,
     curves: Sequence[str] | str | None = None,
-    max_rows: int = MAX_ROWS,
+    max_rows: int | None = None,
     progress: Progress = no_progress,
     runner: Runner = run_here,
     **options: Any,
@@ -69,12 +70,12 @@ def compare(
     `data`, `target` and the options are those of `clearfit.fit`. `models` names the ones to
     compare with the baseline. `curves` names any of "rows" (the learning curve), "penalty",
     "degree", "learning_rate", "batch_size" and "epochs", or is "all". A table with more than
-    `max_rows` rows is sampled.
+    `max_rows` rows is sampled; the default is 50,000, and less for a wide table or many classes.
     """
     for name in options.keys() & {"model", "test", "test_size"}:
         hint = "Pass models=[...]." if name == "model" else "Every row is tested on, in its fold."
         raise TypeError(f"compare takes no {name!r}. {hint}")
-    if not (isinstance(max_rows, Integral) and max_rows >= 20):
+    if max_rows is not None and not (isinstance(max_rows, Integral) and max_rows >= 20):
         raise InputError(f"--max-rows must be a whole number, 20 or more; got {max_rows!r}.")
     parameters = _curve_names(curves)
     progress("Reading the table", 0.0)
@@ -121,7 +122,9 @@ def _curve_names(curves: Sequence[str] | str | None) -> list[str]:
     return names
 
 
-def _sampled(job: Job, most: int) -> Job:
+def _sampled(job: Job, most: int | None) -> Job:
+    if most is None:
+        most = int(np.clip(round(_WORK // linear_weights(job), -3), _FEWEST_ROWS, _MOST_ROWS))
     if len(job.train) <= most:
         return job
     note = f"Compared on {most:,} of the {len(job.train):,} rows; --max-rows changes that."

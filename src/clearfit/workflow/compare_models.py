@@ -57,13 +57,17 @@ def with_degree(job: Job, degree: int) -> Job:
     return replace(job, options=replace(job.options, degree=degree))
 
 
+def linear_weights(job: Job) -> int:
+    classes = 0 if job.classes is None else len(job.classes)
+    return job.encoder("linear").width * (classes if classes > 2 else 1)
+
+
 def check_polynomial(job: Job, degree: int, most_weights: int | None = None) -> None:
     """Refuse a degree that adds nothing, or too much."""
-    encoder = with_degree(job, degree).encoder("linear")
-    if not encoder.products:
+    job = with_degree(job, degree)
+    if not job.encoder("linear").products:
         raise InputError("no numeric column has powers or products to add.")
-    classes = 0 if job.classes is None else len(job.classes)
-    weights = encoder.width * (classes if classes > 2 else 1)
+    weights = linear_weights(job)
     if weights > (most_weights or _MOST_POLYNOMIAL_WEIGHTS):
         raise InputError(
             f"degree {degree} needs {weights:,} weights, and the limit in a comparison is "

@@ -23,7 +23,10 @@ Curves = Annotated[
         metavar="SETTING",
     ),
 ]
-MaxRows = Annotated[int, Option(help="Sample a table that has more rows.", metavar="N")]
+MaxRows = Annotated[
+    int | None,
+    Option(help="Sample a table that has more rows. [default: up to 50,000]", metavar="N"),
+]
 Page = Annotated[Path | None, Option(help="Also write a page with charts.", metavar="FILE.html")]
 
 
@@ -33,7 +36,7 @@ def command(
     target: options.Target,
     models: Models = None,
     curves: Curves = None,
-    max_rows: MaxRows = 50_000,
+    max_rows: MaxRows = None,
     task: options.Task = None,
     seed: options.Seed = 0,
     out: Page = None,
