@@ -16,7 +16,8 @@ def newton_steps(
     """Better coefficients. With one task and no sign change, they are the optimum."""
     coef, slopes = coef.copy(), slopes.copy()
     for _ in range(_MOST_STEPS):
-        used = np.flatnonzero(coef.any(axis=0))
+        # What is too small to square counts as zero.
+        used = np.flatnonzero((coef * coef).any(axis=0))
         if len(used) == 0:
             break
         if len(used) < len(hessian):

@@ -96,7 +96,7 @@ def _least_alpha(solver: RidgeSolver, alphas: np.ndarray) -> float:
     largest = (problem.squares[penalised] / solver.factor[penalised]).sum()
     if 2 * len(penalised) < problem.design.n_rows or alphas.min() > 1e-6 * largest:
         return 0.0
-    shrinkage = (solver.whitening(0.0).basis ** 2 @ solver.factor).sum()
+    shrinkage = (solver.inverse_root() ** 2 @ solver.factor).sum()
     return min(1e-6 / shrinkage, 1e-6 * largest) if shrinkage else 0.0
 
 

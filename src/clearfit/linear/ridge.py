@@ -58,7 +58,7 @@ class RidgeSolver:
     ) -> None:
         self.problem, self.factor, self.tol, self.max_iter = problem, factor, tol, max_iter
         self.method, self.worst_optimality = "cholesky", 0.0
-        self._whitening: Whitening | None = None
+        self._whitened: tuple[float, Whitening] | None = None
 
     def of_targets(self, targets: np.ndarray) -> "RidgeSolver":
         return RidgeSolver(self.problem.of_targets(targets), self.factor, self.tol, self.max_iter)
@@ -111,17 +111,26 @@ class RidgeSolver:
         optimality = relative(excess, objective, self.problem.target_squares).max(axis=1)
         return Solution(coef, np.maximum(objective, 0.0).sum(axis=1), optimality)
 
-    def whitening(self, alpha: float) -> Whitening:
-        """The factors at `alpha`, with a basis that gives the shortest of equal fits."""
-        found = whiten(self.problem, alpha * self.factor)
+    def _whiten(self, alpha: float) -> Whitening:
+        if self._whitened is None or self._whitened[0] != alpha:
+            self._whitened = (alpha, whiten(self.problem, alpha * self.factor))
+        return self._whitened[1]
+
+    def _shortest(self, vectors: np.ndarray) -> np.ndarray:
+        """The shortest vectors with the same fits, by the last whitening's aliased columns."""
+        if self._whitened is None:
+            return vectors
         # An unpenalised column costs next to nothing.
         least = 1e-8 * self.factor[self.factor > 0].min(initial=1.0)
-        basis = shortest(found, np.maximum(self.factor, least))
-        self._whitening = found._replace(basis=basis)
-        return self._whitening
+        return shortest(vectors, self._whitened[1], np.maximum(self.factor, least))
+
+    def inverse_root(self) -> np.ndarray:
+        """B such that BᵀB inverts the unpenalised Gram matrix, and gives the shortest answers."""
+        return self._shortest(self._whiten(0.0).basis)
 
     def _factorise(self, alpha: float) -> Solution:
         problem, penalty = self.problem, alpha * self.factor
+        self._whitened = None
         rough = problem.rough_gram()
         if rough is not None and (solve := cholesky(rough, penalty, _ROUGHLY_CONDITIONED)):
             solution = self._refine(solve, penalty, compensated=False)
@@ -130,7 +139,7 @@ class RidgeSolver:
         gram = problem.gram_matrix()
         solve = cholesky(gram.copy(), penalty, _WELL_CONDITIONED)
         if solve is None:
-            basis, _, inflation, *_ = self.whitening(alpha)
+            basis, _, inflation, *_ = self._whiten(alpha)
             compensated = inflation.max() > _WELL_CONDITIONED
             return self._refine(lambda rows: (rows @ basis.T) @ basis, penalty, compensated)
         coef = solve(problem.cross)
@@ -145,7 +154,7 @@ class RidgeSolver:
         """Newton steps on the true residual, until the coefficients stop changing."""
         problem = self.problem
         scale = np.sqrt(problem.squares + penalty)
-        coef, steps, before = solve(problem.cross), [], 1.0
+        coef, steps, before = self._shortest(solve(problem.cross)), [], 1.0
         for _ in range(_MOST_REFINEMENTS):
             slopes, errors = problem.slopes(coef, compensated)
             slopes -= penalty * coef
@@ -157,7 +166,7 @@ class RidgeSolver:
             left = size.max() ** 2 / before
             if left < (1e-15 if compensated else 1e-10) or (steps[1:] and size.max() > before / 2):
                 break
-            before = size.max()
+            coef, before = self._shortest(coef), size.max()
         return self._solution(coef, steps)
 
     def _iterate(self, alpha: float, start: np.ndarray) -> Solution | None:
@@ -191,7 +200,7 @@ class RidgeSolver:
         Whitening at a middle α first makes this accurate whatever the columns' units.
         """
         middle = np.sqrt(alphas.min()) * np.sqrt(alphas.max())
-        basis = self.whitening(middle).basis
+        basis = self._whiten(middle).basis
         values, vectors = np.linalg.eigh((basis * (middle * self.factor)) @ basis.T)
         values = np.clip(values, 0.0, 1.0)
         return vectors.T @ basis, 1 / (1 - values + np.outer(alphas / middle, values))
@@ -207,7 +216,7 @@ class RidgeSolver:
             vectors, shrink = narrow.spectrum(alphas[part])
             along = (narrow.problem.cross @ vectors.T) * shrink[:, None, :]
             short = along.reshape(len(part) * coefs.shape[1], -1) @ vectors
-            coefs[part] = expand(short).reshape(len(part), *coefs.shape[1:])
+            coefs[part] = expand(narrow._shortest(short)).reshape(len(part), *coefs.shape[1:])
         start = None
         for index in np.argsort(-alphas):
             if not shared[index]:
@@ -227,9 +236,9 @@ class RidgeSolver:
         problem = solver.problem
         values = np.sqrt(np.maximum(np.linalg.eigvalsh(problem.gram_matrix())[::-1], 0.0))
         rank = int(problem.live.sum())
-        if rank and (solver._whitening or values[rank - 1] < 1e-4 * values[0]):
+        if rank and (solver._whitened or values[rank - 1] < 1e-4 * values[0]):
             # The Gram matrix gives the large ones accurately, and its inverse the small ones.
-            basis = (solver._whitening or solver.whitening(0.0)).basis
+            basis = solver.inverse_root()
             rank = len(basis)
             from_inverse = 1 / np.maximum(linalg.svdvals(basis)[::-1], 1e-300)
             small = values[:rank] < 1e-4 * values[0]

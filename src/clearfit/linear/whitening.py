@@ -117,25 +117,25 @@ def _factorise(
     return sure, vectors[left] - factor[rank:, :rank] @ sure, left
 
 
-def shortest(whitening: Whitening, metric: np.ndarray) -> np.ndarray:
-    """Each vector of the basis, moved along the null vectors to where Σ metric·w² is least."""
+def shortest(vectors: np.ndarray, whitening: Whitening, metric: np.ndarray) -> np.ndarray:
+    """Each vector, moved along the null vectors to where Σ metric·w² is least."""
     involved = np.flatnonzero(whitening.null.any(axis=0))
     if len(involved) == 0:
-        return whitening.basis
+        return vectors
     root = np.sqrt(metric[involved])
     scale = whitening.scale[involved] / root
-    null, basis = whitening.null[:, involved] * root, whitening.basis[:, involved] * root
+    null, part = whitening.null[:, involved] * root, vectors[:, involved] * root
     if scale.max() > 300 * scale.min():
         # First hand the work of columns in small units, whose coefficients are huge, to the others.
         for row in range(len(null)):
             pivot = np.abs(null[row]).argmax()
             unit = null[row] / null[row, pivot]
-            basis -= np.outer(basis[:, pivot], unit)
+            part -= np.outer(part[:, pivot], unit)
             touched = np.flatnonzero(null[:, pivot])
             null[touched] -= np.outer(null[touched, pivot], unit)
             null[row] = unit
             null[touched] = _without_strays(null[touched], scale, whitening.blur)
     null /= np.linalg.norm(null, axis=1, keepdims=True)
-    moved = whitening.basis.copy()
-    moved[:, involved] = (basis - np.linalg.solve(null @ null.T, null @ basis.T).T @ null) / root
+    moved = vectors.copy()
+    moved[:, involved] = (part - np.linalg.solve(null @ null.T, null @ part.T).T @ null) / root
     return moved
