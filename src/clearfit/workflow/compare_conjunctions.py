@@ -4,13 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from clearfit.workflow.families import Family, families_for
+import clearfit
 from clearfit.workflow.job import Job
-from clearfit.workflow.predictors import LinearPredictor
-from clearfit.workflow.samples import Sample
-from clearfit.workflow.scores import row_losses
 
 _MOST_CONDITIONS, _MOST_WEIGHTS, _MOST_CONJUNCTIONS, _LEAST_ROWS = 600, 2500, 300, 5
+_CS = np.logspace(-3, 2, 6)
 
 
 def fit_conjunctions(
@@ -20,41 +18,31 @@ def fit_conjunctions(
 
     Returns the function from encoded rows to outputs, and the number of parameters.
     """
-    class_count = 0 if job.classes is None else len(job.classes)
-    family = families_for("ridge", len(y), class_count, job.options.seed)["ridge"]
     fit, validation = job.folds[0]
-    plain = _tune(family, X, y, fit, validation)[1]
-    # Chosen without the validation rows, which must still be fit to choose the penalty.
-    known = X[fit]
-    residuals = (np.eye(class_count)[y[fit]] if class_count else y[fit]) - plain.outputs(known)
+    one_hot = None if job.classes is None else np.eye(len(job.classes))
+    # The pairs are chosen without the validation rows, which must still judge the penalty.
+    known, targets = X[fit], y[fit] if one_hot is None else one_hot[y[fit]]
+    residuals = targets - clearfit.Ridge().fit(known, targets).predict(known)
     columns, thresholds = _conditions(known)
-    most = min(_MOST_CONJUNCTIONS, _MOST_WEIGHTS // max(class_count, 1), len(fit) // 10 + 1)
+    most = min(_MOST_CONJUNCTIONS, _MOST_WEIGHTS // residuals[0].size, len(fit) // 10 + 1)
     first, second = _best_pairs(known[:, columns] > thresholds, residuals, most)
 
     def widened(rows: np.ndarray) -> np.ndarray:
         holds = rows[:, columns] > thresholds
         return np.hstack([rows, holds[:, first] & holds[:, second]])
 
-    wide = widened(X)
-    penalty, sample = _tune(family, wide, y, fit, validation)[0], Sample(wide, y, len(y))
-    model = family.predictor(family.fit(penalty, sample), sample)
-    return lambda rows: model.outputs(widened(rows)), model.coef_.size + model.intercept_.size
+    if one_hot is None:
+        model = clearfit.RidgeCV(cv=[(fit, validation)], scoring="neg_mean_squared_error")
+    else:
+        model = clearfit.LogisticRegressionCV(Cs=_CS, cv=[(fit, validation)], tol=3e-3)
+    model.fit(widened(X), y)
 
+    def outputs(rows: np.ndarray) -> np.ndarray:
+        if one_hot is None:
+            return model.predict(widened(rows))
+        return model.predict_proba(widened(rows)) @ one_hot[model.classes_]
 
-def _tune(
-    family: Family, X: np.ndarray, y: np.ndarray, fit: np.ndarray, validation: np.ndarray
-) -> tuple[float, LinearPredictor]:
-    """The penalty that is best on one fold, and its fit."""
-    sample, held_out = Sample(X[fit], y[fit], len(fit)), X[validation]
-    penalties = family.penalties(sample)
-    models, losses = [], []
-    for model in family.path(sample, penalties):
-        models.append(model)
-        losses.append(row_losses(y[validation], model.outputs(held_out)).mean())
-        best = int(np.argmin(losses))
-        if len(losses) - best > family.patience:
-            break
-    return float(penalties[best]), models[best]
+    return outputs, model.coef_.size + np.size(model.intercept_)
 
 
 def _conditions(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
