@@ -139,3 +139,10 @@ def copy_rows(table: Dense, rows: np.ndarray, out: np.ndarray) -> None:
             prefetch(x, coming + 15)
             for place in range(first, last):
                 pointer(out, place * width)[column] = x[rows[place]]
+
+
+@kernel
+def count_columns(indices: np.ndarray, counts: np.ndarray) -> None:
+    """`np.bincount` would first copy the indices to a wider type."""
+    for entry in range(len(indices)):
+        counts[indices[entry]] += 1.0

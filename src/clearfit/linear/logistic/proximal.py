@@ -1,6 +1,6 @@
 """Steps under an L1 term."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -33,10 +33,18 @@ class ProximalNewton(Stepper):
         self._hessian: Any = None
         self._modelled = problem.columns[:0]
         self._orthant_wise, self._passes = OrthantWise(problem), 0
+        self._insists = False
+        self._held = problem.columns[:0]
+        self._part: Any = None
 
     def work_on_sample(self, schedule: Schedule) -> None:
         """The points will come from a sample of the rows, so steps must not measure their own."""
         self.schedule, self._takes_all, self.columns = schedule, True, None
+
+    def insist(self) -> Self:
+        """From now on, measure the true Hessian at every step wherever it can be held."""
+        self._insists = True
+        return self
 
     def restart(self) -> None:
         self._last = None
@@ -44,13 +52,12 @@ class ProximalNewton(Stepper):
 
     def step(self, point: Point, progress: list[float]) -> np.ndarray:
         problem, self.is_exact = self.problem, False
-        level = min(progress[-1], 1.0) if progress else 1.0
         columns, costs = problem.columns, self.schedule.costs
         if not self._takes_all:
             columns = self._working_set(point)
             costs = Costs(problem, len(columns))
             if 0 < 4 * len(columns) < len(problem.columns) and type(problem.design) is LocalDesign:
-                return self._fit_columns(point, columns, level)
+                return self._fit_columns(point, columns)
             # The model is worth its cost once the passes without it have cost as much.
             allowance = max(25, self._passes / 3) * costs.one_pass + 1e6
             if len(columns) and costs.hessian(costs.stride()) > allowance:
@@ -59,6 +66,8 @@ class ProximalNewton(Stepper):
         places = np.append(columns, len(problem.columns))
         self._update_hessian(point, columns, places, costs, progress)
         step = np.zeros_like(point.theta)
+        # With nothing to go by, the point may be a warm start that is already near the optimum.
+        level = min(progress[-1], 1.0) if progress else 0.01 if point.theta[:, :-1].any() else 1.0
         step[:, places] = self._minimise_model(point, places, max(0.02 * level**2, 1e-14))
         return step
 
@@ -73,11 +82,20 @@ class ProximalNewton(Stepper):
             wanted = np.sort(wanted[np.argpartition(urge[wanted], -room)[-room:]])
         return wanted
 
-    def _fit_columns(self, point: Point, columns: np.ndarray, level: float) -> np.ndarray:
-        part, places = self.problem.of_columns(columns), np.append(columns, -1)
+    def _fit_columns(self, point: Point, columns: np.ndarray) -> np.ndarray:
+        if not np.isin(columns, self._held, assume_unique=True).all():
+            # Copying takes several passes, so columns that may soon be wanted come along.
+            pull = np.abs(point.gradient[:, :-1]).max(axis=0)
+            likely = np.flatnonzero(pull > 0.9 * self.problem.penalty.l1[:-1])
+            self._held = np.union1d(columns, likely) if len(likely) < 2 * len(columns) else columns
+            self._part = ProximalNewton(self.problem.of_columns(self._held), self._tol)
+        part, places = self._part, np.append(self._held, -1)
+        part._insists, part.damping = self._insists, 0.0
         fit = Fit(Point(point.theta.take(places, 1), point.value, point.gradient.take(places, 1)))
-        tol = max(0.01 * level, 0.3 * self._tol)
-        descend(part, fit, ProximalNewton(part, tol), tol, 30)
+        # One step is always taken, since the caller reads the distance to the optimum from it.
+        descend(part.problem, fit, part, 0.0, 1)
+        if part.is_exact and fit.optimality[0] > self._tol:
+            descend(part.problem, fit, part, max(0.02 * fit.optimality[0], self._tol), 30)
         step = np.zeros_like(point.theta)
         step[:, places] = fit.point.theta - point.theta[:, places]
         self._last = None
@@ -104,7 +122,7 @@ class ProximalNewton(Stepper):
         same = self._takes_all or np.array_equal(columns, self._modelled)
         if not same:
             schedule.resize(costs)
-        is_cheap = costs.is_hessian_cheap and schedule.pass_every == 1
+        is_cheap = self._insists or (costs.is_hessian_cheap and schedule.pass_every == 1)
         if last is None or not same or is_cheap or self.damping or schedule.is_due(progress):
             every = 1 if is_cheap else schedule.every
             upper, point.hessian = point.hessian, None
@@ -115,7 +133,9 @@ class ProximalNewton(Stepper):
                 upper = self.problem.evaluate(point.theta, 1, columns).hessian
             self.problem.fix_common_shift(upper, places)
             self._hessian = symmetric(upper)
-            self._hessian.flat[:: len(upper) + 1] += 1e-14 * self.problem.weight + self.damping * point.value
+            self._hessian.flat[:: len(upper) + 1] += (
+                1e-14 * self.problem.weight + self.damping * point.value
+            )
             self._modelled, self.is_exact = columns, every == 1
             return
         # The BFGS update: the Hessian learns the true curvature along the last step.
@@ -132,7 +152,8 @@ class ProximalNewton(Stepper):
         blocks = self._hessian.reshape(outputs, size, outputs, size)
         gradient, count = point.gradient[:, places], outputs * (size - 1)
         coupling = blocks[:, -1, :, :-1].reshape(outputs, count)
-        inverse = np.linalg.inv(blocks[:, -1, :, -1])
+        corner = blocks[:, -1, :, -1]
+        inverse = 1 / corner if outputs == 1 else np.linalg.inv(corner)
         response, rest = inverse @ coupling, inverse @ gradient[:, -1]
         start = point.theta[:, places[:-1]].ravel()
         coef = start.copy()

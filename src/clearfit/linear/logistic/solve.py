@@ -1,7 +1,7 @@
 """The named solvers. Each runs its own method while that pays, and all end with Newton steps."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from clearfit.linear.design import LocalDesign
 from clearfit.linear.logistic.averaged import averaged_epochs
 from clearfit.linear.logistic.costs import Costs
-from clearfit.linear.logistic.descent import Fit, Stepper, descend, steepest
+from clearfit.linear.logistic.descent import NEAR, Fit, Stepper, descend, steepest
 from clearfit.linear.logistic.newton import Newton, NewtonCG, Schedule
 from clearfit.linear.logistic.problem import Problem, inner
 from clearfit.linear.logistic.proximal import ProximalNewton
@@ -42,27 +42,37 @@ def minimise(
     if start is not None and not point.value <= null_value:
         point = problem.evaluate(null, 1, stepper.columns)
     fit = Fit(point)
-    if not problem.has_l1 and (
-        solver == "lbfgs" or (solver == "auto" and type(stepper) is NewtonCG)
-    ):
-        # Its own estimate is hopeful, so it goes a little further.
-        _run_while_it_pays(problem, fit, QuasiNewton(problem), tol / 3, max_iter // 2)
-    elif solver == "liblinear" and not problem.has_l1:
-        _run_while_it_pays(
-            problem, fit, ProximalNewton(problem, tol), max(tol, 1e-2), max_iter // 2
-        )
-    elif solver in ("sag", "saga") and isinstance(problem.design, LocalDesign):
+    if solver in ("sag", "saga") and isinstance(problem.design, LocalDesign):
         # SAG's biased steps have no proof under an L1 term.
         epochs = averaged_epochs(problem, point.theta, solver == "saga" or problem.has_l1, seed)
         _run_epochs(problem, fit, epochs, tol, max_iter // 2)
+    elif solver == "liblinear" and not problem.has_l1:
+        rough = max(tol, 1e-2)
+        _run_while_it_pays(problem, fit, ProximalNewton(problem, rough), rough, max_iter // 2)
+    elif (solver == "lbfgs" and not problem.has_l1) or (solver, type(stepper)) == (
+        "auto",
+        NewtonCG,
+    ):
+        # Its own estimate is hopeful, so it goes a little further.
+        _run_while_it_pays(problem, fit, QuasiNewton(problem), tol / 2, max_iter // 2)
+    return fit, _finish(problem, fit, stepper, costs, tol, max_iter)
+
+
+def _finish(
+    problem: Problem, fit: Fit, stepper: Stepper, costs: Costs, tol: float, max_iter: int
+) -> Stepper:
+    """A shortcut's word on convergence is only taken if it got there without a struggle."""
     stepper.restart()
-    if isinstance(stepper, (SampledNewton, NewtonCG)) and costs.hessian() < np.inf:
-        descend(problem, fit, stepper, tol, min(max_iter, len(fit.values) + _SHORTCUT_ITERATIONS))
-        if fit.converged:
-            return fit, stepper
-        stepper = Newton(problem)
+    done = len(fit.values)
+    if not stepper.is_exact and (problem.has_l1 or costs.hessian() < np.inf):
+        descend(problem, fit, stepper, tol, min(max_iter, done + _SHORTCUT_ITERATIONS))
+        near = [value for value in fit.optimality[done:] if value < NEAR]
+        steady = len(near) <= 8 and all(after < before for before, after in pairwise(near))
+        if fit.converged and (steady or stepper.is_exact or len(fit.values) == max_iter):
+            return stepper
+        stepper = stepper.insist() if isinstance(stepper, ProximalNewton) else Newton(problem)
     descend(problem, fit, stepper, tol, max_iter)
-    return fit, stepper
+    return stepper
 
 
 def _choose_stepper(problem: Problem, costs: Costs, solver: str, tol: float) -> Stepper:

@@ -1,16 +1,18 @@
 """The order in which an epoch visits the rows."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from clearfit.kernels.linear.layout import frozen
-from clearfit.kernels.linear.single_rows import copy_rows
+from clearfit.kernels.linear.layout import compressed, frozen
+from clearfit.kernels.linear.single_rows import copy_rows, count_columns
 from clearfit.kernels.linear.tables import Dense, Sparse, table_of
+from clearfit.kernels.threads import map_parts
 
-_RUN, _WINDOW = 16, 8192
+_RUN, _WINDOW, _ROWS_PER_COPY = 16, 8192, 2048
 
 
 class Window(NamedTuple):
@@ -42,7 +44,9 @@ def times_stored(X: Any) -> np.ndarray:
     """How many rows store each column, and so will step in it."""
     if isinstance(X, np.ndarray):
         return np.full(X.shape[1], float(len(X)))
-    return np.bincount(X.indices, minlength=X.shape[1]).astype(np.float64)
+    counts = np.zeros(X.shape[1])
+    count_columns(compressed(X)[1], counts)
+    return counts
 
 
 def _by_rows(X: np.ndarray) -> Dense:
@@ -65,7 +69,8 @@ class Epochs:
         self._size = _WINDOW + -_WINDOW % multiple
         self._rng, self._rows = rng, rows
         self.n_rows = X.shape[0] if rows is None else len(rows)
-        self._table, self._turned = table_of(X), None
+        self._table = table_of(X)
+        self._turned: Any = None
         if isinstance(self._table, Dense) and not self._table.by_rows:
             if len(X) <= self._size or X.shape[1] == 1:
                 self._table = _by_rows(np.ascontiguousarray(X))
@@ -88,5 +93,8 @@ class Epochs:
             if self._turned is None:
                 yield Window(self._table, visited, visited)
             else:
-                copy_rows(self._table, rows, self._turned)
+                map_parts(partial(self._turn, rows), range(0, len(rows), _ROWS_PER_COPY))
                 yield Window(_by_rows(self._turned), inner, visited)
+
+    def _turn(self, rows: np.ndarray, first: int) -> None:
+        copy_rows(self._table, rows[first : first + _ROWS_PER_COPY], self._turned[first:])
