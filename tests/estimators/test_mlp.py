@@ -2,6 +2,7 @@ import _thread
 import copy
 import multiprocessing
 import pickle
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -261,7 +262,10 @@ def test_grid_search_in_worker_processes():
     assert search.fit(*IRIS).best_params_ == {"alpha": 1e-4}
 
 
-def test_an_interrupt_ends_an_endless_fit():
+def test_an_interrupt_ends_an_endless_fit(request):
+    # A test run that was started in the background ignores the signal.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     X, y = datasets.make_classification(5000, random_state=0)
     wide_fit(0)
     threading.Timer(0.2, _thread.interrupt_main).start()

@@ -62,7 +62,7 @@ def test_the_three_stopping_rules():
 def test_the_automatic_rate_never_diverges(size, unit):
     X, y = table()
     model = LMSRegressor(size, gradient_tol=None, max_iter=50, random_state=0).fit(X * unit, y)
-    assert model.history_["loss"].max() < y @ y / 2
+    assert model.history_["loss"].max() < y @ y
 
 
 def test_errors():

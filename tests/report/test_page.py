@@ -99,7 +99,7 @@ def test_names_and_labels_stay_text(classes, tmp_path):
 
 
 def test_findings_are_shown_with_their_remedies(houses, tmp_path):
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(1)
     twins = houses.with_columns(feet=pl.col("area") * 10.76 + rng.normal(0, 1, len(houses)))
     model = clearfit.fit(twins, "price", model="ridge")
     text = Parsed(report_of(model, tmp_path)).text

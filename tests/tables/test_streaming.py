@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from clearfit.errors import InputError
-from clearfit.tables import ReadOptions, read_chunks, read_like, read_schema, read_table
+from clearfit.tables import ReadOptions, read_chunks, read_like, read_table
 
 TRAINING = "code,area,sold,rate,y\n007,1200.5,13/01/2024,0.5,1\nA1,2,01/02/2024,0.25,2\n"
 COLUMNS = ["code", "area", "sold", "rate"]
@@ -98,7 +98,7 @@ def test_blocks_give_what_the_whole_file_gives(write, small_blocks, dialect):
         np.testing.assert_array_equal(found["x"].values, frame["x"].to_numpy())
         assert all(found[name].labels() == frame[name].to_list() for name in ("note", "late"))
     assert found.verbatim["id"].equals(frame["id"])
-    assert read_schema(path).formats["x"].kind == "number"
+    assert read_table(path, most_blocks=2).schema.formats["x"].kind == "number"
 
 
 def test_late_cells_are_read_as_early_ones_would_be(write, small_blocks):

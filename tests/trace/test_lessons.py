@@ -21,7 +21,7 @@ CONCLUSIONS = {
 }
 
 
-@pytest.mark.parametrize("lesson", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("lesson", sorted(EXAMPLES.glob("[0-9]*.py")), ids=lambda path: path.stem)
 def test_a_lesson_reaches_its_conclusion_and_ends_in_a_picture(
     lesson, tmp_path, monkeypatch, capsys
 ):

@@ -1,5 +1,4 @@
 import json
-import pickle
 
 import numpy as np
 import polars as pl
@@ -97,18 +96,6 @@ def test_one_wild_prediction_does_not_buy_a_tie():
     erratic = 1.5 * good
     erratic[0, 0] = 1e6
     assert not within_noise(good, erratic)
-
-
-def test_trials_can_run_elsewhere(curved):
-    def through_pickles(job, trials):
-        for trial in trials:
-            sent_job, sent_trial = pickle.loads(pickle.dumps((job, trial)))
-            yield pickle.loads(pickle.dumps(sent_trial.run(sent_job)))
-
-    comparison = clearfit.compare(
-        CURVED, TARGET, models=["ridge"], curves=["penalty"], runner=through_pickles
-    )
-    assert comparison["ridge"].folds == curved["ridge"].folds
 
 
 def test_every_curve():

@@ -59,6 +59,8 @@ SkipRows = Annotated[int | None, _option("Lines to skip above the table.", "N")]
 Sheet = Annotated[str | None, _option("The sheet of a workbook.", "NAME")]
 Encoding = Annotated[str | None, _option("The text encoding. [default: UTF-8]", "NAME")]
 DateFormat = Annotated[str | None, _option("How dates are written, as in %d/%m/%Y.", "FORMAT")]
+Scheduler = Annotated[str | None, _option("The Dask cluster to work on.", "ADDRESS")]
+Memory = Annotated[float | None, _option("Memory to plan for. [default: all there is]", "GB")]
 
 _READING = ("header", "separator", "decimal", "skip_rows", "sheet", "encoding", "date_format")
 

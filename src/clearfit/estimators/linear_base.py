@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 
+from clearfit.estimators.lazy import blockwise
 from clearfit.estimators.parameters import Rule
 from clearfit.estimators.validation import check_features, require_fitted
 
@@ -34,6 +35,7 @@ class LinearModel(BaseEstimator):
 
 
 class LinearRegressor(RegressorMixin, LinearModel):
+    @blockwise
     def predict(self, X: Any) -> np.ndarray:
         """The predicted target of each row: shape (rows,), or (rows, targets)."""
         return self._scores(X)

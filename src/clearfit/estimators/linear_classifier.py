@@ -7,6 +7,7 @@ from scipy import sparse
 from sklearn.base import ClassifierMixin
 
 from clearfit.errors import InputError
+from clearfit.estimators.lazy import blockwise
 from clearfit.estimators.linear_base import LinearModel
 from clearfit.estimators.validation import check_features, require_fitted
 from clearfit.kernels.linear.predict import predict_rows
@@ -52,11 +53,13 @@ class SparsifiableModel(LinearModel):
 class LinearClassifier(ClassifierMixin, SparsifiableModel):
     classes_: np.ndarray
 
+    @blockwise
     def decision_function(self, X: Any) -> np.ndarray:
         """Raw scores: (rows, classes), or for two classes (rows,), positive for the second."""
         scores = self._outputs(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
+    @blockwise
     def predict(self, X: Any) -> np.ndarray:
         """The class with the highest score."""
         scores = self.decision_function(X)

@@ -9,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from clearfit.errors import InputError
 from clearfit.estimators import parameters as rules
+from clearfit.estimators.lazy import blockwise
 from clearfit.estimators.linear_classifier import SparsifiableModel
 from clearfit.estimators.sgd_base import check_start
 from clearfit.estimators.validation import check_features, check_targets
@@ -105,6 +106,7 @@ class LMSRegressor(RegressorMixin, SparsifiableModel):
             )
         return self
 
+    @blockwise
     def predict(self, X: Any) -> np.ndarray:
         """w·x + b for each row."""
         return self._outputs(X)[:, 0]

@@ -9,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from clearfit.errors import InputError, SeparationWarning
 from clearfit.estimators import parameters as rules
+from clearfit.estimators.lazy import blockwise, is_spread_out, lazy_classification
 from clearfit.estimators.linear_classifier import LinearClassifier
 from clearfit.estimators.squares_base import PENALTY_RULES
 from clearfit.estimators.validation import (
@@ -50,6 +51,11 @@ class LogisticModel(LinearClassifier):
         self, X: Any, y: Any, sample_weight: Any, *, reset: bool = True
     ) -> tuple[Design, np.ndarray]:
         """The checked design and the classes. The first pass over it finds any NaN in X."""
+        if is_spread_out(X):
+            rows = lazy_classification(
+                self, X, y, sample_weight, reset, None if reset else self.classes_
+            )
+            return rows.weighted, rows.classes
         X = check_features(self, X, reset=reset, finite=False)
         classes, codes = check_labels(self, y, X.shape[0], None if reset else self.classes_)
         weight = check_sample_weight(sample_weight, len(codes))
@@ -85,10 +91,12 @@ class LogisticModel(LinearClassifier):
                 stacklevel=4,
             )
 
+    @blockwise
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each class, in the order of `classes_`: (rows, classes)."""
         return self._outputs(X, shares=True)
 
+    @blockwise
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logarithm of `predict_proba`; finite even where that rounds to 0."""
         scores = self._outputs(X)

@@ -11,6 +11,7 @@ from sklearn.model_selection import check_cv
 
 from clearfit.errors import InputError
 from clearfit.estimators import parameters as rules
+from clearfit.estimators.lazy import Classified, is_spread_out, lazy_classification
 from clearfit.estimators.logistic import (
     SHARED_RULES,
     UNSPECIFIED,
@@ -37,6 +38,7 @@ from clearfit.linear.selection import choose, mean_and_error
 
 # "warn" is scikit-learn's own default, which `get_params` hands on.
 _DEFAULT_SCORING = ("auto", "warn")
+_BY_LOG_LOSS = (*_DEFAULT_SCORING, "neg_log_loss")
 
 
 def _negative_log_loss(test: Design, coef: np.ndarray, intercept: np.ndarray) -> float:
@@ -123,10 +125,17 @@ class LogisticRegressionCV(LogisticModel):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Cross-validate, then fit to all rows. `groups` goes to the splitter."""
         rules.check_parameters(self, self._rules)
-        design, classes = self._design(X, y, sample_weight)
+        lazy = lazy_classification(self, X, y, sample_weight, True) if is_spread_out(X) else None
+        design, classes = (
+            (lazy.weighted, lazy.classes) if lazy else self._design(X, y, sample_weight)
+        )
         data, settings = measure(design, len(classes), self.fit_intercept), self._settings()
         ratios = self._ratios()
-        folds = self._folds(design, classes, sample_weight, groups)
+        folds = (
+            self._lazy_folds(lazy, groups)
+            if lazy
+            else self._folds(design, classes, sample_weight, groups)
+        )
         if isinstance(self.Cs, (int, np.integer)):
             grid = default_grid(data, settings, ratios, int(self.Cs))
             paths = run_paths(folds, settings, ratios, grid)
@@ -146,7 +155,7 @@ class LogisticRegressionCV(LogisticModel):
             self.coef_, self.intercept_ = start
         if self.converged_ and not paths.converged[:, :, grid < np.inf].all():
             warnings.warn(
-                "Some fits to the folds did not converge, so C may be badly chosen. Raise max_iter.",
+                "Some folds' fits did not converge, so C may be badly chosen. Raise max_iter.",
                 ConvergenceWarning,
                 stacklevel=3,
             )
@@ -189,11 +198,26 @@ class LogisticRegressionCV(LogisticModel):
             folds.append(Fold(measure(training, len(classes), self.fit_intercept), score))
         return folds
 
-    def _scorer(self, rows: Rows, test: np.ndarray, classes: np.ndarray) -> Score:
+    def _lazy_folds(self, rows: Classified, groups: Any) -> list[Fold]:
+        from clearfit.estimators.logistic_lazy import lazy_folds, score_by_outputs
+
+        def scorer(test: Design) -> Score:
+            if self.scoring in _BY_LOG_LOSS:
+                return partial(_negative_log_loss, test)
+            return score_by_outputs(
+                test, partial(self._scorer, test=slice(None), classes=rows.classes)
+            )
+
+        return [
+            Fold(measure(train, len(rows.classes), self.fit_intercept), partial(scorer, test))
+            for train, test in lazy_folds(rows, self.cv, groups)
+        ]
+
+    def _scorer(self, rows: Rows, test: np.ndarray | slice, classes: np.ndarray) -> Score:
         X, codes, weight, _ = rows.take(test)
         if weight is not None and not weight.any():
             raise InputError("Every sample_weight in the test rows of a fold is zero.")
-        if self.scoring in (*_DEFAULT_SCORING, "neg_log_loss"):
+        if self.scoring in _BY_LOG_LOSS:
             return partial(_negative_log_loss, LocalDesign(X, codes, weight))
         model = LogisticRegression()
         model.classes_, model.n_features_in_ = classes, X.shape[1]

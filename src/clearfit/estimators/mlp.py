@@ -10,11 +10,12 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from clearfit.errors import InputError
+from clearfit.estimators.lazy import blockwise, lazy_classification, lazy_regression
 from clearfit.estimators.mlp_base import BaseMLP, is_stochastic
 from clearfit.estimators.mlp_parameters import RULES
 from clearfit.estimators.parameters import CLASS_WEIGHT, Rule, one_of
 from clearfit.estimators.validation import check_labels, check_targets, weigh_classes
-from clearfit.network.data import Data, standardisation
+from clearfit.network.data import Data
 
 
 @dataclass(eq=False, repr=False)
@@ -48,6 +49,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
             raise InputError(f"classes={classes!r} is not the same as before: {self.classes_!r}.")
         return self._partial_fit(X, y, sample_weight, classes)
 
+    @blockwise
     def predict_proba(self, X: Any) -> NDArray:
         """Each class's probability; for multilabel, each label's own."""
         outputs = self._outputs(X)
@@ -61,10 +63,12 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
             outputs /= outputs.sum(axis=1, keepdims=True)
         return outputs
 
+    @blockwise
     def predict_log_proba(self, X: Any) -> NDArray:
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
+    @blockwise
     def predict(self, X: Any) -> NDArray:
         probabilities = self.predict_proba(X)
         if self._is_multilabel:
@@ -81,13 +85,22 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         if self._is_multilabel:
             return Data(X, self._read_indicators(y, X.shape[0], reset), weight)
         classes, codes = check_labels(self, y, X.shape[0], classes if reset else self.classes_)
-        if len(classes) < 2:
-            raise InputError("classes holds only one class; a classifier needs at least two.")
-        self.classes_, self.n_outputs_ = classes, 1 if len(classes) == 2 else len(classes)
+        self._set_classes(classes)
         weight = weigh_classes(self.class_weight, classes, codes, weight)
         if weight is not None and not weight.any():
             raise InputError("class_weight gives every row a weight of zero.")
         return Data(X, codes, weight)
+
+    def _read_design(self, X: Any, y: Any, weight: Any, reset: bool, classes: Any) -> Any:
+        rows = lazy_classification(self, X, y, weight, reset, classes if reset else self.classes_)
+        self._is_multilabel = False
+        self._set_classes(rows.classes)
+        return rows.weighted
+
+    def _set_classes(self, classes: NDArray) -> None:
+        if len(classes) < 2:
+            raise InputError("classes holds only one class; a classifier needs at least two.")
+        self.classes_, self.n_outputs_ = classes, 1 if len(classes) == 2 else len(classes)
 
     def _read_indicators(self, y: Any, rows: int, reset: bool) -> NDArray:
         y = check_targets(self, y, rows, several=True)
@@ -131,6 +144,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         """Train for one epoch. The first call fixes the scaling."""
         return self._partial_fit(X, y, sample_weight)
 
+    @blockwise
     def predict(self, X: Any) -> NDArray:
         outputs = self._outputs(X)
         outputs /= self._target_scale
@@ -141,27 +155,31 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         self, X: Any, y: Any, weight: NDArray | None, reset: bool, classes: Any = None
     ) -> Data:
         y = check_targets(self, y, X.shape[0], several=True).reshape(X.shape[0], -1)
-        if reset:
-            self.n_outputs_ = y.shape[1]
-        if y.shape[1] != self.n_outputs_:
-            raise InputError(f"y has {y.shape[1]} columns, but the network has {self.n_outputs_}.")
-        if self.loss == "poisson" and y.min() < 0:
-            raise InputError("loss='poisson' needs a y with no negative values.")
+        self._check_outline(y.min(), y.shape[1], reset)
         return Data(X, y, weight)
+
+    def _read_design(self, X: Any, y: Any, weight: Any, reset: bool, classes: Any) -> Any:
+        design, _ = lazy_regression(self, X, y, weight, True, reset)
+        lowest, widths = zip(*design.map_rows(_target_outline), strict=True)
+        self._check_outline(min(lowest), widths[0], reset)
+        return design
+
+    def _check_outline(self, lowest: float, columns: int, reset: bool) -> None:
+        if reset:
+            self.n_outputs_ = columns
+        if columns != self.n_outputs_:
+            raise InputError(f"y has {columns} columns, but the network has {self.n_outputs_}.")
+        if self.loss == "poisson" and lowest < 0:
+            raise InputError("loss='poisson' needs a y with no negative values.")
 
     def _output_layer(self) -> tuple[str, str]:
         return "exp" if self.loss == "poisson" else "identity", self.loss
-
-    def _target_scaling(self, data: Data) -> tuple[NDArray, NDArray]:
-        if not self.standardize:
-            return super()._target_scaling(data)
-        centre, scale, _ = standardisation(data.y, data.weight)
-        if self.loss == "poisson":
-            # Counts cannot be centred; in units of their mean, the starting output of 1 is right.
-            return np.zeros_like(centre), 1 / np.where(centre > 0, centre, 1.0)
-        return centre, scale
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
+
+
+def _target_outline(rows: Any) -> tuple[float, int]:
+    return rows.y.min(), rows.y.size // len(rows.y)

@@ -4,25 +4,15 @@ import warnings
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
-import numpy as np
-from numpy.typing import NDArray
-from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
 
 from clearfit.errors import InputError
-from clearfit.estimators.mlp_parameters import AUTO_BATCH, hidden_sizes
-from clearfit.estimators.mlp_weights import FittedMLP
+from clearfit.estimators.lazy import is_spread_out
+from clearfit.estimators.mlp_rows import MLPRows
 from clearfit.estimators.parameters import Rule, check_parameters
-from clearfit.estimators.validation import check_features, check_sample_weight, require_finite
-from clearfit.maths.activations import canonical_name
-from clearfit.network.data import Data, by_rows, standardisation
+from clearfit.network.data import Data
 from clearfit.network.fitting import Run
-from clearfit.network.layout import Architecture
-from clearfit.network.model import Model
-from clearfit.network.progress import Progress
-from clearfit.network.trainer import Trainer
-from clearfit.network.validation import Validation, split_rows
+from clearfit.network.validation import Validation
 
 EpochCallback = Callable[[int, float], None]
 
@@ -33,26 +23,10 @@ def is_stochastic(estimator: Any) -> bool:
     return True
 
 
-class BaseMLP(FittedMLP):
-    """A subclass says how targets are read, and what the output layer is."""
+class BaseMLP(MLPRows):
+    """Training, and the attributes that describe it."""
 
     _rules: ClassVar[dict[str, Rule]]
-    hidden_layer_sizes: Any
-    activation: str
-    classes_: NDArray
-
-    def _read_targets(
-        self, X: Any, y: Any, weight: NDArray | None, reset: bool, classes: Any = None
-    ) -> Data:
-        """The rows with y as numbers, not yet standardised. `reset` learns what kind y is."""
-        raise NotImplementedError
-
-    def _output_layer(self) -> tuple[str, str]:
-        """The last activation and the loss."""
-        raise NotImplementedError
-
-    def _target_scaling(self, data: Data) -> tuple[NDArray, NDArray]:
-        return np.zeros(1), np.ones(1)
 
     def fit(
         self,
@@ -107,44 +81,9 @@ class BaseMLP(FittedMLP):
             self.__dict__.pop("_model", None)
         else:
             self._check_resumable()
-        X, y, sample_weight = given
-        # A fresh start finds NaN for free, in its column sums.
-        X = by_rows(check_features(self, X, reset=fresh, finite=not (fresh and self.standardize)))
-        sample_weight = check_sample_weight(sample_weight, X.shape[0])
-        data = self._read_targets(X, y, sample_weight, fresh, classes)
-        if fresh:
-            random = check_random_state(self.random_state)
-            model = Model(self._architecture(), self._training_dtype()).initialise(
-                self.init, random
-            )
-            self._trainer, self._progress = Trainer(model, random.randint(2**31)), Progress()
-        validation = None if held_out is None else self._read_rows(*held_out)
-        rows: Any = slice(None)
-        if self.early_stopping and validation is None:
-            rows, validation = self._hold_out(data)
-            data = data.take(rows)
-        augmented = None
-        if self.augment is not None:
-            weight = None if sample_weight is None else sample_weight[rows]
-            augmented = self._augmenter(data.X, np.asarray(y)[rows], weight)
-        elif len(data.y) <= min(self._batch_size(), AUTO_BATCH) and not self.dropout:
-            require_finite(X, "X")
-            data = data.canonical()
-        first = augmented(self._trainer.epochs) if augmented else data
-        if fresh:
-            self._learn_scaling(first, X)
-        run = self._new_run(first.X.shape[0], validation, epochs, on_epoch)
-        self._train(
-            run,
-            (lambda epoch: self._scaled(augmented(epoch))) if augmented else self._scaled(data),
-            epochs or 1,
-        )
-
-    def _architecture(self) -> Architecture:
-        hidden = tuple(map(int, hidden_sizes(self.hidden_layer_sizes)))
-        output, loss = self._output_layer()
-        activations = (*[canonical_name(self.activation)] * len(hidden), output)
-        return Architecture((self.n_features_in_, *hidden, self.n_outputs_), activations, loss)
+        prepare = self._prepare_blocks if is_spread_out(given[0]) else self._prepare_rows
+        data, count, validation = prepare(*given, fresh, held_out, classes)
+        self._train(self._new_run(count, validation, epochs, on_epoch), data, epochs or 1)
 
     def _check_resumable(self) -> None:
         model = self.model_
@@ -158,59 +97,6 @@ class BaseMLP(FittedMLP):
                 self._trainer.cast(self._training_dtype()),
                 None,
             )
-
-    def _read_rows(self, X: Any, y: Any, sample_weight: Any) -> Data:
-        X = by_rows(check_features(self, X, reset=False))
-        return self._read_targets(X, y, check_sample_weight(sample_weight, X.shape[0]), False)
-
-    def _hold_out(self, data: Data) -> tuple[NDArray, Data]:
-        classes = data.y if is_classifier(self) and data.y.ndim == 1 else None
-        counted = np.arange(len(data.y)) if data.weight is None else np.flatnonzero(data.weight)
-        training, held_out = split_rows(
-            len(counted),
-            self.validation_fraction,
-            None if classes is None else classes[counted],
-            self._trainer.seed,
-        )
-        if len(held_out) < 2 or len(training) < 1:
-            raise InputError(
-                f"The validation set is too small or too large: {len(held_out)} of {len(counted)} "
-                "samples. Change validation_fraction, or pass X_val and y_val."
-            )
-        return counted[training], data.take(counted[held_out])
-
-    def _augmenter(self, X: Any, y: NDArray, weight: NDArray | None) -> Callable[[int], Data]:
-        require_finite(X, "X")
-        augment: Any = self.augment
-
-        def augmented(epoch: int) -> Data:
-            rng = np.random.default_rng([self._trainer.seed, epoch])
-            # Copies, so that an augmenter that works in place cannot touch the user's rows.
-            new_X, new_y = augment(X.copy(), y.copy(), rng)
-            if weight is not None and len(new_y) != len(y):
-                raise InputError("With sample_weight, augment must keep the number of rows.")
-            with warnings.catch_warnings():
-                # The augmenter works on arrays, also when the user gave a frame.
-                warnings.filterwarnings("ignore", "X does not have valid feature names")
-                return self._read_rows(new_X, new_y, weight)
-
-        return augmented
-
-    def _learn_scaling(self, data: Data, whole_X: Any) -> None:
-        self._target_centre, self._target_scale = self._target_scaling(data)
-        if self.standardize:
-            centre, scale, constant = standardisation(data.X, data.weight)
-            if data.X is not whole_X or not np.isfinite(centre + scale).all():
-                require_finite(whole_X, "X")
-            model = self._trainer.model
-            model.set_scaling(centre, scale)
-            # Nothing can be learned from these, so their random weights would stay, as noise.
-            model.weights[0][constant] = 0.0
-
-    def _scaled(self, data: Data) -> Data:
-        if is_classifier(self):
-            return data
-        return data._replace(y=(data.y - self._target_centre) * self._target_scale)
 
     def _new_run(
         self, rows: int, validation: Data | None, epochs: int | None, on_epoch: EpochCallback | None
@@ -232,7 +118,7 @@ class BaseMLP(FittedMLP):
             self._settings(rows, progress.schedule_start),
             self.tol,
             self.n_iter_no_change,
-            None if validation is None else Validation(trainer.model, self._scaled(validation)),
+            None if validation is None else Validation(trainer.model, validation),
             self.early_stopping,
             report if self.verbose or on_epoch else None,
         )

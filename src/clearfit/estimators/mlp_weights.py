@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clearfit.errors import InputError
+from clearfit.estimators.lazy import blockwise
 from clearfit.estimators.mlp_parameters import MLPParameters
 from clearfit.estimators.validation import check_features, require_fitted
 from clearfit.network.model import Model
@@ -79,6 +80,7 @@ class FittedMLP(MLPParameters):
         require_fitted(self, "_model")
         return {name: np.array(curve) for name, curve in self._progress.curves.items()}
 
+    @blockwise
     def hidden(self, X: Any, layer: int = -1) -> NDArray:
         """The learned features: the outputs of a hidden layer, from 1, or from −1 for the last."""
         depth = len(self.model_.architecture.sizes) - 2

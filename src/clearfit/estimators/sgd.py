@@ -8,6 +8,7 @@ from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from clearfit.estimators import parameters as rules
+from clearfit.estimators.lazy import blockwise
 from clearfit.estimators.sgd_base import SHARED_RULES, StochasticClassifier, StochasticModel
 from clearfit.estimators.validation import check_features, check_targets
 from clearfit.kernels.linear.stochastic import LOSSES
@@ -102,6 +103,7 @@ class SGDRegressor(RegressorMixin, StochasticModel):
         X = check_features(self, X, reset=not hasattr(self, "_stream"), finite=False)
         return self._partial_fit(X, check_targets(self, y, X.shape[0]), sample_weight)
 
+    @blockwise
     def predict(self, X: Any) -> np.ndarray:
         """The predicted target of each row."""
         return self._outputs(X)[:, 0]
@@ -170,6 +172,7 @@ class SGDClassifier(StochasticClassifier):
         self.penalty_factor = penalty_factor
 
     @available_if(_has_probabilities)
+    @blockwise
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each class. With several, each one's own is scaled to a sum of 1."""
         if self.loss == "log_loss":
@@ -183,6 +186,7 @@ class SGDClassifier(StochasticClassifier):
         return shares / shares.sum(axis=1, keepdims=True)
 
     @available_if(_has_probabilities)
+    @blockwise
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):

@@ -69,6 +69,8 @@ class StochasticModel(SparsifiableModel):
     """`_stream` holds what `partial_fit` needs to go on, besides the coefficients."""
 
     _until_perfect: ClassVar = False
+    _updates: int
+    history_: dict[str, np.ndarray]
     t_: float
 
     def _options(self) -> Options:

@@ -9,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from clearfit.errors import InputError
 from clearfit.estimators import parameters as rules
+from clearfit.estimators.lazy import is_spread_out, lazy_regression
 from clearfit.estimators.linear_base import LinearRegressor
 from clearfit.estimators.validation import (
     check_features,
@@ -32,6 +33,8 @@ def regression_design(
     estimator: Any, X: Any, y: Any, sample_weight: Any, *, several: bool, reset: bool = True
 ) -> tuple[Design, bool]:
     """The checked design, and whether y is a matrix. The first pass over it finds any NaN in X."""
+    if is_spread_out(X):
+        return lazy_regression(estimator, X, y, sample_weight, several, reset)
     X = check_features(
         estimator, X, reset=reset, formats=("csr", "csc"), finite=False, integers=True
     )
@@ -54,6 +57,9 @@ def check_splits(cv: Any, design: Design, X: Any, y: Any, groups: Any) -> list[S
             raise InputError("groups needs a cv that uses them, such as GroupKFold().")
         return consecutive_splits(design.n_rows, 5 if cv is None else int(cv))
     everything = np.arange(design.n_rows)
+    if is_spread_out(X) and hasattr(cv, "split"):
+        X, y, _, _ = design.gather(everything[:0])
+        groups = None if groups is None else np.asarray(groups)
     pairs = cv.split(X, y, groups) if hasattr(cv, "split") else cv
     try:
         splits = [

@@ -82,6 +82,8 @@ class Design(ABC):
     n_columns: int
     n_entries: int
     is_sparse: bool
+    # Rough nanoseconds that a pass costs before any arithmetic, where the rows are elsewhere.
+    pass_overhead = 0.0
 
     @abstractmethod
     def map_rows(self, function: Callable[..., Any], *args: Any) -> list[Any]:

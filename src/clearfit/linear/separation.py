@@ -96,7 +96,7 @@ def _largest_score(rows: Rows, coef: np.ndarray, intercept: np.ndarray, every: i
 
 
 def _fewest_columns(problem: Problem, theta: np.ndarray) -> tuple[int, ...]:
-    """A short list of columns that still separates completely, from those that the fit uses most."""
+    """A few columns that still separate completely, from those that the fit uses most."""
     data = problem.data
     sizes = np.abs(theta[:, :-1]).max(axis=0)
     ranked = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)].tolist()

@@ -32,7 +32,7 @@ class Data(NamedTuple):
     weight: NDArray | None = None
     merged_rows: int = 0
 
-    def take(self, rows: NDArray) -> "Data":
+    def take(self, rows: NDArray | slice) -> "Data":
         return Data(self.X[rows], self.y[rows], None if self.weight is None else self.weight[rows])
 
     def canonical(self) -> "Data":

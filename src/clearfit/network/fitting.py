@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,12 +12,21 @@ from clearfit.errors import DivergenceError
 from clearfit.maths.penalties import Penalty
 from clearfit.network.data import Data
 from clearfit.network.gradient import FullBatch
+from clearfit.network.model import Model
 from clearfit.network.progress import Progress
-from clearfit.network.trainer import Settings, Trainer
+from clearfit.network.trainer import Epochs, Settings, Trainer
 from clearfit.network.validation import Validation
 
 _RATE_CUT = 5.0
 _SMALLEST_RATE = 1e-6
+
+
+class RowsElsewhere(Protocol):
+    """Rows that are not in this process, and can still be trained on."""
+
+    def train(self, trainer: Trainer, settings: Settings, epochs: int) -> Epochs: ...
+
+    def full_batch(self, model: Model) -> Any: ...
 
 
 @dataclass
@@ -49,7 +58,9 @@ class Run:
             best = progress.best_model
             progress.best_loss = self.validation.measure(best.parameters)[0] if best else math.inf
 
-    def descend(self, data: Data | Callable[[int], Data], epochs: int, adaptive: bool) -> bool:
+    def descend(
+        self, data: Data | Callable[[int], Data] | RowsElsewhere, epochs: int, adaptive: bool
+    ) -> bool:
         """Run up to `epochs` epochs, and return whether the loss settled.
 
         `data` may be a function of the epoch's number. An `adaptive` rate is cut at each stall,
@@ -65,10 +76,9 @@ class Run:
             if adaptive:
                 schedule = schedule._replace(start=schedule.start / _RATE_CUT**progress.rate_cuts)
             rows = data(trainer.epochs) if callable(data) else data
-            done = trainer.run(
-                rows,
-                self.settings._replace(schedule=schedule),
-                int(min(safe, end - trainer.epochs)),
+            plan = (self.settings._replace(schedule=schedule), int(min(safe, end - trainer.epochs)))
+            done = (
+                trainer.run(rows, *plan) if isinstance(rows, Data) else rows.train(trainer, *plan)
             )
             if self._stalled_after(
                 loss=done.loss.tolist(), learning_rate=done.learning_rate.tolist()
@@ -78,13 +88,13 @@ class Run:
                 progress.rate_cuts, progress.stalls = progress.rate_cuts + 1, 0
         return False
 
-    def minimise(self, data: Data, iterations: int, evaluations: int) -> bool:
+    def minimise(self, data: Data | RowsElsewhere, iterations: int, evaluations: int) -> bool:
         """L-BFGS on all rows, until no slope exceeds `tolerance`. Returns whether it got there."""
         # Importing this takes longer than many a fit, and only L-BFGS needs it.
         from scipy.optimize import minimize
 
         model, settings = self.trainer.model, self.settings
-        batch = FullBatch(model, data)
+        batch = FullBatch(model, data) if isinstance(data, Data) else data.full_batch(model)
         places = model.unpack(np.arange(len(model.parameters), dtype=model.dtype))
         weights, biases = (
             np.concatenate([layer[part].ravel() for layer in places]) for part in (slice(-1), -1)

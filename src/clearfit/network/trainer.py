@@ -41,7 +41,7 @@ class Settings(NamedTuple):
     weight_decay: float = 0.0
     dropout: float = 0.0
     averaging: float = 0.0
-    schedule_start: int = 0
+    schedule_start: float = 0
 
 
 class Epochs(NamedTuple):

@@ -3,7 +3,7 @@
 from clearfit.tables.encoder import Encoder
 from clearfit.tables.learn import learn_encoder
 from clearfit.tables.options import ReadOptions
-from clearfit.tables.read import read_schema, read_table
+from clearfit.tables.read import read_table
 from clearfit.tables.steps import Feature
 from clearfit.tables.stream import read_chunks, read_like
 from clearfit.tables.table import Column, Schema, Table
@@ -21,7 +21,6 @@ __all__ = [
     "learn_encoder",
     "read_chunks",
     "read_like",
-    "read_schema",
     "read_table",
     "read_target",
 ]

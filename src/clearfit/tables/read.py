@@ -16,8 +16,6 @@ from clearfit.tables.options import ReadOptions
 from clearfit.tables.sources import open_source, resolved
 from clearfit.tables.table import ColumnFormat, Schema, Table, is_plain
 
-_SCHEMA_BLOCKS = 5
-
 
 def read_table(
     source: Any,
@@ -56,11 +54,6 @@ def read_table(
             f"{listed(table[time].levels.head(1))}. If those are dates, give their --date-format."
         )
     return table
-
-
-def read_schema(source: Any, options: ReadOptions | None = None, **columns: Any) -> Schema:
-    """Type the columns from the start of a file that may not fit in memory."""
-    return read_table(source, options, most_blocks=_SCHEMA_BLOCKS, **columns).schema
 
 
 def _read_columns(

@@ -66,7 +66,12 @@ def read_like(
     verbatim: Sequence[str] = (),
 ) -> Table:
     """All the chunks of ``read_chunks`` as one table."""
-    chunks = list(read_chunks(source, schema, columns, options, verbatim))
+    return concatenate(list(read_chunks(source, schema, columns, options, verbatim)))
+
+
+def concatenate(chunks: list[Table]) -> Table:
+    """Chunks of one table, joined. They are emptied on the way, so that memory is not doubled."""
+    schema, verbatim = chunks[0].schema, chunks[0].verbatim
     if len(chunks) == 1:
         return chunks[0]
     return Table(

@@ -1,14 +1,17 @@
 """`clearfit.compare`: every model on the same folds of a table, and which differences matter."""
 
+import copy
 import time
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from clearfit.cluster.connection import connected
 from clearfit.diagnosis.comparison import Comparison, Curve
 from clearfit.diagnosis.curves import LABELS, check_parameter, collect_curve
 from clearfit.diagnosis.scoring import LOG_LOSS, RMSE
@@ -19,7 +22,7 @@ from clearfit.workflow.compare_models import CONTENDERS, check_polynomial, linea
 from clearfit.workflow.compare_ranking import Outcome, conclusions, ranked
 from clearfit.workflow.job import Job, Progress, no_progress, part_of, sample_positions
 from clearfit.workflow.options import Options
-from clearfit.workflow.prepare import prepare
+from clearfit.workflow.prepare import open_job
 from clearfit.workflow.scores import row_losses
 
 # By default a comparison takes as many rows as keep rows × weights of a linear model within this.
@@ -46,12 +49,21 @@ class Trial(NamedTuple):
         return Outcome(row_losses(held_out.y, outputs), accuracy, seconds, contender.parameters)
 
 
-# Gives `trial.run(job)` for each trial, in order. Jobs, trials and results can all be pickled.
+# Gives `trial.run(job)` for each trial, in order.
 Runner = Callable[[Job, Sequence[Trial] | Sequence[CurveTrial]], Iterable[Any]]
 
 
-def run_here(job: Job, trials: Sequence[Trial] | Sequence[CurveTrial]) -> Iterable[Any]:
+def _run_here(job: Job, trials: Sequence[Trial] | Sequence[CurveTrial]) -> Iterable[Any]:
     return (trial.run(job) for trial in trials)
+
+
+def _run_on_cluster(
+    client: Any, job: Job, trials: Sequence[Trial] | Sequence[CurveTrial]
+) -> Iterable[Any]:
+    # Not scattered: Dask can make a task's result again after losing a worker, but not such data.
+    shared = client.submit(partial(copy.copy, job), pure=False)
+    futures = [client.submit(trial.run, shared, pure=False) for trial in trials]
+    return (future.result() for future in futures)
 
 
 def compare(
@@ -62,7 +74,6 @@ def compare(
     curves: Sequence[str] | str | None = None,
     max_rows: int | None = None,
     progress: Progress = no_progress,
-    runner: Runner = run_here,
     **options: Any,
 ) -> Comparison:
     """Score the baseline, the linear models, the network and two kinds of trees on the same folds.
@@ -79,7 +90,21 @@ def compare(
         raise InputError(f"--max-rows must be a whole number, 20 or more; got {max_rows!r}.")
     parameters = _curve_names(curves)
     progress("Reading the table", 0.0)
-    job = _sampled(prepare(data, str(target), Options.from_keywords(**options), False), max_rows)
+    checked = Options.from_keywords(**options)
+    with connected(checked.scheduler) as client:
+        with open_job(data, str(target), checked, hold_out=False) as job:
+            job = _sampled(job, max_rows)
+        runner = _run_here if client is None else partial(_run_on_cluster, client)
+        return _compare(job, models, parameters, runner, progress)
+
+
+def _compare(
+    job: Job,
+    models: Sequence[str] | str | None,
+    parameters: list[str],
+    runner: Runner,
+    progress: Progress,
+) -> Comparison:
     names, skipped = _model_names(job, models)
     share = 1 / (1 + len(parameters))
     outcomes = _run_models(job, names, skipped, runner, part_of(progress, 0.0, share))
@@ -125,9 +150,11 @@ def _curve_names(curves: Sequence[str] | str | None) -> list[str]:
 def _sampled(job: Job, most: int | None) -> Job:
     if most is None:
         most = int(np.clip(round(_WORK // linear_weights(job), -3), _FEWEST_ROWS, _MOST_ROWS))
-    if len(job.train) <= most:
+    rows = job.table_rows - job.rows_without_target
+    most = min(most, len(job.train))
+    if rows <= most:
         return job
-    note = f"Compared on {most:,} of the {len(job.train):,} rows; --max-rows changes that."
+    note = f"Compared on {most:,} of the {rows:,} rows; --max-rows changes that."
     sample = job.take(sample_positions(len(job.train), most, job.options.seed))
     return replace(sample, notes=[*job.notes, note])
 

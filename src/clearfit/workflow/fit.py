@@ -2,11 +2,13 @@
 
 import os
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from clearfit.cluster.connection import connected
 from clearfit.diagnosis.records import Diagnosis
 from clearfit.errors import InputError
 from clearfit.workflow.assess import assess
@@ -15,7 +17,7 @@ from clearfit.workflow.intervals import ErrorSizes
 from clearfit.workflow.job import Job, Progress, no_progress, part_of
 from clearfit.workflow.model_file import MODEL_FILE, to_bytes
 from clearfit.workflow.options import Options, source_name
-from clearfit.workflow.prepare import prepare
+from clearfit.workflow.prepare import open_job
 from clearfit.workflow.scores import score
 from clearfit.workflow.table_model import TableModel
 
@@ -38,12 +40,14 @@ def fit(
 ) -> TableModel:
     """Learn to predict the column `target` of a table, and score the model on held-out rows.
 
-    `data` is a path or a pandas or Polars frame. The options are those of `clearfit fit`:
+    `data` is a file, a folder, or a pandas, Polars or Dask frame. The options are those of
+    `clearfit fit`:
 
     - `model`: auto, linear, ridge, lasso, elastic-net, logistic, perceptron, sgd or mlp; `task`;
       `seed`.
     - Splitting: `test` (a path or a frame), `test_size`, `time`, `group`.
     - Columns: the lists `drop`, `keep`, `categorical` and `numeric`; `degree`; `log_target`.
+    - Large tables: `memory` (in GB), `scheduler` (the address of a Dask cluster).
     - Reading: `no_header`, `separator`, `decimal`, `skip_rows`, `sheet`, `encoding`,
       `date_format`.
 
@@ -54,13 +58,22 @@ def fit(
     if out is not None:
         _require_folder(Path(out))
     progress("Reading the table", 0.0)
-    job = prepare(data, str(target), checked)
-    # Imported late, so that a mistake in the table is reported without waiting for the solvers.
-    from clearfit.workflow.train import train
+    with (
+        connected(checked.scheduler) as client,
+        open_job(data, str(target), checked, client) as job,
+    ):
+        # Imported late, so that a mistake in the table is reported without waiting for the solvers.
+        from clearfit.workflow.train import train
 
-    training = train(job, checked.model, part_of(progress, 0.15, 0.9))
-    progress("Scoring and diagnosing", 0.9)
-    model = finish(job, training, data)
+        if client is not None and job.whole is None:
+            progress("Training on the cluster", 0.15)
+            training = client.submit(
+                partial(train, job, checked.model, no_progress), pure=False
+            ).result()
+        else:
+            training = train(job, checked.model, part_of(progress, 0.15, 0.9))
+        progress("Scoring and diagnosing", 0.9)
+        model = finish(job, training, data)
     if out is not None:
         write_results(model, Path(out))
     return model
@@ -145,7 +158,7 @@ def _summary(job: Job, model: TableModel, test_outputs: np.ndarray, data: Any) -
         "task_reason": job.task_reason,
         "target": job.target,
         "classes": None if job.classes is None else job.classes.tolist(),
-        "rows": job.train.table.rows,
+        "rows": job.table_rows,
         "rows_without_target": job.rows_without_target,
         "model": model.choice.model,
         "model_description": model.choice.description,
@@ -156,7 +169,7 @@ def _summary(job: Job, model: TableModel, test_outputs: np.ndarray, data: Any) -
         "numeric": list(model.encoder.numeric),
         "categorical": list(model.encoder.categorical),
         "dropped": {**job.dropped, **model.encoder.dropped},
-        "train_rows": len(job.train),
+        "train_rows": job.train_count,
         "train": score(job.task, job.train.y, train_outputs),
         **assess(model, job.test.y, test_outputs, job.test_clusters),
         "notes": job.notes,

@@ -3,16 +3,20 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from clearfit.errors import InputError
 from clearfit.tables import Encoder, Table, learn_encoder
+from clearfit.tables.learn import encoder_from
 from clearfit.workflow.options import Options
 from clearfit.workflow.scores import Task
 from clearfit.workflow.splits import Fold, Splitter
+
+if TYPE_CHECKING:
+    from clearfit.workflow.large_rows import LargeRows
 
 Form = Literal["linear", "network"]
 # Called with the name of the stage and the share of the work that is done.
@@ -70,7 +74,8 @@ class Job:
 
     `columns` are the candidates for features, and `dropped` gives the reasons for those that
     were ruled out before any encoder saw them. `splitter` covers the training rows. A test
-    row's class index is -1 if no training row has its class.
+    row's class index is -1 if no training row has its class. Where the table is larger than
+    memory, `train` and `test` are samples, and `whole` reaches all the training rows.
     """
 
     target: str
@@ -84,10 +89,16 @@ class Job:
     split: Split
     test_clusters: np.ndarray | None = None
     task_reason: str = ""
+    table_rows: int = 0
     rows_without_target: int = 0
     dropped: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    whole: "LargeRows | None" = None
     _encoders: dict[Form, Encoder] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def train_count(self) -> int:
+        return self.whole.count if self.whole else len(self.train)
 
     def take(self, positions: np.ndarray) -> "Job":
         """The same job on some of the training rows, with folds of its own."""
@@ -102,7 +113,7 @@ class Job:
     def encoder(self, form: Form, positions: np.ndarray | None = None) -> Encoder:
         """The encoder of the training rows, or one learned afresh from some of them."""
         if form not in self._encoders:
-            self._encoders[form] = self._learn(form, self.columns, self.train.index)
+            self._encoders[form] = self._learn(form, self.columns, None)
         whole = self._encoders[form]
         if positions is None:
             return whole
@@ -112,8 +123,11 @@ class Job:
             # No column varies within these rows, and a model of them needs some column.
             return whole
 
-    def _learn(self, form: Form, columns: list[str], index: np.ndarray) -> Encoder:
+    def _learn(self, form: Form, columns: list[str], index: np.ndarray | None) -> Encoder:
         degree = self.options.degree if form == "linear" else 1
+        if index is None and self.whole:
+            return encoder_from(self.whole.summaries, form, degree, self.options.keep)
+        index = self.train.index if index is None else index
         return learn_encoder(self.train.table, columns, index, form, degree, self.options.keep)
 
     @cached_property

@@ -34,6 +34,8 @@ class Options:
     test_size: float = 0.2
     time: str | None = None
     group: str | None = None
+    scheduler: str | None = None
+    memory: float | None = None
     reading: ReadOptions = field(default_factory=ReadOptions)
 
     def __post_init__(self) -> None:
@@ -44,6 +46,8 @@ class Options:
             raise InputError(
                 f"--test-size is a share between 0 and 1, such as 0.2; got {self.test_size!r}."
             )
+        if self.memory is not None and not (isinstance(self.memory, Real) and self.memory > 0):
+            raise InputError(f"--memory is a number of gigabytes above 0; got {self.memory!r}.")
         if not (isinstance(self.degree, Integral) and self.degree >= 1):
             raise InputError(f"--degree must be a whole number, 1 or more; got {self.degree!r}.")
         if not (isinstance(self.seed, Integral) and 0 <= self.seed < 2**32):

@@ -1,10 +1,12 @@
 """From a file or a frame to a job: read, find the task, split, and stop on a leak."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
 
+from clearfit.cluster.connection import require_dask
 from clearfit.errors import InputError
 from clearfit.tables import (
     Encoder,
@@ -13,34 +15,40 @@ from clearfit.tables import (
     Table,
     class_indices,
     read_like,
-    read_table,
     read_target,
 )
 from clearfit.workflow.job import Job, Rows, Split
 from clearfit.workflow.leaks import stop_on_leak
 from clearfit.workflow.options import Options, source_name
 from clearfit.workflow.scores import Task
+from clearfit.workflow.sources import is_large, read_whole
 from clearfit.workflow.split_choice import choose_splitter
 from clearfit.workflow.splits import Fold
 
 _FEWEST_ROWS = 5
 
 
+def open_job(
+    data: Any, target: str, options: Options, client: Any = None, hold_out: bool = True
+) -> AbstractContextManager[Job]:
+    """`prepare`, also for a table that is larger than memory and so is kept on disk meanwhile."""
+    if not is_large(data, options):
+        return nullcontext(prepare(data, target, options, hold_out))
+    require_dask("A table that is larger than memory")
+    from clearfit.workflow.large import large_job
+
+    return large_job(data, target, options, client, hold_out)
+
+
 def prepare(data: Any, target: str, options: Options, hold_out: bool = True) -> Job:
     """Read and split `data`. Without `hold_out`, or with a test file, every row is for training."""
-    table = read_table(
-        data,
-        options.reading,
-        target=target,
-        # The column of groups is read, though it is no feature.
-        drop=[name for name in options.drop if name.casefold() != str(options.group).casefold()],
-        categorical=options.categorical,
-        numeric=options.numeric,
-        time=options.time,
-    )
+    return job_for(read_whole(data, target, options), target, options, hold_out)
+
+
+def job_for(table: Table, target: str, options: Options, hold_out: bool = True) -> Job:
     job = _split(table, table[target].name, _with_true_names(options, table), hold_out)
     if job.task == "classification":
-        job = _with_training_classes(job)
+        job = with_training_classes(job)
     _check_target(job)
     encoder = job.encoder("network" if options.model == "mlp" else "linear")
     stop_on_leak(job.train, encoder.columns, job.target, job.options.keep)
@@ -102,6 +110,7 @@ def _split(table: Table, name: str, options: Options, hold_out: bool) -> Job:
         task_reason=target.reason,
         dropped=dropped,
         notes=[*table.notes, *_notes_on_targets(rows)],
+        table_rows=table.rows,
         rows_without_target=table.rows - len(rows),
     )
 
@@ -111,7 +120,7 @@ def _class_array(classes: list[Any]) -> np.ndarray:
     return np.array(classes, dtype=object if isinstance(classes[0], str) else None)
 
 
-def _with_training_classes(job: Job) -> Job:
+def with_training_classes(job: Job) -> Job:
     """Forget the classes that only test rows have: test rows must shape nothing."""
     assert job.classes is not None
     learned = np.bincount(job.train.y, minlength=len(job.classes)) > 0

@@ -17,7 +17,7 @@ _FEWEST_CELLS_TO_CONDENSE = 2**20
 class Sample(NamedTuple):
     """Encoded rows that stand for `rows` rows of the table, each for an equal share of them."""
 
-    X: np.ndarray
+    X: Any  # an array, or for a table on disk a design
     y: np.ndarray
     rows: int
 

@@ -22,7 +22,7 @@ def choose_splitter(
     """The splitter for these rows, and a phrase that says how it splits them."""
     strata = rows.y if task == "classification" else target_bands(rows.y)
     groups = _groups(rows, options.group) if options.group else None
-    time = options.time or (_ordering_date(rows, columns) if groups is None else None)
+    time = options.time or (ordering_date(rows, columns) if groups is None else None)
     if time is not None:
         times = _times(rows, rows.table[time])
         if groups is not None:
@@ -60,7 +60,7 @@ def _times(rows: Rows, column: Column) -> np.ndarray:
     return times
 
 
-def _ordering_date(rows: Rows, columns: list[str]) -> str | None:
+def ordering_date(rows: Rows, columns: list[str]) -> str | None:
     """The first date column by which the rows are sorted, oldest or newest first."""
     for name in columns:
         if rows.table[name].kind == "date":
@@ -77,7 +77,7 @@ def _ordering_date(rows: Rows, columns: list[str]) -> str | None:
 
 def _identical_rows(rows: Rows, columns: list[str], options: Options) -> tuple[np.ndarray, str]:
     """Number the rows that a model cannot tell apart: copies may well differ in their ids."""
-    cells = [rows.table[name].values for name in _without_ids(rows, columns, options)]
+    cells = [rows.table[name].values for name in without_ids(rows, columns, options)]
     if not cells:
         return np.arange(len(rows)), ""
     hashes = pl.DataFrame(list(map(pl.Series, cells))).hash_rows().to_numpy()[rows.index]
@@ -85,7 +85,7 @@ def _identical_rows(rows: Rows, columns: list[str], options: Options) -> tuple[n
     copies = len(rows) - blocks.max() - 1
     if copies == 0:
         return blocks, ""
-    if _repeats_by_chance([rows.y, *(values[rows.index] for values in cells)]):
+    if repeats_by_chance([rows.y, *(values[rows.index] for values in cells)]):
         return np.arange(len(rows)), (
             "; the columns take so few values that equal rows count as separate cases"
         )
@@ -94,7 +94,7 @@ def _identical_rows(rows: Rows, columns: list[str], options: Options) -> tuple[n
     return blocks, f"; rows that are alike in every column used ({copies:,} repeats) stay together"
 
 
-def _without_ids(rows: Rows, columns: list[str], options: Options) -> list[str]:
+def without_ids(rows: Rows, columns: list[str], options: Options) -> list[str]:
     summaries = summarise(rows.table, columns, rows.index[:_ROWS_TO_SPOT_IDS])
     return [
         name
@@ -103,7 +103,7 @@ def _without_ids(rows: Rows, columns: list[str], options: Options) -> list[str]:
     ]
 
 
-def _repeats_by_chance(columns: list[np.ndarray]) -> bool:
+def repeats_by_chance(columns: list[np.ndarray]) -> bool:
     """Whether a row would have twins even if every cell were drawn on its own.
 
     In such a table, say of class, sex and survival, new rows will repeat old ones too. Holding

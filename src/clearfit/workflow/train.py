@@ -41,6 +41,10 @@ def train(job: Job, model: str, progress: Progress) -> Training:
         tuned = tune_linear(job, y, model, part_of(progress, 0.0, 0.8))
         progress("Fitting on all the training rows", 0.8)
         trained = tuned.fit(job, y)
+    if job.whole and trained.choice.model == "mlp":
+        job.whole.train_further(
+            trained, job.encoder("network"), job.options.seed, part_of(progress, 0.95, 1.0)
+        )
     return Training(
         _table_model(job, scale, trained),
         trained.estimator,

@@ -41,7 +41,10 @@ class TunedLinear:
 
     def fit(self, job: Job, y: np.ndarray) -> Trained:
         encoder = job.encoder("linear")
-        sample = encode_sample(job.train, y, encoder, self.family.is_least_squares)
+        if job.whole:
+            sample = job.whole.sample(encoder, self.family.is_least_squares)
+        else:
+            sample = encode_sample(job.train, y, encoder, self.family.is_least_squares)
         # Diagnosis reports a fit that did not converge, with a remedy.
         with warnings.catch_warnings(action="ignore"):
             estimator = self.family.fit(self.penalty, sample)
@@ -60,7 +63,7 @@ def tune_linear(job: Job, y: np.ndarray, model: str, progress: Progress) -> Tune
     """Tune each family that `model` stands for on the same folds. `y` is on the learned scale."""
     progress("Encoding the folds", 0.0)
     class_count = 0 if job.classes is None else len(job.classes)
-    families = families_for(model, len(y), class_count, job.options.seed)
+    families = families_for(model, job.train_count, class_count, job.options.seed)
     folds = _encoded_folds(job, y, all(family.is_least_squares for family in families.values()))
     tuned, losses = {}, {}
     for step, (name, family) in enumerate(families.items()):

@@ -56,6 +56,7 @@ def command(
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
     date_format: options.DateFormat = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Score many models on the same folds, and say which differences are noise."""
     from rich.console import Console

@@ -32,6 +32,8 @@ def command(
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
     date_format: options.DateFormat = None,
+    scheduler: options.Scheduler = None,
+    memory: options.Memory = None,
 ) -> None:
     """Fit a model to a table, score it, and write it with its report."""
     # The options have the names of the library's keywords.

@@ -29,8 +29,10 @@ class Costs:
             self._row = 2 + 2 * outputs + per_row * (0.15 + 0.03 * outputs)
             self._hessian_row = self._size * (0.3 + 0.008 * pairs * (self._size + 32))
         self.one_pass = _CALL + design.n_rows * self._row + 10 * outputs * design.n_columns
+        self.one_pass += design.pass_overhead
         self.longest_stride = max(1, self._n_rows // max(_ROWS_PER_COORDINATE * self._size, 2000))
-        self.is_hessian_cheap = self.hessian() < min(2 * self.one_pass, 1e6) + 150_000
+        spare = min(2 * self.one_pass, 1e6) + 150_000 + design.pass_overhead
+        self.is_hessian_cheap = self.hessian() < spare
 
     def hessian(self, every: int = 1) -> float:
         """Measuring it on one row in `every`, and factorising it."""

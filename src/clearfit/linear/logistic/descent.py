@@ -25,7 +25,7 @@ class Stepper:
     # The last factorised Hessian, if any.
     factor: Any = None
     # Rows that are nearly certain add no curvature, and so a step may throw them far to the wrong
-    # side. After that, an exact step adds this much, times the objective, to the Hessian's diagonal.
+    # side. After that, an exact step adds this times the objective to the Hessian's diagonal.
     damping = 0.0
 
     def step(self, point: Point, progress: list[float]) -> np.ndarray:

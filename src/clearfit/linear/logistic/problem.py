@@ -61,7 +61,7 @@ def _rough_moments(design: Design) -> Moments:
 def measure(design: Design, n_classes: int, fit_intercept: bool, exact: bool = True) -> Data:
     """If it is `exact`, this raises for NaN or infinity in X; if not, the first pass may."""
     totals, lightest = zip(*design.map_rows(_survey, n_classes), strict=True)
-    class_weights = sum(totals)
+    class_weights = np.sum(totals, axis=0)
     if np.count_nonzero(class_weights) < 2:
         raise InputError("Only one class is left among the rows to fit that have any weight.")
     moments = column_moments(design) if exact else _rough_moments(design)
@@ -86,7 +86,7 @@ class Point:
 
 @functools.cache
 def _pairs(outputs: int) -> tuple[np.ndarray, np.ndarray]:
-    return np.triu_indices(outputs)  # type: ignore[return-value]
+    return np.triu_indices(outputs)
 
 
 class Problem:

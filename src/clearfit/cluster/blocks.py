@@ -1,0 +1,96 @@
+"""A sequence of blocks that Dask computes wherever they live."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import dask
+import dask.bag
+from dask.base import get_scheduler
+
+from clearfit.cluster.memory import local_memory
+from clearfit.linear.design import add
+
+# Results are added up in a fixed tree, so neither timing nor a lost worker can change a sum.
+_FAN_IN = 16
+# Dask starts to spill at 60% of a worker's limit, and blocks are briefly held twice.
+_SHARE_TO_KEEP = 0.25
+
+
+class Call:
+    """`function(block, *args)`. Dask would search a plain tuple of arguments for tasks."""
+
+    def __init__(self, function: Callable[..., Any], *args: Any) -> None:
+        self.function, self.args = function, args
+
+    def __call__(self, *blocks: Any) -> Any:
+        return self.function(*blocks, *self.args)
+
+
+def current_client() -> Any:
+    """The distributed client in use, or None where Dask runs on this process's threads."""
+    owner = getattr(get_scheduler(), "__self__", None)
+    return owner if hasattr(owner, "scheduler_info") else None
+
+
+def _scheduler() -> Any:
+    # A bag's own default is a pool of processes, to which every block would be copied.
+    return get_scheduler() or "threads"
+
+
+def compute(*collections: Any) -> tuple[Any, ...]:
+    return dask.compute(*collections, scheduler=_scheduler())
+
+
+def has_room_for(size: float) -> bool:
+    """Whether this many bytes can stay in the workers' memory from pass to pass."""
+    client = current_client()
+    if client is None:
+        return size < _SHARE_TO_KEEP * local_memory()
+    workers = client.scheduler_info(n_workers=-1)["workers"].values()
+    return size < _SHARE_TO_KEEP * sum(w["memory_limit"] or local_memory() for w in workers)
+
+
+class Blocks:
+    """Blocks are computed afresh from their source on each pass, unless they are `kept`."""
+
+    def __init__(self, bag: Any, is_kept: bool = False) -> None:
+        self._bag, self.is_kept = bag, is_kept
+
+    @classmethod
+    def of(cls, blocks: Sequence[Any]) -> "Blocks":
+        """From Dask's delayed values."""
+        return cls(dask.bag.from_delayed([dask.delayed(_alone)(block) for block in blocks]))
+
+    @classmethod
+    def listing(cls, items: Sequence[Any]) -> "Blocks":
+        """From small objects, such as the names of files."""
+        return cls(dask.bag.from_sequence(items, partition_size=1))
+
+    def __len__(self) -> int:
+        return self._bag.npartitions
+
+    def then(self, function: Callable[..., Any], *args: Any) -> "Blocks":
+        """The blocks `function(block, *args)`, not yet computed. None leaves a block out."""
+        return Blocks(self._bag.map_partitions(Call(_apply, Call(function, *args))), self.is_kept)
+
+    def kept(self) -> "Blocks":
+        """The same blocks, held by the workers. What a lost worker held is computed again."""
+        return Blocks(self._bag.persist(scheduler=_scheduler()), is_kept=True)
+
+    def map(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+        return compute(self._bag.map(Call(function, *args)))[0]
+
+    def sum(self, function: Callable[..., Any], *args: Any, combine: Any = add) -> Any:
+        """The sum of `map`, of which only the total comes to this process."""
+        return compute(self._bag.map(Call(function, *args)).fold(combine, split_every=_FAN_IN))[0]
+
+    def delayed(self) -> list[Any]:
+        return [partition[0] for partition in self._bag.to_delayed()]
+
+
+def _alone(block: Any) -> list[Any]:
+    return [block]
+
+
+def _apply(partition: Any, function: Call) -> list[Any]:
+    return [result for result in map(function, partition) if result is not None]

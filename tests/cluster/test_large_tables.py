@@ -1,0 +1,130 @@
+"""`fit` and `compare` on tables that are larger than `--memory`, and on a scheduler."""
+
+import json
+import socket
+
+import dask.dataframe as dd
+import numpy as np
+import polars as pl
+import pytest
+
+import clearfit
+from clearfit import InputError
+from clearfit.cli.main import main
+
+ROWS, LITTLE = 40_000, 0.003
+
+
+@pytest.fixture(scope="module")
+def sales():
+    """Sorted by `size`. One shop is only in the last rows."""
+    rng = np.random.default_rng(0)
+    area, age, shop = rng.normal(100, 20, ROWS), rng.uniform(0, 50, ROWS), rng.integers(0, 4, ROWS)
+    price = 3 * area - 0.05 * (age - 25) ** 2 + 10 * shop + rng.normal(0, 5, ROWS)
+    frame = pl.DataFrame(
+        {"area": area, "age": age, "shop": np.array(list("abcd"))[shop], "price": price}
+    )
+    late = pl.int_range(ROWS) >= ROWS - 300
+    return frame.sort("price").with_columns(
+        shop=pl.when(late).then(pl.lit("new")).otherwise("shop"),
+        age=pl.when(pl.int_range(ROWS) % 50 > 0).then("age"),
+    )
+
+
+@pytest.fixture(scope="module")
+def folder(sales, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sales")
+    for part, rows in enumerate(sales.iter_slices(15_000)):
+        rows.write_parquet(folder / f"part-{part}.parquet")
+    (folder / "_SUCCESS").touch()
+    return folder
+
+
+@pytest.fixture(scope="module")
+def classes(sales, tmp_path_factory):
+    path = tmp_path_factory.mktemp("classes") / "classes.csv"
+    labels = np.array(["low", "middle", "high"])[np.digitize(sales["price"], [270, 330])]
+    sales.with_columns(price=labels).write_csv(path)
+    return path
+
+
+def test_the_final_fit_uses_every_row(sales, folder):
+    options = {"model": "ridge", "test": sales[::40]}
+    large = clearfit.fit(folder, "price", memory=LITTLE, **options)
+    assert large.summary_["rows"] == large.summary_["train_rows"] == ROWS
+    assert "random sample" in large.summary_["notes"][-1]
+    whole = clearfit.fit(sales, "price", **options)
+    np.testing.assert_allclose(large.predict(sales), whole.predict(sales), atol=0.5)
+
+
+@pytest.mark.parametrize("model", ["logistic", "mlp"])
+def test_a_sorted_csv_file_from_the_command_line(classes, model, tmp_path, capsys):
+    words = ["fit", classes, "--target", "price", "--model", model, "--memory", LITTLE, "--json"]
+    assert main([*map(str, words), "--out", str(tmp_path)]) == 0
+    summary = json.loads(capsys.readouterr().out)
+    assert summary["train_rows"] == pytest.approx(0.8 * ROWS, rel=0.05)
+    assert summary["test"]["accuracy"] > {"logistic": 0.85, "mlp": 0.92}[model]
+    predictions = clearfit.load(tmp_path / "model.clearfit").predict(classes)
+    assert np.mean(predictions == pl.read_csv(classes)["price"].to_numpy()) == pytest.approx(
+        summary["test"]["accuracy"], abs=0.03
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "kind"),
+    [
+        ({"time": "area"}, "chronological"),
+        ({"group": "shop"}, "grouped"),
+        ({"group": "shop", "time": "area"}, "chronological"),
+    ],
+)
+def test_every_split_holds_rows_out(folder, options, kind):
+    summary = clearfit.fit(folder, "price", model="ridge", memory=LITTLE, **options).summary_
+    assert summary["split"] == kind
+    assert 0.6 * ROWS < summary["train_rows"] < 0.9 * ROWS
+
+
+def test_a_dask_frame(folder):
+    model = clearfit.fit(dd.read_parquet(folder), "price", model="ridge", memory=LITTLE)
+    assert model.summary_["rows"] == ROWS
+    assert model.summary_["test"]["r2"] > 0.95
+
+
+def test_a_scheduler_gives_the_same_models(cluster, sales, classes):
+    address = cluster.scheduler_address
+    for data, options in (
+        (sales[::40], {"model": "ridge"}),
+        (classes, {"model": "logistic", "memory": LITTLE}),
+    ):
+        here, there = (clearfit.fit(data, "price", scheduler=a, **options) for a in (None, address))
+        assert there.summary_["test"] == pytest.approx(here.summary_["test"])
+
+
+def test_compare_spreads_its_folds(client, sales):
+    options = {"models": ["ridge"], "curves": ["penalty"]}
+    here = clearfit.compare(sales[::40], "price", **options)
+    with pytest.importorskip("distributed").get_task_stream(client) as tasks:
+        there = clearfit.compare(
+            sales[::40], "price", scheduler=client.scheduler.address, **options
+        )
+    assert there["ridge"].folds == pytest.approx(here["ridge"].folds)
+    assert len(tasks.data) > 10
+
+
+def test_compare_samples_a_large_table(folder):
+    comparison = clearfit.compare(folder, "price", models=["ridge"], memory=LITTLE)
+    assert f"of the {ROWS:,} rows" in str(comparison)
+
+
+def test_a_scheduler_that_does_not_answer(sales):
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"
+        with pytest.raises(InputError, match="No Dask scheduler answers"):
+            clearfit.fit(sales, "price", scheduler=address)
+
+
+def test_without_the_extra(folder, monkeypatch):
+    monkeypatch.setattr("clearfit.cluster.connection.find_spec", lambda name: None)
+    with pytest.raises(InputError, match=r"pip install \"\.\[dask\]\""):
+        clearfit.fit(folder, "price", memory=LITTLE)
