@@ -10,7 +10,9 @@ import tempfile
 import threading
 import time
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import dask
@@ -170,7 +172,7 @@ def scaling() -> None:
             with workers(count, 0):
                 data = held_by_workers(8, rows, columns)
                 for name, fit in fits.items():
-                    seconds[name].append(best_time(lambda: fit(*data), seconds=6)[0])  # noqa: B023
+                    seconds[name].append(best_time(partial(fit, *data), seconds=4)[0])
         for name, (one, two) in seconds.items():
             print_row(
                 [name, f"{8 * rows:,} × {columns}", f"{one:.2f}", f"{two:.2f}", f"{one / two:.2f}×"]
@@ -201,17 +203,18 @@ def peers() -> None:
         ],
     )
     with workers(2):
-        for blocks, rows, columns in ((8, 125_000, 50), (12, 50_000, 170)):
+        for blocks, rows, columns in ((8, 125_000, 50), (6, 500_000, 30)):
             X, numbers, label = held_by_workers(blocks, rows, columns)
             for name, y, objective, C in (
                 ("LinearRegression", numbers, squared_error, 1e12),
                 ("LogisticRegression", label, penalised_log_loss, 1.0),
             ):
-                ours, model = best_time(lambda: getattr(clearfit, name)().fit(X, y))  # noqa: B023
+                ours, model = best_time(partial(getattr(clearfit, name)().fit, X, y))
                 best, results = objective(model, X, y), []
-                for solver in ("lbfgs", "newton", "gradient_descent"):
+                # Its other solvers, the default ADMM among them, take many times as long.
+                for solver in ("newton", "lbfgs"):
                     rival = getattr(linear_model, name)(solver=solver, C=C)
-                    seconds, _ = best_time(lambda: rival.fit(X, y), repeats=2)  # noqa: B023
+                    seconds, _ = best_time(partial(rival.fit, X, y), repeats=2)
                     excess = objective(rival, X, y) / best - 1
                     assert excess > -1e-8, "clearfit's objective is worse"
                     results.append((excess > 1e-6, seconds, solver, excess))
@@ -258,8 +261,6 @@ def averaged_weights(client: Client, network, X: np.ndarray, y: np.ndarray):
 
 
 def networks() -> None:
-    from concurrent.futures import ThreadPoolExecutor
-
     (X, y), (X_test, y_test) = sorted_classes(1_000_000, 0), sorted_classes(200_000, 1)
 
     def network(seed: int = 0):
@@ -278,8 +279,9 @@ def networks() -> None:
             "in memory": lambda: [network().fit(X, y)],
             "one network, passed from block to block": lambda: [network().fit(blocks, y)],
             "two such networks side by side, predictions averaged": side_by_side,
-            "weights averaged after each epoch, rows shuffled beforehand": lambda: averaged_weights(
-                client, network(), X, y
+            "weights averaged after each epoch": lambda: averaged_weights(client, network(), X, y),
+            "the same, for twice the epochs": lambda: averaged_weights(
+                client, network().set_params(max_iter=12), X, y
             ),
         }.items():
             seconds, members = best_time(scheme, repeats=2)

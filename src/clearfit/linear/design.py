@@ -70,8 +70,14 @@ def select_columns(rows: Rows, columns: np.ndarray | None) -> Rows:
     return rows._replace(X=rows.X.take(columns, axis=1) if by_rows else rows.X[:, columns])
 
 
+def _thinned(rows: Rows, every: int) -> Rows:
+    return rows.take(np.arange(-rows.start % every, len(rows.y), every))
+
+
 def add(left: Any, right: Any) -> Any:
-    """The sum of two blocks' results: plain tuples add entry by entry."""
+    """The sum of two blocks' results: plain tuples add entry by entry, and None adds nothing."""
+    if left is None or right is None:
+        return right if left is None else left
     if type(left) is tuple:
         return tuple(map(add, left, right))
     return left + right
@@ -103,7 +109,13 @@ class Design(ABC):
 
     def gather(self, columns: np.ndarray | None = None) -> Rows:
         """All rows, or some of their columns, as one block in this process."""
-        blocks = self.map_rows(select_columns, columns)
+        return self._joined(self.map_rows(select_columns, columns))
+
+    def sample(self, every: int) -> Rows:
+        """One row in `every`, as one block in this process."""
+        return self._joined(self.map_rows(_thinned, every))
+
+    def _joined(self, blocks: list[Rows]) -> Rows:
         X, y, weights, _ = zip(*blocks, strict=True)
         return Rows(
             sparse.vstack(X, format="csr") if self.is_sparse else np.concatenate(X),

@@ -54,14 +54,14 @@ class Subset(Design):
         is_array = isinstance(selection, np.ndarray)
         self.n_rows = len(selection) if is_array else sum(s.stop - s.start for s in selection)
         self.n_entries = whole.n_entries * self.n_rows // whole.n_rows
+        self.pass_overhead = whole.pass_overhead
 
     def map_rows(self, function: Callable[..., Any], *args: Any) -> list[Any]:
-        found = self._whole.map_rows(_map_selected, self._selection, False, function, args)
+        found = self._whole.map_rows(_map_selected, self._selection, function, args)
         return [result for results in found for result in results]
 
     def sum_over_rows(self, function: Callable[..., Any], *args: Any) -> Any:
-        found = self._whole.map_rows(_map_selected, self._selection, True, function, args)
-        return reduce(add, (result for results in found for result in results))
+        return self._whole.sum_over_rows(_sum_selected, self._selection, function, args)
 
     def take(self, rows: slice | np.ndarray) -> Design:
         return self._whole.take(positions(self._selection)[rows])
@@ -84,13 +84,15 @@ def _pieces(rows: Rows, selection: Selection) -> Iterator[Rows]:
 
 
 def _map_selected(
-    rows: Rows, selection: Selection, summed: bool, function: Callable[..., Any], args: tuple
+    rows: Rows, selection: Selection, function: Callable[..., Any], args: tuple
 ) -> list[Any]:
-    results: list[Any] = []
-    for piece in _pieces(rows, selection):
-        result = function(piece, *args)
-        results.append(add(results.pop(), result) if summed and results else result)
-    return results
+    return [function(piece, *args) for piece in _pieces(rows, selection)]
+
+
+def _sum_selected(
+    rows: Rows, selection: Selection, function: Callable[..., Any], args: tuple
+) -> Any:
+    return reduce(add, (function(piece, *args) for piece in _pieces(rows, selection)), None)
 
 
 class Folds:
@@ -108,7 +110,7 @@ class Folds:
         self._tests: list[Moments] = []
         fits = 3 * len(splits) * design.n_columns**2 <= _MOST_GRAM_ENTRIES
         if with_gram and fits and _is_partition(splits, design.n_rows):
-            self._tests = _sum_each(design, [split.test for split in splits])
+            self._tests = list(design.sum_over_rows(_measure_each, [s.test for s in splits]))
             self._before = list(accumulate(self._tests))
             self._after = list(accumulate(self._tests[:0:-1]))[::-1]
         measured = self._before[-1] if self._tests else self._measure(design)
@@ -145,14 +147,8 @@ class Folds:
         return errors / test.weight, test.target_squares / test.weight
 
 
-def _sum_each(design: Design, selections: list[Selection]) -> list[Moments]:
-    """The moments of each selection, in one pass."""
-    found = zip(*design.map_rows(_measure_each, selections), strict=True)
-    return [reduce(add, (part for parts in blocks for part in parts)) for blocks in found]
-
-
-def _measure_each(rows: Rows, selections: list[Selection]) -> list[list[Moments]]:
-    return [_map_selected(rows, selection, True, block_moments, ()) for selection in selections]
+def _measure_each(rows: Rows, selections: list[Selection]) -> tuple[Moments | None, ...]:
+    return tuple(_sum_selected(rows, selection, block_moments, ()) for selection in selections)
 
 
 def _test_sums(rows: Rows, coefs: np.ndarray, intercepts: np.ndarray) -> tuple[np.ndarray, Moments]:

@@ -28,7 +28,7 @@ _MOST_TIES = 2000
 
 
 def needs_gram(design: Design, is_path: bool) -> bool:
-    most = _PATH_GRAM_COLUMNS if is_path else _GRAM_COLUMNS
+    most = _PATH_GRAM_COLUMNS if is_path or design.pass_overhead else _GRAM_COLUMNS
     return design.n_columns <= max(64, min(most, 2 * design.n_entries / design.n_columns))
 
 

@@ -10,7 +10,7 @@ from clearfit.errors import InputError
 from clearfit.linear.conjugate import conjugate_gradients
 from clearfit.linear.design import Design
 from clearfit.linear.moments import column_moments, moments
-from clearfit.linear.squares import ROUGH_COLUMNS, Solution, SumOfSquares, relative
+from clearfit.linear.squares import Solution, SumOfSquares, relative, rough_gram_pays
 from clearfit.linear.whitening import Whitening, cholesky, shortest, whiten
 from clearfit.linear.wide import RowSystem, compress
 
@@ -40,7 +40,7 @@ def needs_gram(design: Design) -> bool:
 
 def ridge_problem(design: Design, fit_intercept: bool, allow_rough: bool = False) -> SumOfSquares:
     """With `allow_rough`, a large Gram matrix is left for the solver to take in float32."""
-    is_rough = allow_rough and not design.is_sparse and design.n_columns >= 1.5 * ROUGH_COLUMNS
+    is_rough = allow_rough and rough_gram_pays(design, design.n_columns / 1.5)
     measure = moments if needs_gram(design) and not is_rough else column_moments
     return SumOfSquares(design, measure(design), fit_intercept)
 

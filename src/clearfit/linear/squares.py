@@ -20,7 +20,7 @@ from clearfit.linear.moments import Moments, moments
 _CHUNK_ENTRIES = 1 << 19
 _SMALLEST_UNIT = 1e-150
 # From here, the time saved in float32 pays for the passes that correct it.
-ROUGH_COLUMNS = 250
+_ROUGH_COLUMNS = 250
 
 
 class Solution(NamedTuple):
@@ -29,6 +29,10 @@ class Solution(NamedTuple):
     coef: np.ndarray
     loss: np.ndarray
     optimality: np.ndarray
+
+
+def rough_gram_pays(design: Design, n_columns: float) -> bool:
+    return n_columns >= _ROUGH_COLUMNS and not (design.is_sparse or design.pass_overhead)
 
 
 class SumOfSquares:
@@ -83,7 +87,7 @@ class SumOfSquares:
         """
         chosen: Any = slice(None) if columns is None else columns
         squares = self.squares[chosen]
-        if self.gram is not None or self.design.is_sparse or len(squares) < ROUGH_COLUMNS:
+        if self.gram is not None or not rough_gram_pays(self.design, len(squares)):
             return None
         if squares.max() > 1e30 or squares[squares > 0].min(initial=np.inf) < 1e-20 * self.weight:
             return None

@@ -31,7 +31,7 @@ class Costs:
         self.one_pass = _CALL + design.n_rows * self._row + 10 * outputs * design.n_columns
         self.one_pass += design.pass_overhead
         self.longest_stride = max(1, self._n_rows // max(_ROWS_PER_COORDINATE * self._size, 2000))
-        spare = min(2 * self.one_pass, 1e6) + 150_000 + design.pass_overhead
+        spare = min(2 * self.one_pass, 1e6) + 150_000 + 3 * design.pass_overhead
         self.is_hessian_cheap = self.hessian() < spare
 
     def hessian(self, every: int = 1) -> float:

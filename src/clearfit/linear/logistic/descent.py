@@ -13,6 +13,7 @@ _ROUNDING_LEVEL = 1e-6
 _MOST_TRIALS = 30
 # From this optimality on, the Hessian no longer changes much.
 NEAR = 0.03
+_BRISK, _POLISH = 0.25, 1e-3
 
 
 class Stepper:
@@ -20,6 +21,8 @@ class Stepper:
 
     # Whether the step comes from the true Hessian at the point, and so is safe to take unchecked.
     is_exact = False
+    # Whether steps near the optimum are cheap enough to take beyond what `tol` asks.
+    polishes = False
     # The columns whose Hessian should come with each point, if any.
     columns: Any = None
     # The last factorised Hessian, if any.
@@ -86,9 +89,14 @@ def descend(
             # A damped step understates the distance.
             stepper.damping = 0.0
             continue
-        if optimality <= tol or (stalled and optimality < _ROUNDING_LEVEL):
+        # Steps from a sampled Hessian gain about a fixed factor each. While that factor is large,
+        # they go on until the last one ends about as near as an exact step would.
+        gaining = optimality / progress[-2] if len(progress) > 1 and progress[-2] else 1.0
+        is_brisk = stepper.polishes and gaining < _BRISK and len(fit.values) + 1 < max_iter
+        is_near = optimality <= tol and not (is_brisk and optimality * gaining > _POLISH * tol)
+        if is_near or (stalled and optimality < _ROUNDING_LEVEL):
             fit.converged = True
-            if stepper.is_exact and optimality < NEAR:
+            if (stepper.is_exact or is_brisk) and optimality < NEAR:
                 value = point.value - max(gain, 0.0) / 2
                 fit.point = Point(point.theta + step, value, point.gradient, is_predicted=True)
         elif found := _search(problem, point, step, gain, length, every, stepper.columns):
@@ -101,7 +109,7 @@ def descend(
             elif taken >= 1:
                 stepper.damping *= 0.3 if stepper.damping > 1e-9 else 0.0
         else:
-            fit.converged = optimality < _ROUNDING_LEVEL
+            fit.converged = optimality < max(tol, _ROUNDING_LEVEL)
             max_iter = 0
         fit.record(problem, optimality)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from clearfit.errors import InputError
 from clearfit.kernels.linear.log_loss import log_loss_sums, sampled_rows
-from clearfit.linear.design import Design, LocalDesign, Rows
+from clearfit.linear.design import Design, LocalDesign, Rows, add
 from clearfit.linear.moments import Moments, block_column_moments, column_moments
 from clearfit.linear.scaling import centre_and_spread
 from clearfit.maths.penalties import Penalty
@@ -37,34 +37,26 @@ class Data(NamedTuple):
     deviation: np.ndarray
 
 
-def _survey(rows: Rows, n_classes: int) -> tuple[np.ndarray, float]:
+def _survey(rows: Rows, n_classes: int, every: int) -> tuple[np.ndarray, float, Moments]:
+    """Each class's weight, the lightest row's, and the moments of one row in `every`."""
     totals = np.bincount(rows.y, rows.weight, n_classes).astype(np.float64)
-    if rows.weight is None:
-        return totals, 1.0
-    return totals, rows.weight.min(initial=np.inf, where=rows.weight > 0)
-
-
-def _sample_moments(rows: Rows, every: int) -> Moments:
-    return block_column_moments(rows.take(sampled_rows(len(rows.y), every)))
-
-
-def _rough_moments(design: Design) -> Moments:
-    """A sample is enough to scale steps by, unless it lacks some rare column altogether."""
-    every = design.n_rows // _ROWS_TO_SCALE_BY
-    if every >= 8 and not design.is_sparse:
-        moments = design.sum_over_rows(_sample_moments, every)
-        if moments.varies.all():
-            return moments
-    return column_moments(design)
+    weight = np.ones(1) if rows.weight is None else rows.weight
+    sample = rows if every == 1 else rows.take(sampled_rows(len(rows.y), every))
+    return totals, weight.min(initial=np.inf, where=weight > 0), block_column_moments(sample)
 
 
 def measure(design: Design, n_classes: int, fit_intercept: bool, exact: bool = True) -> Data:
     """If it is `exact`, this raises for NaN or infinity in X; if not, the first pass may."""
-    totals, lightest = zip(*design.map_rows(_survey, n_classes), strict=True)
-    class_weights = np.sum(totals, axis=0)
+    every = design.n_rows // _ROWS_TO_SCALE_BY
+    if exact or every < 8 or design.is_sparse:
+        every = 1
+    totals, lightest, parts = zip(*design.map_rows(_survey, n_classes, every), strict=True)
+    class_weights, moments = np.sum(totals, axis=0), functools.reduce(add, parts)
     if np.count_nonzero(class_weights) < 2:
         raise InputError("Only one class is left among the rows to fit that have any weight.")
-    moments = column_moments(design) if exact else _rough_moments(design)
+    # A sample is enough to scale steps by, unless it lacks some rare column altogether.
+    if every > 1 and not moments.varies.all():
+        moments = column_moments(design)
     centre, spread = centre_and_spread(moments, fit_intercept, design.is_sparse)
     return Data(design, fit_intercept, class_weights, min(lightest), centre, spread, moments.scale)
 

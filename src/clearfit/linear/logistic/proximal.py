@@ -27,6 +27,7 @@ class ProximalNewton(Stepper):
         costs = Costs(problem, len(problem.columns))
         self.schedule = Schedule(costs)
         self._takes_all = costs.hessian(self.schedule.every) < 4 * costs.one_pass + 100_000
+        self.polishes = self._takes_all
         if self._takes_all and costs.is_hessian_cheap:
             self.columns = problem.columns
         self._last: Point | None = None
@@ -40,6 +41,7 @@ class ProximalNewton(Stepper):
     def work_on_sample(self, schedule: Schedule) -> None:
         """The points will come from a sample of the rows, so steps must not measure their own."""
         self.schedule, self._takes_all, self.columns = schedule, True, None
+        self.polishes = False
 
     def insist(self) -> Self:
         """From now on, measure the true Hessian at every step wherever it can be held."""

@@ -72,6 +72,7 @@ class SampledNewton(QuasiNewton):
     def __init__(self, problem: Problem, schedule: Schedule) -> None:
         super().__init__(problem)
         self.schedule = schedule
+        self.polishes = schedule.pass_every == 1
 
     def restart(self) -> None:
         super().restart()

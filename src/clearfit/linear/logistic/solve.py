@@ -22,6 +22,7 @@ _PATIENCE = 8
 _SHORTCUT_ITERATIONS = 25
 # A fit to a sample comes first if the sample is at most this share of the rows.
 _LEAST_STRIDE, _COARSEST_STRIDE = 4, 12
+_MOST_FETCHED_ENTRIES = 2_000_000
 
 
 def minimise(
@@ -37,7 +38,8 @@ def minimise(
     stepper = _choose_stepper(problem, costs, solver, tol)
     null, null_value = problem.null()
     if start is None and costs.longest_stride >= _LEAST_STRIDE and max_iter > 1:
-        start = _fit_sample(problem, costs, null)
+        fit_sample = _fit_fetched_sample if problem.design.pass_overhead else _fit_sample
+        start = fit_sample(problem, costs, null)
     point = problem.evaluate(null if start is None else start, 1, stepper.columns)
     if start is not None and not point.value <= null_value:
         point = problem.evaluate(null, 1, stepper.columns)
@@ -67,7 +69,8 @@ def _finish(
     if not stepper.is_exact and (problem.has_l1 or costs.hessian() < np.inf):
         descend(problem, fit, stepper, tol, min(max_iter, done + _SHORTCUT_ITERATIONS))
         near = [value for value in fit.optimality[done:] if value < NEAR]
-        steady = len(near) <= 8 and all(after < before for before, after in pairwise(near))
+        quick = sum(value > tol for value in near) < 8
+        steady = quick and all(after < before for before, after in pairwise(near))
         if fit.converged and (steady or stepper.is_exact or len(fit.values) == max_iter):
             return stepper
         stepper = stepper.insist() if isinstance(stepper, ProximalNewton) else Newton(problem)
@@ -100,6 +103,21 @@ def _fit_sample(problem: Problem, costs: Costs, null: np.ndarray) -> np.ndarray 
     fit = Fit(problem.evaluate(null, every))
     descend(problem, fit, stepper, min(tol, 0.1), 12, every)
     return fit.point.theta
+
+
+def _fit_fetched_sample(problem: Problem, costs: Costs, null: np.ndarray) -> np.ndarray | None:
+    """Where every pass has a toll, one pass brings a sample here and the rest are free."""
+    design = problem.design
+    every = max(_COARSEST_STRIDE, -(-design.n_entries // _MOST_FETCHED_ENTRIES))
+    if every > costs.longest_stride:
+        return None
+    X, y, weight, _ = design.sample(every)
+    weight = np.ones(len(y)) if weight is None else weight
+    if not weight.any():
+        return None
+    here = LocalDesign(X, y, weight * (problem.weight / weight.sum()))
+    sample = Problem(problem.data._replace(design=here), *problem.strengths)
+    return minimise(sample, tol=1e-3, max_iter=12)[0].point.theta
 
 
 def _run_epochs(problem: Problem, fit: Fit, epochs: Iterator, tol: float, max_iter: int) -> None:
