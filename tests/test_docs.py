@@ -6,6 +6,8 @@ from pathlib import Path
 import matplotlib
 import pytest
 
+import clearfit
+
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")])
 
@@ -28,3 +30,8 @@ def test_samples_run(page, tmp_path, monkeypatch):
 def test_links_lead_to_files(page):
     targets = re.findall(r"\]\((?!https?:|#)([\w./-]+)(?:#[\w-]*)?\)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_reference_names_everything():
+    reference = (ROOT / "docs" / "api.md").read_text("utf-8")
+    assert [name for name in clearfit.__all__ if f"`{name}`" not in reference] == []
