@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 
 def best_time(job: Callable[[], Any], repeats: int = 5, seconds: float = 1.5) -> tuple[float, Any]:
     """The shortest of several runs, and the job's result.
@@ -20,6 +22,13 @@ def best_time(job: Callable[[], Any], repeats: int = 5, seconds: float = 1.5) ->
         result = job()
         times.append(time.perf_counter() - start)
     return min(times), result
+
+
+def best_peer_time(job: Callable[[], Any], repeats: int, seconds: float) -> float:
+    """On one BLAS thread or on all, whichever suits the peer."""
+    with threadpool_limits(1, user_api="blas"):
+        alone = best_time(job, repeats, seconds)[0]
+    return min(alone, best_time(job, repeats, seconds)[0])
 
 
 def geometric_mean(ratios: Iterable[float]) -> float:

@@ -25,7 +25,7 @@ from scipy import signal, sparse
 from sklearn import linear_model
 
 import clearfit
-from benchmarks.timing import best_time, geometric_mean, print_header, print_row
+from benchmarks.timing import best_peer_time, best_time, geometric_mean, print_header, print_row
 
 ACCURACY = 1e-6
 TOLERANCES = [10.0**-power for power in range(1, 11)]
@@ -207,7 +207,7 @@ class Race:
                 if self.is_accurate(model):
                     self.check_optimum(model)
                     job = functools.partial(self.fit, make(tol))
-                    best = min(best, (best_time(job, 20, 0.25)[0], name))
+                    best = min(best, (best_peer_time(job, 20, 0.2), name))
                     break
         return best
 

@@ -17,7 +17,7 @@ from scipy import sparse, special
 from sklearn import datasets, linear_model
 
 import clearfit
-from benchmarks.timing import best_time, geometric_mean, print_header, print_row
+from benchmarks.timing import best_peer_time, best_time, geometric_mean, print_header, print_row
 
 ACCURACY = 1e-6
 TOLERANCES = (1e-2, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 1e-6, 1e-7, 1e-8)
@@ -114,7 +114,7 @@ def race(data: Any, peers: Any, C: float = 1.0, ratio: float = 0.0, **options: A
             if attempt and spent > min(2 * fastest, 3.0) and theirs > ACCURACY:
                 break
             if theirs < ACCURACY:
-                taken = best_time(fit, 10, 0.2)[0] if spent < 1 or not attempt else spent
+                taken = best_peer_time(fit, 10, 0.2) if spent < 1 or not attempt else spent
                 fastest, winner = min((fastest, winner), (taken, name))
                 break
     return [ours, excess, winner or f"{name} (never got there)", fastest if winner else spent]

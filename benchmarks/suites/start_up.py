@@ -30,19 +30,19 @@ assert MLPClassifier((32,), max_iter=100, random_state=0).fit(X, y > 0).score(X,
 
 
 def python(code, *arguments, **environment):
-    command = [sys.executable, "-c", code, *arguments]
+    command, start = [sys.executable, "-c", code, *arguments], time.perf_counter()
     subprocess.run(command, env=os.environ | environment, check=True, stdout=subprocess.DEVNULL)
+    return time.perf_counter() - start
 
 
 def race_start_up():
     ours = THREE_FITS.format(linear="clearfit", network="clearfit")
     theirs = THREE_FITS.format(linear="sklearn.linear_model", network="sklearn.neural_network")
-    peer = best_time(lambda: python(theirs), seconds=4)[0]
     with tempfile.TemporaryDirectory() as cache:
-        start = time.perf_counter()
-        python(ours, CLEARFIT_CACHE_DIR=cache)
-        first = time.perf_counter() - start
-        later = best_time(lambda: python(ours, CLEARFIT_CACHE_DIR=cache), seconds=4)[0]
+        first = python(ours, CLEARFIT_CACHE_DIR=cache)
+        # In turn, so that a busy spell of the machine slows both.
+        turns = [(python(ours, CLEARFIT_CACHE_DIR=cache), python(theirs)) for _ in range(7)]
+    later, peer = np.min(turns, axis=0)
     help_time = best_time(lambda: python("from clearfit.cli.main import main; main()", "--help"))[0]
     print_header("Start-up", ["a new process", "seconds", "times scikit-learn's", "target"])
     print_row(["scikit-learn: import, logistic, lasso, small network", f"{peer:.2f}", "", ""])

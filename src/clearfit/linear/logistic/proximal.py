@@ -88,8 +88,10 @@ class ProximalNewton(Stepper):
         if not np.isin(columns, self._held, assume_unique=True).all():
             # Copying takes several passes, so columns that may soon be wanted come along.
             pull = np.abs(point.gradient[:, :-1]).max(axis=0)
-            likely = np.flatnonzero(pull > 0.9 * self.problem.penalty.l1[:-1])
-            self._held = np.union1d(columns, likely) if len(likely) < 2 * len(columns) else columns
+            likely = pull > 0.9 * self.problem.penalty.l1[:-1]
+            likely &= np.count_nonzero(likely) < 2 * len(columns)
+            likely[columns] = True
+            self._held = np.flatnonzero(likely)
             self._part = ProximalNewton(self.problem.of_columns(self._held), self._tol)
         part, places = self._part, np.append(self._held, -1)
         part._insists, part.damping = self._insists, 0.0

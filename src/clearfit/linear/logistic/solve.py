@@ -48,13 +48,12 @@ def minimise(
         # SAG's biased steps have no proof under an L1 term.
         epochs = averaged_epochs(problem, point.theta, solver == "saga" or problem.has_l1, seed)
         _run_epochs(problem, fit, epochs, tol, max_iter // 2)
-    elif solver == "liblinear" and not problem.has_l1:
+    elif problem.has_l1:
+        pass
+    elif solver == "liblinear" and costs.hessian() < np.inf:
         rough = max(tol, 1e-2)
         _run_while_it_pays(problem, fit, ProximalNewton(problem, rough), rough, max_iter // 2)
-    elif (solver == "lbfgs" and not problem.has_l1) or (solver, type(stepper)) == (
-        "auto",
-        NewtonCG,
-    ):
+    elif solver in ("lbfgs", "liblinear") or (solver == "auto" and isinstance(stepper, NewtonCG)):
         # Its own estimate is hopeful, so it goes a little further.
         _run_while_it_pays(problem, fit, QuasiNewton(problem), tol / 2, max_iter // 2)
     return fit, _finish(problem, fit, stepper, costs, tol, max_iter)
