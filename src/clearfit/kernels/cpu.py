@@ -13,13 +13,13 @@ _ENABLED = {name[1:] for name in _FEATURES.split(",") if name.startswith("+")}
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 
 if "avx512f" in _ENABLED:
-    INSTRUCTION_SET, VECTOR_BYTES, REGISTERS = "AVX-512", 64, 32
+    VECTOR_BYTES, REGISTERS = 64, 32
 elif "avx2" in _ENABLED:
-    INSTRUCTION_SET, VECTOR_BYTES, REGISTERS = "AVX2", 32, 16
+    VECTOR_BYTES, REGISTERS = 32, 16
 elif platform.machine().lower() in ("aarch64", "arm64"):
-    INSTRUCTION_SET, VECTOR_BYTES, REGISTERS = "NEON", 16, 32
+    VECTOR_BYTES, REGISTERS = 16, 32
 else:
-    INSTRUCTION_SET, VECTOR_BYTES, REGISTERS = "generic", 16, 16
+    VECTOR_BYTES, REGISTERS = 16, 16
 
 CACHE_LINE = 64
 
