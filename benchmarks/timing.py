@@ -15,7 +15,7 @@ def best_time(job: Callable[[], Any], repeats: int = 5, seconds: float = 1.5) ->
     first run's compilation. After two runs, repeating stops once `seconds` have been spent.
     """
     # The thread pools of the previous contestant spin for a moment after their last job.
-    time.sleep(0.15)
+    time.sleep(min(0.15, seconds / 2))
     times: list[float] = []
     while len(times) < 2 or (len(times) < repeats and sum(times[1:]) < seconds):
         start = time.perf_counter()
