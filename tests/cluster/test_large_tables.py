@@ -128,3 +128,33 @@ def test_without_the_extra(folder, monkeypatch):
     monkeypatch.setattr("clearfit.cluster.connection.find_spec", lambda name: None)
     with pytest.raises(InputError, match=r"pip install \"\.\[dask\]\""):
         clearfit.fit(folder, "price", memory=LITTLE)
+
+
+def test_rows_kept_for_their_rare_targets_do_not_bend_the_scores(sales):
+    rng = np.random.default_rng(0)
+    counts = sales.with_columns(price=np.rint(rng.exponential(40, ROWS)))
+    model = clearfit.fit(dd.from_pandas(counts.to_pandas()), "price", model="ridge", memory=LITTLE)
+    assert model.baseline == pytest.approx(40, rel=0.02)
+    for side in ("train", "test", "baseline"):
+        assert model.summary_[side]["rmse"] == pytest.approx(40, rel=0.15)
+
+
+def test_what_the_sample_misses_is_still_learned_and_counted(sales, tmp_path):
+    row = pl.int_range(ROWS)
+    label = pl.when(pl.col("price") > 300).then(pl.lit("high")).otherwise(pl.lit("low"))
+    # The first rows are the latest, and so are held out.
+    is_rare = (row < 10) | (row % 4000 == 3999)
+    sales.with_columns(
+        price=pl.when(is_rare)
+        .then(pl.lit("rare"))
+        .when(row % 4 == 0)
+        .then(pl.lit("?"))
+        .otherwise(label),
+        refund=(row % 10_000 == 9_001) * 2.5,
+        time=-row,
+    ).write_csv(tmp_path / "rare.csv")
+    options = {"model": "logistic", "memory": LITTLE, "time": "time"}
+    summary = clearfit.fit(tmp_path / "rare.csv", "price", **options).summary_
+    assert summary["classes"] == ["high", "low", "rare"]
+    assert "refund" in summary["numeric"]
+    assert summary["rows_without_target"] == ROWS / 4 - 3

@@ -9,6 +9,7 @@ import pytest
 
 from clearfit.errors import InputError
 from clearfit.tables import ReadOptions, read_chunks, read_like, read_table
+from clearfit.tables.stream import concatenate
 
 TRAINING = "code,area,sold,rate,y\n007,1200.5,13/01/2024,0.5,1\nA1,2,01/02/2024,0.25,2\n"
 COLUMNS = ["code", "area", "sold", "rate"]
@@ -116,3 +117,21 @@ def test_a_late_fault_is_given_its_line(write, small_blocks, line, message):
 def test_reading_needs_no_heavy_library():
     check = "import sys, clearfit.tables; print({'sklearn', 'scipy', 'numba'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", check], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize("spacing", ["", " "])
+def test_an_empty_row_keeps_its_place_among_predictions(write, small_blocks, spacing):
+    schema = read_table({"a": [1.5], "b": ["x"]}).schema
+    row = f'2.5,{spacing}"x"\n'
+    path = write("a,b\n" + row + ",\n\n" + row + ",\n" * 600 + row + ",\n" * 600)
+    table = concatenate(list(read_chunks(path, schema, ["a"], keep_empty_rows=True)))
+    assert table["a"].labels() == ["2.5", "", "2.5", *[""] * 600, "2.5"]
+    assert table.notes[-1] == "Skipped 600 empty rows."
+
+
+def test_a_spreadsheets_serial_numbers_are_dates_where_dates_are_expected(write):
+    table = read_table(write("OrderDate,sales_to_date\n45322,45322\n45323.75,45000\n"))
+    assert table["OrderDate"].labels() == ["2024-01-31", "2024-02-01 18:00:00"]
+    assert table["sales_to_date"].kind == "number"
+    schema = read_table({"sold": ["2020-01-01"]}).schema
+    assert read_like({"sold": [45322]}, schema, ["sold"])["sold"].labels() == ["2024-01-31"]

@@ -12,7 +12,7 @@ def _option(text: str, metavar: str, *flags: str) -> Any:
 
 Data = Annotated[
     str,
-    Argument(help="A CSV, TSV, Excel or Parquet file, or - for standard input."),
+    Argument(help="A CSV, TSV, Excel or Parquet file, a folder of them, or - for standard input."),
 ]
 ModelFile = Annotated[Path, Argument(help="A model file, or the folder of one.")]
 Target = Annotated[str, _option("The column to predict.", "COLUMN", "--target")]

@@ -42,7 +42,9 @@ class Block(NamedTuple):
     frame: pl.DataFrame
     places: Places
     notes: tuple[str, ...] = ()
-    empty_rows: int = 0  # left out
+    # Left out: the numbers of the rows whose cells are all empty, and lines with no cells at all.
+    empty_rows: tuple[int, ...] = ()
+    blank_lines: int = 0
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,6 @@ def distinct_codes(cells: pl.Series) -> tuple[pl.Series, np.ndarray]:
 
 def skipped_notes(blocks: Collection[Block]) -> list[str]:
     """Report the rows that these blocks left out."""
-    empty = sum(block.empty_rows for block in blocks)
+    empty = sum(len(block.empty_rows) + block.blank_lines for block in blocks)
     notes = [note for block in blocks for note in block.notes]
     return [f"Skipped {counted(empty, 'empty row')}.", *notes] if empty else notes

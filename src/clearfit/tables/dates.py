@@ -10,6 +10,9 @@ from clearfit.tables.cells import Places, distinct_codes, evaluate, without_gap_
 from clearfit.tables.levels import as_text
 
 DAY = 86_400.0
+# A spreadsheet counts days, and these are its numbers for 1950 to 2049.
+SERIAL_DAYS = (18_264, 54_789)
+_SERIAL_OF_1970 = 25_569
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 _CLOCK = (
     r"(?:^|t|,? +)(?<hour>[01]?[0-9]|2[0-3]):(?<minute>[0-5][0-9])"
@@ -158,7 +161,14 @@ def _read_distinct(
             spelling,
             None if doubtful is None or exact[doubtful] else doubtful,
         )
-    return seconds, order, doubtful
+    return seconds.fill_null(_serial_seconds(text)), order, doubtful
+
+
+def _serial_seconds(text: pl.Series) -> pl.Series:
+    """Dates that a spreadsheet saved without their format."""
+    days = pl.first().str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    seconds = ((days - _SERIAL_OF_1970) * DAY).round()
+    return evaluate(text, pl.when(days.is_between(*SERIAL_DAYS)).then(seconds))
 
 
 def _readings(text: pl.Series) -> tuple[pl.Series, dict[str, pl.Series]]:

@@ -9,9 +9,9 @@ import polars as pl
 
 from clearfit.errors import InputError
 from clearfit.tables.cells import GAP_WORDS, Places, without_gap_words
-from clearfit.tables.dates import may_hold_dates, read_dates, require_clear_order
+from clearfit.tables.dates import SERIAL_DAYS, may_hold_dates, read_dates, require_clear_order
 from clearfit.tables.levels import as_text, text_column
-from clearfit.tables.names import names_a_key, quoted
+from clearfit.tables.names import names_a_date, names_a_key, quoted
 from clearfit.tables.numerals import (
     DIGIT_CODE,
     Marks,
@@ -87,10 +87,11 @@ class Typist:
         return typed or (text_column(name, cells), ColumnFormat("text"))
 
     def finish_numbers(self, name: str, values: np.ndarray, form: ColumnFormat) -> Typed:
-        """A column of numbers, unless they are all dates like 20240131."""
+        """A column of numbers, unless they are all dates like 20240131 or a spreadsheet's 45322."""
         low, high = np.fmin.reduce(values), np.fmax.reduce(values)
         digits_only = re.fullmatch(r"(%\w){3,}", self.options.date_format or "") and low >= 10_000
-        may_be_dates = digits_only or (low >= 19000101 and high <= 20991231)
+        serials = SERIAL_DAYS[0] <= low and high <= SERIAL_DAYS[1] and names_a_date(name)
+        may_be_dates = digits_only or serials or (low >= 19000101 and high <= 20991231)
         if may_be_dates and not form.declared and not form.unit:
             dates = read_dates(pl.Series(values), self.options.date_format or "")
             if not len(dates.unread):

@@ -1,10 +1,12 @@
 """Where the table starts and ends in a file or sheet, and what its columns are called."""
 
 import unicodedata
+from bisect import bisect
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from clearfit.errors import InputError
@@ -95,7 +97,29 @@ def without_empty_rows(block: Block) -> Block:
             return block
     keep = pl.repeat(True, frame.height, eager=True).scatter(suspects, False)
     places = Places(block.places.unit, block.places.numbers[keep.to_numpy()])
-    return Block(frame.filter(keep), places, block.notes, block.empty_rows + len(suspects))
+    empty = tuple(block.places.numbers[suspects.to_numpy()].tolist())
+    return Block(frame.filter(keep), places, block.notes, empty)
+
+
+def with_empty_rows(blocks: Iterable[Block]) -> Iterator[Block]:
+    """Put back, as gaps, the empty rows above a filled one, so that every row keeps its place."""
+    waiting: tuple[int, ...] = ()
+    for block in blocks:
+        waiting += block.empty_rows
+        unit, numbers = block.places
+        above = bisect(waiting, numbers[-1]) if len(numbers) else 0
+        if above:
+            numbers = np.append(numbers, waiting[:above])
+            order = numbers.argsort()
+            frame = pl.concat([block.frame, block.frame.clear(above)])[order]
+            note = f"Took {counted(above, 'empty row')} as gaps, starting with {unit} {waiting[0]}."
+            block = block._replace(
+                frame=frame, places=Places(unit, numbers[order]), notes=(*block.notes, note)
+            )
+            waiting = waiting[above:]
+        yield block._replace(empty_rows=())
+    if waiting:
+        yield Block(block.frame.clear(), Places(unit, numbers[:0]), (), waiting)
 
 
 def without_total_row(block: Block) -> Block:
@@ -109,7 +133,9 @@ def without_total_row(block: Block) -> Block:
     if first.str.contains(_TOTAL).sum() > 1:
         return block
     note = f"Left out {unit} {numbers[-1]}, a row of totals."
-    return Block(frame[:-1], Places(unit, numbers[:-1]), (*block.notes, note), block.empty_rows)
+    return block._replace(
+        frame=frame[:-1], places=Places(unit, numbers[:-1]), notes=(*block.notes, note)
+    )
 
 
 def unique_names(names: Sequence[str], place: str) -> list[str]:

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable
 from clearfit.errors import InputError
 
 _KEY_WORDS = {"id", "uuid", "guid", "key", "zip", "zipcode", "postcode", "sku"}
+_DATE_WORDS = {"date", "datetime", "timestamp", "datum", "fecha", "dob"}
 _ROW_NUMBER = re.compile(r"(unnamed\d*|index|idx|row|rowid|rownum|rownumber|rowno|no|nr|)")
 
 
@@ -67,8 +68,18 @@ def find_name(wanted: str, names: Collection[str]) -> str:
 
 def names_a_key(name: str) -> bool:
     """Whether a name such as ``store_id`` or ``PassengerId`` says that the values are labels."""
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
-    return bool(words) and (words[-1].lower() in _KEY_WORDS or words[0].lower() in ("id", "zip"))
+    words = _words(name)
+    return bool(words) and (words[-1] in _KEY_WORDS or words[0] in ("id", "zip"))
+
+
+def names_a_date(name: str) -> bool:
+    """Whether this is a name such as ``OrderDate``, and not one such as ``sales_to_date``."""
+    words = set(_words(name))
+    return bool(words & _DATE_WORDS) and not words & {"to", "since", "id", "key"}
+
+
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
 
 
 def names_a_row_number(name: str) -> bool:

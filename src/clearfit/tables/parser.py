@@ -41,7 +41,15 @@ class Parser:
         if len(self.names) == 1:
             return self._one_column(lines)
         block = self._at_once(lines) or self._row_by_row(lines)
+        if block.empty_rows:
+            block = self._telling_blank_lines(block, lines)
         return without_total_row(block) if lines.final else block
+
+    def _telling_blank_lines(self, block: Block, lines: Lines) -> Block:
+        """A line with separators is a row of empty cells. One without is no row."""
+        text, mark = lines.data.split(b"\n"), self.separator.encode()
+        rows = tuple(line for line in block.empty_rows if mark in text[line - lines.first])
+        return block._replace(empty_rows=rows, blank_lines=len(block.empty_rows) - len(rows))
 
     def _at_once(self, lines: Lines) -> Block | None:
         data, floats = lines.data, self.floats
@@ -119,7 +127,7 @@ class Parser:
         block, count = self._row_by_row(lines), lines.size
         # Cells that span lines, or bare carriage returns, leave rows and lines out of step.
         stray_returns = lines.data.count(b"\r") > lines.data.count(b"\r\n")
-        if stray_returns or block.empty_rows + block.frame.height < count:
+        if stray_returns or len(block.empty_rows) + block.frame.height < count:
             return block
         cells = pl.repeat(None, count, dtype=pl.String, eager=True).alias(self.names[0])
         cells.scatter(block.places.numbers - lines.first, block.frame.to_series())
@@ -127,7 +135,7 @@ class Parser:
 
     def _row_by_row(self, lines: Lines) -> Block:
         width = len(self.names)
-        rows, numbers, used = [], [], 0
+        rows, numbers, used = [], [], set[int]()
         for first, last, cells in records(
             decode(lines, self.label), lines.first, self.separator, self.label
         ):
@@ -139,7 +147,7 @@ class Parser:
                 )
             rows.append(cells)
             numbers.append(first)
-            used += last - first + 1
+            used.update(range(first, last + 1))
         columns = zip(*rows, strict=False) if rows else [()] * width
         frame = pl.DataFrame(
             [
@@ -147,7 +155,8 @@ class Parser:
                 for name, cells in zip(self.names, columns, strict=False)
             ]
         )
-        return Block(frame, Places("line", np.array(numbers, int)), (), lines.size - used)
+        empty = (line for line in range(lines.first, lines.first + lines.size) if line not in used)
+        return Block(frame, Places("line", np.array(numbers, int)), (), tuple(empty))
 
 
 def _has_spaced_quotes(data: bytes, frame: pl.DataFrame) -> bool:

@@ -17,6 +17,10 @@ from clearfit.tables.sources import open_source, resolved
 from clearfit.tables.table import ColumnFormat, Schema, Table, is_plain
 
 
+class NoRowsError(InputError):
+    """The table has names and nothing below them. Among other files, that is no mistake."""
+
+
 def read_table(
     source: Any,
     options: ReadOptions | None = None,
@@ -74,7 +78,7 @@ def _read_columns(
     seen = [_gather(block, floats, texts) for block in chain([first], blocks)]
     places = Places(first.places.unit, np.concatenate([block.places.numbers for block in seen]))
     if not len(places.numbers):
-        raise InputError(f"{source.label} is empty: it has column names but no rows.")
+        raise NoRowsError(f"{source.label} is empty: it has column names but no rows.")
     if late := {name: _Cells(first.frame[name]) for name in settled if name not in floats}:
         for block in islice(source.blocks(list(late), {}), most_blocks):
             _gather(block, {}, late)

@@ -16,9 +16,10 @@ from clearfit.tables.cells import Source
 from clearfit.tables.delimited import open_delimited
 from clearfit.tables.frames import open_frame, open_parquet
 from clearfit.tables.options import ReadOptions
+from clearfit.tables.size import GZIP_MARK, PARQUET_MARK
 
 _USUAL_GZIP_RATIO = 4
-_GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 @contextmanager
@@ -53,13 +54,13 @@ def open_source(data: Any, label: str, options: ReadOptions, expected: Sequence[
             magic = file.read(4)
     except OSError as error:
         raise InputError(f"Cannot read {label}: {error.strerror}.") from None
-    if magic == _PARQUET:
+    if magic == PARQUET_MARK:
         return open_parquet(data, label)
     if magic in _WORKBOOKS:
         from clearfit.tables.workbook import open_workbook
 
         return open_workbook(data.read_bytes(), label, options, expected)
-    packed = magic.startswith(_GZIP)
+    packed = magic.startswith(GZIP_MARK)
     opener = gzip.open if packed else io.open
     size = data.stat().st_size * (_USUAL_GZIP_RATIO if packed else 1)
     return open_delimited(

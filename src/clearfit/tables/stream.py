@@ -11,13 +11,17 @@ import polars as pl
 from clearfit.errors import InputError
 from clearfit.tables.cells import Source, skipped_notes
 from clearfit.tables.dates import read_dates
+from clearfit.tables.folders import parts_of, placed, placing_errors
+from clearfit.tables.layout import with_empty_rows
 from clearfit.tables.levels import as_text, join_text
-from clearfit.tables.names import counted, find_name, listed, match_names
+from clearfit.tables.names import counted, find_name, fold, listed, match_names
 from clearfit.tables.numerals import agreed_mark, find_marks, plain_columns
 from clearfit.tables.options import ReadOptions
 from clearfit.tables.sources import open_source, resolved
 from clearfit.tables.table import Column, ColumnFormat, Schema, Table, is_plain
 from clearfit.tables.typed import typed_column, usual_mark
+
+_EXTRA = "the first file does not have it"
 
 
 def read_chunks(
@@ -26,12 +30,37 @@ def read_chunks(
     columns: Sequence[str],
     options: ReadOptions | None = None,
     verbatim: Sequence[str] = (),
+    keep_empty_rows: bool = False,
 ) -> Iterator[Table]:
     """The named columns, some rows at a time, under their training names and types.
 
     There is always a chunk, though it may have no rows. ``verbatim`` columns come as text.
     """
     options = options or ReadOptions()
+    for part in parts_of(source):
+        with placing_errors(part, source):
+            for chunk in _chunks(part, schema, columns, options, verbatim, keep_empty_rows):
+                yield _with_place(chunk, part, source)
+
+
+def _with_place(chunk: Table, part: Any, source: Any) -> Table:
+    doubted = {
+        name: replace(column, doubt=placed(column.doubt, part, source))
+        for name, column in chunk.columns.items()
+        if column.doubt
+    }
+    notes = [placed(note, part, source) for note in chunk.notes]
+    return replace(chunk, columns=chunk.columns | doubted, notes=notes)
+
+
+def _chunks(
+    source: Any,
+    schema: Schema,
+    columns: Sequence[str],
+    options: ReadOptions,
+    verbatim: Sequence[str],
+    keep_empty_rows: bool,
+) -> Iterator[Table]:
     with resolved(source) as (data, label):
         opened, stored = _open_like(data, label, schema, columns, options)
         copied = {name: find_name(name, opened.names) for name in verbatim}
@@ -39,7 +68,10 @@ def read_chunks(
         plain: dict[str, str] = {}
         formats = None
         notes = list(opened.notes)
-        for block in opened.blocks(wanted, plain):
+        known = set(map(fold, schema.names))
+        extra = {n: _EXTRA for n in opened.names if opened.header and fold(n) not in known}
+        blocks = opened.blocks(wanted, plain)
+        for block in with_empty_rows(blocks) if keep_empty_rows else blocks:
             cells = {name: block.frame[stored[name]] for name in columns}
             if formats is None:
                 formats = _adapt(cells, schema, opened.separator, options)
@@ -54,7 +86,7 @@ def read_chunks(
                 for name in columns
             }
             texts = {name: as_text(block.frame[found]) for name, found in copied.items()}
-            yield Table(typed, block.frame.height, schema, notes, verbatim=texts)
+            yield Table(typed, block.frame.height, schema, notes, extra, texts)
             notes = []
 
 
@@ -79,14 +111,17 @@ def concatenate(chunks: list[Table]) -> Table:
         sum(chunk.rows for chunk in chunks),
         schema,
         [note for chunk in chunks for note in chunk.notes],
-        verbatim={name: pl.concat([chunk.verbatim[name] for chunk in chunks]) for name in verbatim},
+        {name: why for chunk in chunks for name, why in chunk.dropped.items()},
+        {name: pl.concat([chunk.verbatim[name] for chunk in chunks]) for name in verbatim},
     )
 
 
 def _joined(pieces: list[Column]) -> Column:
     if pieces[0].kind == "text":
         return join_text(pieces)
-    return replace(pieces[0], values=np.concatenate([piece.values for piece in pieces]))
+    doubt = next((piece.doubt for piece in pieces if piece.doubt), "")
+    values = np.concatenate([piece.values for piece in pieces])
+    return replace(pieces[0], values=values, doubt=doubt)
 
 
 def _open_like(

@@ -16,7 +16,7 @@ from clearfit.tables.table import Column
 GAP, UNSEEN = -1, -2
 _FEW_VALUES = 10
 # "None" and "unknown" are left out: they are usual names of classes.
-_NO_LABEL = {"?", "na", "n/a", "#n/a", "<na>", "nan", "null"}
+NO_LABEL = {"?", "na", "n/a", "#n/a", "<na>", "nan", "null"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +65,7 @@ def class_indices(column: Column, classes: Sequence[Any]) -> np.ndarray:
     if column.kind != "text":
         column = text_column(column.name, pl.Series(column.values))
     position = {key: index for index, key in enumerate(level_keys(classes))}
-    found = [position.get(key, GAP if key in _NO_LABEL else UNSEEN) for key in column.keys]
+    found = [position.get(key, GAP if key in NO_LABEL else UNSEEN) for key in column.keys]
     return np.array([*found, GAP], np.intp)[column.values]
 
 
@@ -87,7 +87,7 @@ def _text_classes(column: Column) -> list[Any]:
     used = np.flatnonzero(np.bincount(column.values + 1, minlength=len(column.keys) + 1)[1:])
     _require_few(len(used), column.name)
     labels = dict(zip(column.keys.gather(used), column.levels.gather(used), strict=True))
-    real = {key: label for key, label in labels.items() if key not in _NO_LABEL}
+    real = {key: label for key, label in labels.items() if key not in NO_LABEL}
     # Beside EU and APAC, NA is a region.
     codes = all(label.isupper() and len(label) > 1 for label in real.values())
     if "na" in labels and codes and not real.keys() & {"yes", "no", "true", "false"}:

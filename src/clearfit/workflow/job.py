@@ -1,6 +1,6 @@
 """A table that is ready for learning: typed, split into training and test rows, and folded."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -52,6 +52,10 @@ class Rows:
     def sample(self, most: int, seed: int) -> "Rows":
         return self.take(sample_positions(len(self), most, seed))
 
+    def target_total(self, classes: Sized | None) -> np.ndarray:
+        """The sum of the targets, or the number of rows in each class."""
+        return self.y.sum() if classes is None else np.bincount(self.y, minlength=len(classes))
+
     def encode(self, encoder: Encoder, dtype: DTypeLike = np.float64) -> np.ndarray:
         return encoder.transform(self.table, self.index, dtype=dtype)
 
@@ -99,6 +103,17 @@ class Job:
     @property
     def train_count(self) -> int:
         return self.whole.count if self.whole else len(self.train)
+
+    @property
+    def first_encoder(self) -> Encoder:
+        """One that will be needed. Both forms use the same columns, in different ways."""
+        return self.encoder("network" if self.options.model == "mlp" else "linear")
+
+    @property
+    def baseline(self) -> np.ndarray:
+        """The mean target of the training rows, or their class shares."""
+        total = self.whole.target_total if self.whole else self.train.target_total(self.classes)
+        return np.asarray(total / self.train_count)
 
     def take(self, positions: np.ndarray) -> "Job":
         """The same job on some of the training rows, with folds of its own."""

@@ -70,6 +70,12 @@ class LargeRows:
         summary = next(iter(self.summaries.values()))
         return summary.count + summary.gaps
 
+    @cached_property
+    def target_total(self) -> np.ndarray:
+        in_own_units = replace(self._reader, scale=TargetScale())
+        blocks = Blocks.listing(self._paths).then(in_own_units)
+        return blocks.sum(Rows.target_total, self._reader.classes, combine=add)
+
     def sample(self, encoder: Encoder, least_squares: bool) -> Sample:
         """What a linear model is fitted to: the rows' moments, or a design over them."""
         if least_squares:

@@ -6,7 +6,6 @@ from typing import Any, cast
 
 import numpy as np
 
-from clearfit.cluster.connection import require_dask
 from clearfit.errors import InputError
 from clearfit.tables import (
     Encoder,
@@ -34,7 +33,6 @@ def open_job(
     """`prepare`, also for a table that is larger than memory and so is kept on disk meanwhile."""
     if not is_large(data, options):
         return nullcontext(prepare(data, target, options, hold_out))
-    require_dask("A table that is larger than memory")
     from clearfit.workflow.large import large_job
 
     return large_job(data, target, options, client, hold_out)
@@ -42,24 +40,29 @@ def open_job(
 
 def prepare(data: Any, target: str, options: Options, hold_out: bool = True) -> Job:
     """Read and split `data`. Without `hold_out`, or with a test file, every row is for training."""
-    return job_for(read_whole(data, target, options), target, options, hold_out)
+    return with_test_file(job_for(read_whole(data, target, options), target, options, hold_out))
 
 
 def job_for(table: Table, target: str, options: Options, hold_out: bool = True) -> Job:
-    job = _split(table, table[target].name, _with_true_names(options, table), hold_out)
+    job = _split(table, table[target].name, with_true_names(options, table), hold_out)
     if job.task == "classification":
         job = with_training_classes(job)
     _check_target(job)
-    encoder = job.encoder("network" if options.model == "mlp" else "linear")
-    stop_on_leak(job.train, encoder.columns, job.target, job.options.keep)
+    stop_on_leak(job.train, job.first_encoder.columns, job.target, job.options.keep)
+    return job
+
+
+def with_test_file(job: Job) -> Job:
+    options, schema = job.options, job.train.table.schema
     if options.test is None:
         return job
-    # A network and a linear model use the same columns, in different ways.
-    rows, notes = read_test_rows(options.test, options.reading, table.schema, encoder, job.classes)
+    rows, notes = read_test_rows(
+        options.test, options.reading, schema, job.first_encoder, job.classes
+    )
     return job.with_test(rows, [f"In the test file: {note}" for note in notes])
 
 
-def _with_true_names(options: Options, table: Table) -> Options:
+def with_true_names(options: Options, table: Table) -> Options:
     """Spell the columns in the options as the table does."""
 
     def spelled(name: str | None) -> str | None:
@@ -174,9 +177,12 @@ def read_test_rows(
 
 
 def _notes_on_targets(rows: Rows) -> list[str]:
-    missing = rows.table.rows - len(rows)
-    notes = [f"Rows left out for having no target: {missing:,}."] if missing else []
+    notes = note_on_missing_targets(rows.table.rows - len(rows))
     return notes + (_note_on_unseen_classes(rows.y) if rows.y.dtype.kind == "i" else [])
+
+
+def note_on_missing_targets(missing: int) -> list[str]:
+    return [f"Rows left out for having no target: {missing:,}."] if missing else []
 
 
 def _note_on_unseen_classes(y: np.ndarray) -> list[str]:

@@ -1,6 +1,5 @@
 """A job's table, whole or a chunk at a time, from a file, a folder of files or a frame."""
 
-import contextlib
 import os
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,20 +8,24 @@ from typing import Any
 
 import polars as pl
 
-from clearfit.cluster.connection import is_lazy
+from clearfit.cluster.connection import is_lazy, require_dask
 from clearfit.cluster.memory import local_memory
 from clearfit.errors import InputError
-from clearfit.tables import Table, read_chunks, read_table
+from clearfit.tables import Column, Schema, Table, read_chunks, read_table
+from clearfit.tables.cells import without_gap_words
+from clearfit.tables.folders import is_folder, parts_of, placing_errors
+from clearfit.tables.names import fold
+from clearfit.tables.read import NoRowsError
+from clearfit.tables.size import size_in_memory
 from clearfit.tables.stream import concatenate
-from clearfit.workflow.options import Options
+from clearfit.workflow.options import Options, source_name
 
-_SUFFIXES = {".csv", ".tsv", ".txt", ".gz", ".parquet", ".pq"}
-_USUAL_GZIP_RATIO = 4
 # A fit in memory takes a few times the table's size, for its encodings and folds.
 _MEMORY_PER_BYTE = 6
 # A table up to this size goes to one worker whole; a larger one is shared among them all.
 _LARGEST_TO_SEND = 100e6
 _BLOCKS_TO_TYPE_BY = 5
+_MOST_NOTES = 20
 
 
 def memory_for(options: Options) -> float:
@@ -30,92 +33,105 @@ def memory_for(options: Options) -> float:
 
 
 def is_large(data: Any, options: Options) -> bool:
-    """Whether the table should not be held in this process's memory."""
+    """Whether the table should not be held in this process's memory. That takes Dask."""
     if is_lazy(data):
+        require_dask("A Dask frame")
         return True
-    if not isinstance(data, str | os.PathLike) or not Path(data).expanduser().exists():
+    if not isinstance(data, str | os.PathLike):
         return False
-    size = sum(map(_size_in_memory, _files(data)))
-    too_large_to_send = options.scheduler is not None and size > _LARGEST_TO_SEND
-    return too_large_to_send or size * _MEMORY_PER_BYTE > memory_for(options)
+    files = (Path(part).expanduser() for part in parts_of(data))
+    size = sum(size_in_memory(file) for file in files if file.is_file())
+    needed, memory = size * _MEMORY_PER_BYTE, memory_for(options)
+    if needed > memory:
+        require_dask(
+            f"A fit in memory may take {needed / 1e9:.3g} GB, and there are {memory / 1e9:.3g} "
+            "(--memory GB sets that figure). A fit from disk"
+        )
+    return needed > memory or (options.scheduler is not None and size > _LARGEST_TO_SEND)
 
 
 def read_in_chunks(data: Any, target: str, options: Options) -> tuple[Table, Iterator[Table]]:
     """The start of the table, by which its columns are typed, and then all of it in chunks."""
-    parts = list(data.partitions) if is_lazy(data) else _files(data)
-
-    def opened(part: Any) -> Any:
-        return part.compute() if is_lazy(part) else part
-
-    first = next((part for part in parts if isinstance(part, Path) or len(part)), parts[0])
-    start = _read_start(opened(first), target, options, _BLOCKS_TO_TYPE_BY)
-
-    def chunks() -> Iterator[Table]:
-        for part in parts:
-            for chunk in read_chunks(opened(part), start.schema, start.names, options.reading):
-                if chunk.rows:
-                    yield chunk
-
-    return start, chunks()
+    start = _read_start(data, target, options)
+    schema = _with_late_columns(start, data, options)
+    # As in a table that is read whole, a stray cell is an error only in a column that is used.
+    time = options.time and start[options.time].name
+    lenient = {
+        name: replace(form, strays=form.kind == "number" and not form.declared and name != time)
+        for name, form in schema.formats.items()
+    }
+    chunks = _chunks(data, replace(schema, formats=lenient), start.names, [], options)
+    return replace(start, schema=schema), (chunk for chunk in chunks if chunk.rows or chunk.notes)
 
 
 def read_whole(data: Any, target: str, options: Options) -> Table:
     """All of a file, a frame or a folder of files, in memory."""
-    if not (
-        is_lazy(data) or (isinstance(data, str | os.PathLike) and Path(data).expanduser().is_dir())
-    ):
-        return _read_start(data, target, options)
+    if not (is_lazy(data) or is_folder(data)):
+        return _read(data, target, options)
     start, chunks = read_in_chunks(data, target, options)
     return as_whole(concatenate(list(chunks)), start)
 
 
-def _read_start(data: Any, target: str, options: Options, most_blocks: int | None = None) -> Table:
+def as_whole(table: Table, start: Table) -> Table:
+    """Rows from the chunks, with what was decided about the columns when they were typed."""
+    notes, more = table.notes[:_MOST_NOTES], len(table.notes) - _MOST_NOTES
+    if more > 0:
+        notes.append(f"Further notes on reading, not shown: {more:,}.")
+    return replace(table, schema=start.schema, dropped=table.dropped | start.dropped, notes=notes)
+
+
+def _computed(data: Any) -> Iterator[Any]:
+    return (part.compute() for part in data.partitions) if is_lazy(data) else iter([data])
+
+
+def _chunks(
+    data: Any, schema: Schema, columns: list[str], verbatim: list[str], options: Options
+) -> Iterator[Table]:
+    for part in _computed(data):
+        yield from read_chunks(part, schema, columns, options.reading, verbatim)
+
+
+def _read_start(data: Any, target: str, options: Options) -> Table:
+    for part in _computed(data) if is_lazy(data) else parts_of(data):
+        try:
+            with placing_errors(part, data):
+                return _read(part, target, options, _BLOCKS_TO_TYPE_BY)
+        except NoRowsError:
+            continue
+    raise InputError(f"{source_name(data)} is empty: it has column names but no rows.")
+
+
+def _with_late_columns(start: Table, data: Any, options: Options) -> Schema:
+    """Type each column that is empty at the start by the first chunk in which it is filled in."""
+    formats = dict(start.schema.formats)
+    empty = [name for name, column in start.columns.items() if _shows_no_type(column)]
+    for chunk in _chunks(data, start.schema, [], list(empty), options) if empty else ():
+        filled = [name for name in empty if without_gap_words(chunk.verbatim[name]).count()]
+        if filled:
+            cells = pl.DataFrame({name: chunk.verbatim[name] for name in filled})
+            formats |= read_table(cells, options.reading).schema.formats
+        if not (empty := [name for name in empty if name not in filled]):
+            break
+    return replace(start.schema, formats=formats)
+
+
+def _shows_no_type(column: Column) -> bool:
+    if column.kind == "text":
+        return not column.declared and not without_gap_words(column.levels).count()
+    return not column.declared and bool(column.gaps.all())
+
+
+def _read(data: Any, target: str, options: Options, most_blocks: int | None = None) -> Table:
     return read_table(
         data,
         options.reading,
         target=target,
         # The column of groups is read, though it is no feature.
-        drop=[name for name in options.drop if name.casefold() != str(options.group).casefold()],
+        drop=[
+            name for name in options.drop if not options.group or fold(name) != fold(options.group)
+        ],
         categorical=options.categorical,
         numeric=options.numeric,
         time=options.time,
         most_blocks=most_blocks,
     )
-
-
-def as_whole(table: Table, start: Table) -> Table:
-    """Rows from the chunks, with what was noted about the columns when they were typed."""
-    return replace(
-        table, dropped=start.dropped, notes=list(dict.fromkeys(start.notes + table.notes))
-    )
-
-
-def _files(data: Any) -> list[Path]:
-    path = Path(data).expanduser()
-    if not path.is_dir():
-        return [path] if path.is_file() else []
-    # Spark and others leave files such as _SUCCESS and .part.crc beside the data.
-    files = sorted(
-        file
-        for file in path.rglob("*")
-        if file.is_file() and not any(name[0] in "._" for name in file.relative_to(path).parts)
-    )
-    if strangers := [file for file in files if file.suffix.lower() not in _SUFFIXES]:
-        raise InputError(f"{data} holds {strangers[0].name}, which is no CSV, TSV or Parquet file.")
-    if partitioned := [file for file in files if "=" in str(file.relative_to(path).parent)]:
-        raise InputError(
-            f"{partitioned[0].parent} keeps a column's value in its name, which would be lost. "
-            "Pass dask.dataframe.read_parquet(folder) to clearfit.fit."
-        )
-    if not files:
-        raise InputError(f"The folder {data} holds no CSV, TSV or Parquet file.")
-    return files
-
-
-def _size_in_memory(file: Path) -> int:
-    size, suffix = file.stat().st_size, file.suffix.lower()
-    if suffix in (".parquet", ".pq"):
-        scan = pl.scan_parquet(file, glob=False, hive_partitioning=False)
-        with contextlib.suppress(pl.exceptions.PolarsError):
-            return 8 * len(scan.collect_schema()) * scan.select(pl.len()).collect().item()
-    return size * (_USUAL_GZIP_RATIO if suffix == ".gz" else 1)

@@ -1,49 +1,62 @@
 """Reads a table that is too large for memory into blocks on disk, and keeps a sample of it."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import joblib
 import numpy as np
 
 from clearfit.tables import Column, Table
+from clearfit.tables.levels import level_keys
 from clearfit.tables.limits import MAX_CLASSES
 from clearfit.tables.stream import concatenate
+from clearfit.tables.target import NO_LABEL
 
 _BLOCK_CELLS = 4_000_000
-_ROWS_PER_NEW_LABEL = 10
+ROWS_PER_LABEL = 10
 
 
 class Spilled(NamedTuple):
     """`blocks` are files, each with a `Table` in random order and its rows' numbers in the source.
 
-    `sample` is in the source's order.
+    `sample` is in the source's order, and has no row whose target is blank. Its rows are a fair
+    draw where `is_drawn`; the others only show that a label or an extreme target exists.
+    `doubtful_labels` counts the rows of each label, such as NA, that may mean "no target".
     """
 
     blocks: list[Path]
     sample: Table
     sample_numbers: np.ndarray
+    is_drawn: np.ndarray
     rows: int
-    rows_without_target: int
+    blank_targets: int
+    doubtful_labels: Counter[str]
+
+    def rows_without_target(self, classes: np.ndarray | None) -> int:
+        real = [] if classes is None else level_keys(classes.tolist())
+        return self.blank_targets + sum(n for k, n in self.doubtful_labels.items() if k not in real)
 
 
 def spill(
     chunks: Iterable[Table], target: str, folder: Path, sample_cells: int, seed: int
 ) -> Spilled:
     rng, paths = np.random.default_rng(seed), list[Path]()
-    sampler, notes = _Sampler(sample_cells, rng), dict[str, None]()
-    rows = without_target = 0
+    sampler, doubtful = _Sampler(target, sample_cells, rng), Counter[str]()
+    rows = blank = 0
     for block in _joined(chunks, min(_BLOCK_CELLS, sample_cells)):
-        sampler.add(block, block[target], rows)
-        notes |= dict.fromkeys(block.notes)
+        column = block[target]
+        sampler.add(block, rows)
         paths.append(folder / f"block-{len(paths)}")
         order = rng.permutation(block.rows)
         joblib.dump((block.take(order), rows + order), paths[-1])
-        rows, without_target = rows + block.rows, without_target + int(block[target].gaps.sum())
-    sample, _, numbers = sampler.thinned()
-    return Spilled(paths, replace(sample, notes=list(notes)), numbers, rows, without_target)
+        rows, blank = rows + block.rows, blank + int(column.gaps.sum())
+        for code in column.keys.is_in(NO_LABEL).arg_true():
+            doubtful[column.keys[code]] += int(np.count_nonzero(column.values == code))
+    sample, draws, numbers = sampler.thinned()
+    return Spilled(paths, sample, numbers, draws <= sampler.bar, rows, blank, doubtful)
 
 
 def load_block(path: Path) -> tuple[Table, np.ndarray]:
@@ -71,19 +84,16 @@ class _Piece(NamedTuple):
 class _Sampler:
     """Every row draws a number, and those under a falling bar are kept.
 
-    So are the first rows of each label and the target's extremes: a model must know of those.
+    So are some rows of each label and the target's extremes: a model must know of those.
     """
 
-    def __init__(self, cells: int, rng: np.random.Generator) -> None:
-        self._cells, self._rng, self._bar = cells, rng, 1.0
+    def __init__(self, target: str, cells: int, rng: np.random.Generator) -> None:
+        self._target, self._cells, self._rng, self.bar = target, cells, rng, 1.0
         self._pieces: list[_Piece] = []
-        self._labels: set[Any] = set()
-        self._low, self._high = np.inf, -np.inf
 
-    def add(self, block: Table, target: Column, first_number: int) -> None:
-        draws = self._rng.random(block.rows)
-        draws[self._needed(target)] = 0.0
-        self._pieces.append(self._under_the_bar(block, draws, first_number + np.arange(block.rows)))
+    def add(self, block: Table, first_number: int) -> None:
+        draws = np.where(block[self._target].gaps, np.inf, self._rng.random(block.rows))
+        self._pieces.append(self._kept(block, draws, first_number + np.arange(block.rows)))
         # Thinning only when half as much again has piled up keeps the work linear in the rows.
         if sum(piece.table.rows for piece in self._pieces) * len(block.names) > 1.5 * self._cells:
             self.thinned()
@@ -92,29 +102,24 @@ class _Sampler:
         tables, *rest = zip(*self._pieces, strict=True)
         (draws, numbers), most = map(np.concatenate, rest), self._cells // len(tables[0].names)
         if len(draws) > most:
-            self._bar = np.partition(draws, most)[most]
-        self._pieces = [self._under_the_bar(concatenate(list(tables)), draws, numbers)]
+            self.bar = min(self.bar, np.partition(draws, most)[most])
+        self._pieces = [self._kept(concatenate(list(tables)), draws, numbers)]
         return self._pieces[0]
 
-    def _under_the_bar(self, table: Table, draws: np.ndarray, numbers: np.ndarray) -> _Piece:
-        kept = draws <= self._bar
+    def _kept(self, table: Table, draws: np.ndarray, numbers: np.ndarray) -> _Piece:
+        kept = draws <= self.bar
+        kept[_witnesses(table[self._target], draws)] = True
         return _Piece(_compact(table.take(kept)), draws[kept], numbers[kept])
 
-    def _needed(self, target: Column) -> list[int]:
-        known = np.flatnonzero(~target.gaps)
-        values, needed = target.values[known], []
-        if target.kind != "text" and len(values):
-            needed += [known[values.argmin()]] * bool(values.min() < self._low)
-            needed += [known[values.argmax()]] * bool(values.max() > self._high)
-            self._low, self._high = min(self._low, values.min()), max(self._high, values.max())
-        distinct = np.unique(values)
-        if len(distinct) <= MAX_CLASSES >= len(self._labels):
-            labels = target.keys.gather(distinct).to_list() if target.kind == "text" else distinct
-            for value, label in zip(distinct, labels, strict=True):
-                if label not in self._labels:
-                    self._labels.add(label)
-                    needed += known[values == value][:_ROWS_PER_NEW_LABEL].tolist()
-        return needed
+
+def _witnesses(target: Column, draws: np.ndarray) -> np.ndarray:
+    """The rows that drew lowest for each label, up to one label too many, and the last label."""
+    known = np.flatnonzero(~target.gaps)
+    order = known[np.argsort(target.values[known])]
+    _, starts = np.unique(target.values[order], return_index=True)
+    labels = np.split(order, starts[1 : MAX_CLASSES + 2])[: MAX_CLASSES + 1]
+    chosen = [rows[draws[rows].argsort()[:ROWS_PER_LABEL]] for rows in labels]
+    return np.concatenate([*chosen, order[-1:]])
 
 
 def _compact(table: Table) -> Table:

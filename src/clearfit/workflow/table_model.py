@@ -81,7 +81,9 @@ class TableModel:
     ) -> Iterator[Table]:
         """The columns that the model needs, typed as in training, a chunk of rows at a time."""
         options = reading_options(reading)
-        chunks = read_chunks(rows, self.schema, self.encoder.columns, options, verbatim)
+        chunks = read_chunks(
+            rows, self.schema, self.encoder.columns, options, verbatim, keep_empty_rows=True
+        )
         for chunk in self.encoder.noting_unseen(chunks):
             for note in chunk.notes:
                 warnings.warn(note, stacklevel=4)

@@ -54,7 +54,6 @@ def train(job: Job, model: str, progress: Progress) -> Training:
 
 
 def _table_model(job: Job, scale: TargetScale, trained: Trained) -> TableModel:
-    y = job.train.y
     return TableModel(
         target=job.target,
         task=job.task,
@@ -64,7 +63,7 @@ def _table_model(job: Job, scale: TargetScale, trained: Trained) -> TableModel:
         predictor=trained.predictor,
         scale=scale,
         choice=trained.choice,
-        baseline=np.asarray(y.mean() if job.classes is None else np.bincount(y) / len(y)),
+        baseline=job.baseline,
     )
 
 

@@ -43,6 +43,7 @@ def command(
     date_format: options.DateFormat = None,
 ) -> None:
     """Write a saved model's predictions for a table, as CSV."""
+    from clearfit.tables.folders import parts_of
     from clearfit.workflow.files import replacing
     from clearfit.workflow.model_file import MODEL_FILE
     from clearfit.workflow.predictions import Wanted, write_predictions
@@ -52,7 +53,7 @@ def command(
     if out is None or str(out) == "-":
         write_predictions(*job, sys.stdout.buffer)
         return
-    for source in (model, model / MODEL_FILE, data):
+    for source in (model, model / MODEL_FILE, *parts_of(data)):
         if out.is_file() and os.path.exists(source) and out.samefile(source):
             raise InputError(f"--out would overwrite {source}. Name another file.")
     with replacing(out) as file:

@@ -1,0 +1,64 @@
+"""A folder of files that together hold one table."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from clearfit.errors import InputError
+
+_SUFFIXES = {".csv", ".tsv", ".txt", ".gz", ".parquet", ".pq", ".xlsx", ".xls", ".xlsb", ".ods"}
+
+
+def is_folder(data: Any) -> bool:
+    return isinstance(data, str | os.PathLike) and data != "" and Path(data).expanduser().is_dir()
+
+
+def parts_of(data: Any) -> list[Any]:
+    """A folder's files in the order of their names, with 2 before 10; anything else by itself."""
+    if not is_folder(data):
+        return [data]
+    folder = Path(data).expanduser()
+    files = sorted((file for file in folder.rglob("*") if _holds_data(file, folder)), key=_order)
+    if strangers := [file for file in files if file.suffix.lower() not in _SUFFIXES]:
+        raise InputError(
+            f"{data} holds {strangers[0].relative_to(folder)}, which is no CSV, TSV, Excel or "
+            "Parquet file. Name one file, or a folder that holds the table's files alone."
+        )
+    if partitioned := [file for file in files if "=" in str(file.relative_to(folder).parent)]:
+        raise InputError(
+            f"{partitioned[0].parent} keeps a column's value in its name, which would be lost. "
+            "Pass dask.dataframe.read_parquet(folder) to clearfit in Python."
+        )
+    if not files:
+        raise InputError(f"The folder {data} holds no CSV, TSV, Excel or Parquet file.")
+    return files
+
+
+def _holds_data(file: Path, folder: Path) -> bool:
+    """Spark leaves _SUCCESS, .part.crc and files of no bytes; Excel leaves ~$book.xlsx."""
+    hidden = any(name.startswith((".", "_", "~$")) for name in file.relative_to(folder).parts)
+    return not hidden and file.is_file() and file.stat().st_size > 0
+
+
+def _order(file: Path) -> tuple[list[str | int], Path]:
+    pieces = re.split(r"([0-9]+)", str(file))
+    return [int(piece) if place % 2 else piece for place, piece in enumerate(pieces)], file
+
+
+def placed(message: str, part: Any, data: Any) -> str:
+    """A message about a part of `data`, with the part's name if it is one file of several."""
+    if not message or part is data or not isinstance(part, Path) or str(part) in message:
+        return message
+    return f"In {part}: {message}"
+
+
+@contextmanager
+def placing_errors(part: Any, data: Any) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        error.args = (placed(str(error), part, data),)
+        raise
