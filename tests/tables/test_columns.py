@@ -1,6 +1,7 @@
 """What each column is taken to hold, and what the target becomes."""
 
 import numpy as np
+import polars as pl
 import pytest
 
 from clearfit.errors import InputError
@@ -109,3 +110,20 @@ def test_unusable_targets(cells, task, message):
 def test_labels_of_later_rows():
     assert class_indices(column(["NO", "maybe", "?"]), ["no", "yes"]).tolist() == [0, -2, -1]
     assert class_indices(column([2.0, 3.0, None]), [1, 2]).tolist() == [1, -2, -1]
+
+
+def test_a_row_of_totals_is_known_by_its_sum(tmp_path):
+    path, rows = tmp_path / "t.csv", "shop,sales\n" + "".join(f"a,{9 + n}.5\n" for n in range(9))
+    path.write_text(rows + "All shops,121.5\nSource: tills,\n")
+    table = read_table(path, target="sales")
+    assert table["shop"].labels()[-2:] == ["a", "Source: tills"]
+    assert "line 11" in table.notes[0]
+    assert read_table({"y": [2.0**n for n in range(30)]}, target="y").rows == 30
+
+
+def test_long_ids_and_gap_objects_in_frames():
+    ids = [2**60 + 1, 2**60 + 2]
+    for frame in (pl.DataFrame({"user_id": ids}), {"user_id": ids}):
+        assert read_table(frame)["user_id"].labels() == list(map(str, ids))
+    table = read_table({"x": [pytest.importorskip("pandas").NA, 1.5], "list": [[1], [1, 2]]})
+    assert table["x"].labels() == ["", "1.5"]

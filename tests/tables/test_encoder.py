@@ -210,3 +210,8 @@ def test_codes_as_levels_lift_a_linear_model_on_bike_sharing(shared_data):
         X = learn_encoder(table, table.names[:-1], form=form).transform(table)
         scores[form] = Ridge().fit(X, y).score(X, y)
     assert scores == pytest.approx({"network": 0.39, "linear": 0.69}, abs=0.01)
+
+
+def test_the_saved_index_of_a_filtered_frame_is_a_row_number(write):
+    table = read_table(write(",x\n" + "".join(f"{n * n},{n % 4}.5\n" for n in range(20))))
+    assert learn_encoder(table, table.names).dropped == {"unnamed": "a row number"}

@@ -121,3 +121,11 @@ def test_a_class_seen_only_in_the_test_period_is_not_learned():
 def test_one_time_or_one_group_cannot_be_split(option):
     with pytest.raises(InputError, match="single value"):
         job_for({"c": [7] * 50, "x": noise(50), "y": noise(50, 1)}, **{option: "c"})
+
+
+def test_a_pandas_time_series_is_split_by_its_index():
+    pd = pytest.importorskip("pandas")
+    days = pd.date_range("2024", periods=100, tz="Europe/Berlin")
+    job = prepare(pd.DataFrame({"x": noise(100), "y": noise(100, 1)}, days), "y", Options())
+    assert job.test.index.tolist() == list(range(80, 100))
+    assert job.columns == ["x"]

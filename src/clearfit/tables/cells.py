@@ -62,6 +62,7 @@ class Source:
     separator: str | None = None
     notes: tuple[str, ...] = ()
     likely_rows: int = 0
+    index: tuple[str, ...] = ()  # those of the names that label the rows of a frame
 
 
 def without_gap_words(cells: pl.Series) -> pl.Series:

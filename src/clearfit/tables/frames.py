@@ -1,6 +1,6 @@
 """Sources whose columns already have types: Parquet files and data frames."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,11 @@ from clearfit.errors import InputError
 from clearfit.tables.cells import Block, Places, Source
 from clearfit.tables.layout import unique_names
 from clearfit.tables.limits import MAX_COLUMNS, require_within
+from clearfit.tables.names import match_names
 
 _BLOCK_CELLS = 2_000_000
+# How the gaps of NumPy, pandas and Decimal print.
+_GAP_OBJECTS = {"nan", "NaN", "NaT", "<NA>"}
 
 
 def open_parquet(file: Path | bytes, label: str) -> Source:
@@ -44,12 +47,25 @@ def open_frame(data: Any) -> Source:
     """A frame of any library that Narwhals knows, a dict of columns, or a list of dicts."""
     stored, column_at = _columns_of(data)
     names = _names(stored, "the frame")
+    index = _index_of_dates(data, names)
 
     def blocks(wanted: list[str], plain: Mapping[str, str]) -> Iterator[Block]:
-        position = {name: index for index, name in enumerate(names)}
-        yield _block([column_at(position[name]).alias(name) for name in wanted], 0)
+        position = {name: place for place, name in enumerate(names)}
+        columns = (index[name] if name in index else column_at(position[name]) for name in wanted)
+        yield _block([cells.alias(name) for cells, name in zip(columns, wanted, strict=True)], 0)
 
-    return Source("The frame", names, blocks)
+    return Source("The frame", [*names, *index], blocks, index=tuple(index))
+
+
+def _index_of_dates(data: Any, names: list[str]) -> dict[str, pl.Series]:
+    """pandas keeps the times of a time series in its index, and the split must know of them."""
+    index: Any = getattr(data, "index", None)
+    if getattr(getattr(index, "dtype", None), "kind", "") != "M":
+        return {}
+    (name,) = unique_names([str(index.name or "index")], "the frame")
+    if match_names([name], names):
+        return {}
+    return {name: _columns_of(index.to_frame(index=False, name=name))[1](0)}
 
 
 def _names(stored: list[Any], place: str) -> list[str]:
@@ -64,7 +80,7 @@ def _columns_of(data: Any) -> tuple[list[Any], Callable[[int], pl.Series]]:
         keys = dict.fromkeys(key for row in data for key in row)
         data = {key: [row.get(key) for row in data] for key in keys}
     if isinstance(data, Mapping):
-        columns = [list(cells) if np.ndim(cells) else [cells] for cells in data.values()]
+        columns = [list(cells) if _is_column(cells) else [cells] for cells in data.values()]
         if len(set(map(len, columns))) > 1:
             raise InputError("The columns differ in length.")
         return list(data), lambda position: _from_objects(columns[position])
@@ -86,6 +102,12 @@ def _columns_of(data: Any) -> tuple[list[Any], Callable[[int], pl.Series]]:
     return stored, lambda position: _from_narwhals(eager.get_column(stored[position]))
 
 
+def _is_column(cells: Any) -> bool:
+    return (
+        isinstance(cells, Iterable) and not isinstance(cells, str) and getattr(cells, "ndim", 1) > 0
+    )
+
+
 def _from_narwhals(cells: Any) -> pl.Series:
     # These fail for mixed objects, and for a type that Polars takes only through PyArrow.
     with suppress(ImportError, NotImplementedError, OverflowError, TypeError, ValueError):
@@ -96,9 +118,18 @@ def _from_narwhals(cells: Any) -> pl.Series:
 
 
 def _from_objects(cells: list[Any]) -> pl.Series:
-    if all(cell is None or type(cell) in (float, int, np.float64) for cell in cells):
+    if all(cell is None or _is_exact_float(cell) for cell in cells):
         return pl.Series(cells, dtype=pl.Float64, strict=False)
-    return pl.Series([None if cell is None or cell != cell else str(cell) for cell in cells])
+    texts = (None if cell is None else str(cell) for cell in cells)
+    pairs = zip(cells, texts, strict=True)
+    return pl.Series(
+        [None if t in _GAP_OBJECTS and not isinstance(c, str) else t for c, t in pairs],
+        dtype=pl.String,
+    )
+
+
+def _is_exact_float(cell: Any) -> bool:
+    return type(cell) in (float, np.float64) or (type(cell) is int and abs(cell) <= 2**53)
 
 
 def _block(columns: list[pl.Series], start: int) -> Block:

@@ -79,6 +79,9 @@ class Typist:
         name = cells.name
         if name in self.categorical:
             return text_column(name, cells, True), ColumnFormat("text", True)
+        if cells.dtype.is_integer() and names_a_key(name) and name not in self.numeric:
+            # Floats would merge long ids that differ in their last digits.
+            cells = cells.cast(pl.String) if (cells > 2**53).any() else cells
         if isinstance(cells.dtype, pl.Categorical):
             if name not in self.numeric and not self._may_hold_values(cells):
                 return text_column(name, cells), ColumnFormat("text")

@@ -4,6 +4,7 @@ import unicodedata
 from bisect import bisect
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +16,11 @@ from clearfit.tables.limits import MAX_COLUMNS, require_within
 from clearfit.tables.names import counted, fold, quoted
 from clearfit.tables.numerals import looks_numeric
 from clearfit.tables.options import ReadOptions
+from clearfit.tables.table import Column, Table
 
 HEAD_ROWS = 60
 _MOST_TITLES = 30
+_FOOTER_ROWS, _FEWEST_SUMMED = 5, 5
 _TOTAL = r"(?i)^\s*(?:grand )?(?:totals?|sum):?\s*$"
 _DATE_START = r"^\d{1,4}[-/.]\d\d?[-/.]\d\d"
 
@@ -78,7 +81,8 @@ def find_layout(
         )
     names, width = top.cells, _usual_width(head[start:])
     names = names if any(names[width:]) else names[:width]
-    return Layout(unique_names(names, place), True, top.last, notes)
+    # pandas and R write their row numbers under no name.
+    return Layout(unique_names([names[0] or "unnamed", *names[1:]], place), True, top.last, notes)
 
 
 def without_empty_rows(block: Block) -> Block:
@@ -136,6 +140,24 @@ def without_total_row(block: Block) -> Block:
     return block._replace(
         frame=frame[:-1], places=Places(unit, numbers[:-1]), notes=(*block.notes, note)
     )
+
+
+def without_row_of_sums(table: Table, column: Column, places: Places) -> Table:
+    """Leave out a row near the end in which ``column`` is the sum of all those above it."""
+    if column.kind != "number":
+        return table
+    values = column.values
+    for row in range(max(table.rows - _FOOTER_ROWS, _FEWEST_SUMMED), table.rows):
+        size, above = abs(values[row]), values[:row]
+        # In a series that doubles, each value is about the sum of the others, and twice the last.
+        stands_out = size > 3 * np.fmax.reduce(abs(above))
+        if stands_out and np.isclose(np.nansum(above), values[row], rtol=1e-4, atol=0):
+            note = (
+                f"Left out {places.unit} {places.numbers[row]}, a row of totals: its "
+                f"{quoted(column.name)} is the sum of the rows above."
+            )
+            return replace(table.take(np.arange(table.rows) != row), notes=[*table.notes, note])
+    return table
 
 
 def unique_names(names: Sequence[str], place: str) -> list[str]:

@@ -82,6 +82,11 @@ def _words(name: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
 
 
+def names_an_index(name: str) -> bool:
+    """Whether this is what becomes of the nameless index of a frame that was saved."""
+    return fold(name) in ("unnamed", "unnamed:0", "indexlevel0")
+
+
 def names_a_row_number(name: str) -> bool:
     """Whether this is a name that programs and people give to a row number."""
     return bool(_ROW_NUMBER.fullmatch(re.sub(r"[#:.]", "", fold(name))))

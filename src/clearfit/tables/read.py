@@ -10,6 +10,7 @@ import polars as pl
 from clearfit.errors import InputError
 from clearfit.tables.cells import Block, Places, Source, new_categories, skipped_notes
 from clearfit.tables.infer import Typist
+from clearfit.tables.layout import without_row_of_sums
 from clearfit.tables.names import find_name, listed, quoted
 from clearfit.tables.numerals import read_numbers
 from clearfit.tables.options import ReadOptions
@@ -49,6 +50,7 @@ def read_table(
         names = [name for name in opened.names if name not in dropped or name == time]
         typist = Typist(options, opened.separator, texts, numbers)
         table = _read_columns(opened, names, target, typist, most_blocks)
+    table.dropped.update(dict.fromkeys(opened.index, "it is the frame's index"))
     table.dropped.update({name: "left out by --drop" for name in opened.names if name in dropped})
     if time is not None and table[time].doubt:
         raise InputError(table[time].doubt)
@@ -90,9 +92,11 @@ def _read_columns(
         else:
             typed = typist.infer(pl.concat(texts.pop(name).pieces), places)
         columns[name], formats[name] = typed
-    schema = Schema(source.names, formats, target, source.header, source.separator)
+    stored = [name for name in source.names if name not in source.index]
+    schema = Schema(stored, formats, target, source.header, source.separator)
     notes = [*source.notes, *skipped_notes(seen), *typist.notes]
-    return Table(columns, len(places.numbers), schema, notes)
+    table = Table(columns, len(places.numbers), schema, notes)
+    return table if target is None else without_row_of_sums(table, table[target], places)
 
 
 class _Floats:

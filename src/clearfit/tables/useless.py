@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from clearfit.tables.names import names_a_key, names_a_row_number
+from clearfit.tables.names import names_a_key, names_a_row_number, names_an_index
 from clearfit.tables.summary import Summary
 
 # n measurements among R possible values all differ with probability exp(-n² / 2R).
@@ -41,6 +41,8 @@ def identifier_reason(name: str, summary: Summary) -> str:
     first, last = _UNIX_TIMES if summary.low > _YEARS[1] and not dense else _YEARS
     if first <= summary.low and summary.high <= last:
         return ""
+    if names_an_index(name):
+        return "a row number"
     if (summary.count if dense else size) ** 2 / (2 * span) > _IMPLAUSIBLE:
         return "a row number or id: whole numbers close together, with no repeats"
     return ""

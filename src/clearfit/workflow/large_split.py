@@ -31,7 +31,7 @@ class RowSplit:
         options, rows = job.options, job.train
         if options.group is not None:
             return cls(options.seed, options.time, (options.group,))
-        if time := options.time or ordering_date(rows, job.columns):
+        if time := options.time or ordering_date(rows):
             return cls(options.seed, time)
         names = (*without_ids(rows, job.columns, options), job.target)
         by_chance = repeats_by_chance([rows.table[name].values[rows.index] for name in names])

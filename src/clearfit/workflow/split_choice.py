@@ -22,7 +22,7 @@ def choose_splitter(
     """The splitter for these rows, and a phrase that says how it splits them."""
     strata = rows.y if task == "classification" else target_bands(rows.y)
     groups = _groups(rows, options.group) if options.group else None
-    time = options.time or (ordering_date(rows, columns) if groups is None else None)
+    time = options.time or (ordering_date(rows) if groups is None else None)
     if time is not None:
         times = _times(rows, rows.table[time])
         if groups is not None:
@@ -60,9 +60,9 @@ def _times(rows: Rows, column: Column) -> np.ndarray:
     return times
 
 
-def ordering_date(rows: Rows, columns: list[str]) -> str | None:
+def ordering_date(rows: Rows) -> str | None:
     """The first date column by which the rows are sorted, oldest or newest first."""
-    for name in columns:
+    for name in rows.table.names:
         if rows.table[name].kind == "date":
             dates = rows.table[name].values[rows.index]
             known = dates[~np.isnan(dates)]
