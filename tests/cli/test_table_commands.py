@@ -170,3 +170,14 @@ def test_the_demo_beats_its_baseline(run):
     assert Path("clearfit-demo/report.html").stat().st_size > 0
     Path("diabetes.csv").write_text("mine")
     assert (run("demo", "--out", ".")[0], Path("diabetes.csv").read_text()) == (2, "mine")
+
+
+@pytest.mark.parametrize("command", ["predict price data.csv --out", "export price --onnx"])
+def test_an_output_replaces_neither_a_table_nor_a_model(folder, tmp_path, monkeypatch, command):
+    monkeypatch.chdir(folder)
+    for source in (folder / "data.csv", folder / "kind" / "model.clearfit"):
+        copy = tmp_path / source.name
+        copy.write_bytes(source.read_bytes())
+        assert main([*command.split(), str(copy)]) == 2
+        assert copy.read_bytes() == source.read_bytes()
+    assert [main([*command.split(), str(tmp_path / "again")]) for _ in range(2)] == [0, 0]

@@ -238,3 +238,13 @@ def test_a_mistake_is_named(table, options, message):
 def test_an_unknown_keyword_is_refused():
     with pytest.raises(TypeError, match="Did you mean 'test_size'"):
         clearfit.fit(houses(), "y", testsize=0.3)
+
+
+def test_a_test_file_is_checked_against_the_training_rows():
+    x, noise = np.random.default_rng(0).normal(size=(2, 80))
+    rows = pl.DataFrame({"x": x, "town": ["a", "b"] * 40, "y": x + noise > 0})
+    model = clearfit.fit(rows[:60], "y", model="logistic", test=rows[50:])
+    assert "10 of 30 rows repeat a training row" in model.summary_["notes"][-1]
+    assert model.evaluate(rows[50:].cast({"y": int}))["test"] == model.summary_["test"]
+    with pytest.raises(InputError, match="none of the model's classes"):
+        model.evaluate(rows.with_columns(y="town"))

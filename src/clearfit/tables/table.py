@@ -59,6 +59,13 @@ class Column:
     def gaps(self) -> np.ndarray:
         return self.values < 0 if self.kind == "text" else np.isnan(self.values)
 
+    @property
+    def comparable(self) -> np.ndarray:
+        """The cells in a form that is the same in every table, as codes are not."""
+        if self.kind != "text":
+            return self.values
+        return np.append(self.keys.hash().to_numpy(), np.uint64(0))[self.values]
+
     def at(self, rows: Rows) -> np.ndarray:
         """The values at some positions, or all of them for ``None``."""
         return self.values if rows is None else self.values[rows]

@@ -65,6 +65,8 @@ def class_indices(column: Column, classes: Sequence[Any]) -> np.ndarray:
     if column.kind != "text":
         column = text_column(column.name, pl.Series(column.values))
     position = {key: index for index, key in enumerate(level_keys(classes))}
+    if list(position) == ["false", "true"]:
+        position |= {"0": 0, "1": 1}
     found = [position.get(key, GAP if key in NO_LABEL else UNSEEN) for key in column.keys]
     return np.array([*found, GAP], np.intp)[column.values]
 

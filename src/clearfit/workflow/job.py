@@ -24,6 +24,7 @@ Progress = Callable[[str, float], None]
 
 # Enough to choose by. A rare class takes more rows to show itself than a number does.
 _MOST_VALIDATION_ROWS = {"regression": 20_000, "classification": 100_000}
+_FEW_CLASSES = 10
 
 
 def no_progress(stage: str, share: float) -> None:
@@ -152,6 +153,11 @@ class Job:
         if not folds and self.splitter.kind != "stratified":
             # One group or one date cannot be split further, but its rows can.
             folds = self._usable(self.splitter.row_by_row().folds())
+        if not folds and self.classes is not None and len(self.classes) > _FEW_CLASSES:
+            raise InputError(
+                f"{self.target!r} is taken as classes ({self.task_reason}), but nearly every row "
+                "has one of its own. If it is a number, say --numeric and --task regression."
+            )
         if not folds:
             raise InputError(
                 f"{len(self.train):,} training rows are too few to choose a model by: no part of "

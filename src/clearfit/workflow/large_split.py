@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from clearfit.errors import InputError
-from clearfit.tables import Column, Table
+from clearfit.tables import Table
 from clearfit.workflow.job import Job
 from clearfit.workflow.split_choice import ordering_date, repeats_by_chance, without_ids
 
@@ -63,7 +63,7 @@ class RowSplit:
         return np.nan_to_num(table[str(self.time)].values, nan=-np.inf)
 
     def _hashes(self, table: Table, numbers: np.ndarray) -> pl.Series:
-        cells = [_comparable(table[name]) for name in self.hashed] or [pl.Series(numbers)]
+        cells = [pl.Series(table[name].comparable) for name in self.hashed] or [pl.Series(numbers)]
         return pl.DataFrame({str(at): column for at, column in enumerate(cells)}).hash_rows(
             self.seed
         )
@@ -71,10 +71,3 @@ class RowSplit:
 
 def earliest(*starts: pl.DataFrame) -> pl.DataFrame:
     return pl.concat(starts).group_by("group").min()
-
-
-def _comparable(column: Column) -> pl.Series:
-    """The cells in a form that is the same in every block, as codes are not."""
-    if column.kind != "text":
-        return pl.Series(column.values)
-    return pl.Series(np.append(column.keys.hash().to_numpy(), np.uint64(0))[column.values])

@@ -16,12 +16,13 @@ from clearfit.tables import (
     read_like,
     read_target,
 )
+from clearfit.tables.names import listed, match_names
 from clearfit.workflow.job import Job, Rows, Split
 from clearfit.workflow.leaks import stop_on_leak
 from clearfit.workflow.options import Options, source_name
 from clearfit.workflow.scores import Task
 from clearfit.workflow.sources import is_large, read_whole
-from clearfit.workflow.split_choice import choose_splitter
+from clearfit.workflow.split_choice import choose_splitter, count_copies
 from clearfit.workflow.splits import Fold
 
 _FEWEST_ROWS = 5
@@ -59,6 +60,10 @@ def with_test_file(job: Job) -> Job:
     rows, notes = read_test_rows(
         options.test, options.reading, schema, job.first_encoder, job.classes
     )
+    if not job.whole and (copies := count_copies(rows, job.train, job.first_encoder.columns)):
+        notes.append(
+            f"{copies:,} of {len(rows):,} rows repeat a training row, which flatters the scores."
+        )
     return job.with_test(rows, [f"In the test file: {note}" for note in notes])
 
 
@@ -68,6 +73,8 @@ def with_true_names(options: Options, table: Table) -> Options:
     def spelled(name: str | None) -> str | None:
         return None if name is None else table[name].name
 
+    if both := match_names(options.keep, options.drop):
+        raise InputError(f"{listed(both)} cannot be --keep and --drop.")
     keep = tuple(table[name].name for name in options.keep)
     return replace(options, keep=keep, time=spelled(options.time), group=spelled(options.group))
 
@@ -172,6 +179,11 @@ def read_test_rows(
     index = np.flatnonzero(~np.isnan(y) if classes is None else y != -1)
     if not len(index):
         raise InputError(f"No row of the test data has a value of {target!r} to score against.")
+    if classes is not None and y.max() < 0:
+        raise InputError(
+            f"The test data has none of the model's classes. Its {target!r} holds "
+            f"{listed(dict.fromkeys(column.labels(index)))}, and the classes are {listed(classes)}."
+        )
     rows = Rows(table, index, y[index] if classes is None else np.maximum(y[index], -1))
     return rows, [*table.notes, *_notes_on_targets(rows)]
 

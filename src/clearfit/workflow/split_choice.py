@@ -94,6 +94,20 @@ def _identical_rows(rows: Rows, columns: list[str], options: Options) -> tuple[n
     return blocks, f"; rows that are alike in every column used ({copies:,} repeats) stay together"
 
 
+def count_copies(test: Rows, train: Rows, columns: list[str]) -> int:
+    """How many rows of another table are training rows too, unless that would happen by chance."""
+
+    def cells(rows: Rows) -> list[np.ndarray]:
+        return [rows.y, *(rows.table[name].comparable[rows.index] for name in columns)]
+
+    trained = cells(train)
+    ours, theirs = (
+        pl.DataFrame(list(map(pl.Series, c))).hash_rows() for c in (trained, cells(test))
+    )
+    copies = int(theirs.is_in(ours.implode()).sum())
+    return 0 if not copies or repeats_by_chance(trained) else copies
+
+
 def without_ids(rows: Rows, columns: list[str], options: Options) -> list[str]:
     summaries = summarise(rows.table, columns, rows.index[:_ROWS_TO_SPOT_IDS])
     return [

@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from clearfit.cli import options
+from clearfit.cli.outputs import require_harmless
 from clearfit.cli.terminal import say
 from clearfit.errors import InputError
 
@@ -23,11 +24,13 @@ def command(
     from clearfit.workflow.files import write_atomically
     from clearfit.workflow.model_file import MODEL_FILE, load
     from clearfit.workflow.onnx_export import to_onnx
+    from clearfit.workflow.table_model import TableModel
 
     source = model / MODEL_FILE if model.is_dir() else model
-    exported = to_onnx(load(source))
-    if onnx.exists() and onnx.samefile(source):
-        raise InputError(f"--onnx would overwrite {source}. Name another file.")
+    loaded = load(source)
+    columns = loaded.encoder.columns if isinstance(loaded, TableModel) else ()
+    require_harmless("--onnx", onnx, ".onnx", [source], columns)
+    exported = to_onnx(loaded)
     write_atomically({onnx: exported.SerializeToString()})
     inputs = len(exported.graph.input)
     outputs = " and ".join(output.name for output in exported.graph.output)

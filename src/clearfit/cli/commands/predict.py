@@ -1,6 +1,5 @@
 """`clearfit predict`."""
 
-import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -8,9 +7,9 @@ from typing import Annotated
 from typer import Context, Option
 
 from clearfit.cli import options
+from clearfit.cli.outputs import require_harmless
 from clearfit.cli.results import load_table_model
 from clearfit.cli.terminal import say
-from clearfit.errors import InputError
 
 
 def command(
@@ -53,9 +52,8 @@ def command(
     if out is None or str(out) == "-":
         write_predictions(*job, sys.stdout.buffer)
         return
-    for source in (model, model / MODEL_FILE, *parts_of(data)):
-        if out.is_file() and os.path.exists(source) and out.samefile(source):
-            raise InputError(f"--out would overwrite {source}. Name another file.")
+    sources = model, model / MODEL_FILE, *parts_of(data)
+    require_harmless("--out", out, ".csv", sources, job[0].encoder.columns)
     with replacing(out) as file:
         rows = write_predictions(*job, file)
     say(f"Wrote {rows:,} predictions to {out}")
