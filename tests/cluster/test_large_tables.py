@@ -158,3 +158,13 @@ def test_what_the_sample_misses_is_still_learned_and_counted(sales, tmp_path):
     assert summary["classes"] == ["high", "low", "rare"]
     assert "refund" in summary["numeric"]
     assert summary["rows_without_target"] == ROWS / 4 - 3
+
+
+def test_the_test_scores_are_those_of_all_the_test_rows(sales):
+    frame = sales.with_columns(time=np.random.default_rng(0).permutation(ROWS)).sort("time")
+    lazy = dd.from_pandas(frame.to_pandas(), npartitions=3)
+    model = clearfit.fit(lazy, "price", model="ridge", memory=LITTLE, time="time")
+    held_out = frame[model.summary_["train_rows"] :]
+    assert model.summary_["test_rows"] == len(held_out)
+    assert model.summary_["test"] == pytest.approx(model.evaluate(held_out)["test"])
+    np.testing.assert_allclose(model.predict(lazy), model.predict(frame))

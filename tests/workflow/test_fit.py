@@ -248,3 +248,10 @@ def test_a_test_file_is_checked_against_the_training_rows():
     assert model.evaluate(rows[50:].cast({"y": int}))["test"] == model.summary_["test"]
     with pytest.raises(InputError, match="none of the model's classes"):
         model.evaluate(rows.with_columns(y="town"))
+
+
+def test_one_slip_that_ruins_the_scores_is_pointed_out():
+    x, noise = np.random.default_rng(0).normal(size=(2, 80))
+    model = clearfit.fit({"x": x, "y": x + noise}, "y", model="ridge")
+    assert not model.evaluate({"x": x, "y": x + noise})["notes"]
+    assert "One test row" in model.evaluate({"x": [1e6, *x[1:]], "y": x + noise})["notes"][0]

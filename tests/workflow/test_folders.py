@@ -67,3 +67,10 @@ def test_size_follows_the_cells_however_tightly_they_are_stored(tmp_path, name):
     if name.startswith("parquet"):
         rows.write_parquet(path)
     assert size_in_memory(path) == pytest.approx(8e6, rel=0.05)
+
+
+def test_ids_may_change_their_form_between_files(tmp_path):
+    x, noise = np.random.default_rng(0).normal(size=(2, 60))
+    rows = [f"{'A' * (n >= 30)}{n},{x[n]},{x[n] + noise[n]}\n" for n in range(60)]
+    read(tmp_path, *("id,x,y\n" + "".join(part) for part in (rows[:30], rows[30:])))
+    assert len(clearfit.fit(tmp_path, "y", model="ridge").predict(tmp_path)) == 60

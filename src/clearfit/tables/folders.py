@@ -1,12 +1,13 @@
-"""A folder of files that together hold one table."""
+"""A table that comes in parts: a folder of files, or a Dask frame."""
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from clearfit.cluster.connection import is_lazy
 from clearfit.errors import InputError
 
 _SUFFIXES = {".csv", ".tsv", ".txt", ".gz", ".parquet", ".pq", ".xlsx", ".xls", ".xlsb", ".ods"}
@@ -16,10 +17,14 @@ def is_folder(data: Any) -> bool:
     return isinstance(data, str | os.PathLike) and data != "" and Path(data).expanduser().is_dir()
 
 
-def parts_of(data: Any) -> list[Any]:
-    """A folder's files in the order of their names, with 2 before 10; anything else by itself."""
-    if not is_folder(data):
-        return [data]
+def parts_of(data: Any) -> Iterable[Any]:
+    """A folder's files, or a Dask frame's partitions, in order; anything else by itself."""
+    if is_lazy(data) and hasattr(data, "partitions"):
+        return (part.compute() for part in data.partitions)
+    return _files(data) if is_folder(data) else [data]
+
+
+def _files(data: Any) -> list[Path]:
     folder = Path(data).expanduser()
     files = sorted((file for file in folder.rglob("*") if _holds_data(file, folder)), key=_order)
     if strangers := [file for file in files if file.suffix.lower() not in _SUFFIXES]:
@@ -44,6 +49,7 @@ def _holds_data(file: Path, folder: Path) -> bool:
 
 
 def _order(file: Path) -> tuple[list[str | int], Path]:
+    """By name, with part-2 before part-10."""
     pieces = re.split(r"([0-9]+)", str(file))
     return [int(piece) if place % 2 else piece for place, piece in enumerate(pieces)], file
 

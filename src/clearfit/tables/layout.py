@@ -146,12 +146,13 @@ def without_row_of_sums(table: Table, column: Column, places: Places) -> Table:
     """Leave out a row near the end in which ``column`` is the sum of all those above it."""
     if column.kind != "number":
         return table
-    values = column.values
-    for row in range(max(table.rows - _FOOTER_ROWS, _FEWEST_SUMMED), table.rows):
-        size, above = abs(values[row]), values[:row]
+    values, footer = column.values, max(table.rows - _FOOTER_ROWS, _FEWEST_SUMMED)
+    largest = np.fmax.reduce(np.abs(values[:footer]))
+    for row in range(footer, table.rows):
         # In a series that doubles, each value is about the sum of the others, and twice the last.
-        stands_out = size > 3 * np.fmax.reduce(abs(above))
-        if stands_out and np.isclose(np.nansum(above), values[row], rtol=1e-4, atol=0):
+        stands_out = abs(values[row]) > 3 * largest
+        largest = np.fmax(largest, abs(values[row]))
+        if stands_out and np.isclose(np.nansum(values[:row]), values[row], rtol=1e-4, atol=0):
             note = (
                 f"Left out {places.unit} {places.numbers[row]}, a row of totals: its "
                 f"{quoted(column.name)} is the sum of the rows above."

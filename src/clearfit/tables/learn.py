@@ -127,7 +127,8 @@ def _gap_flag(name: str, summary: Summary) -> Levels:
 def _presence(name: str, summary: Summary, reason: str) -> _Plan | None:
     """Of a column that is useless otherwise, it may still matter whether it is filled in."""
     rarer = min(summary.gaps, summary.count)
-    if rarer < max(_fewest_rows(summary), 0.02 * (summary.gaps + summary.count)):
+    # Stray cells were read as gaps, though they are filled in.
+    if summary.doubt or rarer < max(_fewest_rows(summary), 0.02 * (summary.gaps + summary.count)):
         return None
     description = f"Only whether it is filled in is used ({reason})."
     return _Plan(description, None, [_gap_flag(name, summary)])

@@ -21,7 +21,7 @@ def size_in_memory(file: Path) -> float:
             stream.seek(0)
             # The reader explains a damaged file.
             with contextlib.suppress(OSError, EOFError, zlib.error):
-                start = gzip.open(stream).read(16 * _SAMPLE_BYTES)  # noqa: SIM115
+                start = gzip.open(stream).read(8 * _SAMPLE_BYTES)  # noqa: SIM115
                 taken = stream.tell()
     if start.startswith(PARQUET_MARK):
         scan = pl.scan_parquet(file, glob=False, hive_partitioning=False)

@@ -68,8 +68,11 @@ def _chunks(
         plain: dict[str, str] = {}
         formats = None
         notes = list(opened.notes)
-        known = set(map(fold, schema.names))
-        extra = {n: _EXTRA for n in opened.names if opened.header and fold(n) not in known}
+        others = set(opened.names if opened.header else ()) - set(schema.names)
+        known = set(map(fold, schema.names)) if others else set()
+        extra = {
+            name: _EXTRA for name in opened.names if name in others and fold(name) not in known
+        }
         blocks = opened.blocks(wanted, plain)
         for block in with_empty_rows(blocks) if keep_empty_rows else blocks:
             cells = {name: block.frame[stored[name]] for name in columns}

@@ -9,6 +9,8 @@ from clearfit.workflow.prepare import read_test_rows
 from clearfit.workflow.scores import recalls, score, share_error, standard_errors
 from clearfit.workflow.table_model import TableModel
 
+_ROWS_TO_STAND_OUT = 30
+
 
 def assess(
     model: TableModel, y: np.ndarray, outputs: np.ndarray, clusters: np.ndarray | None = None
@@ -31,15 +33,29 @@ def assess(
     return record
 
 
+def note_on_one_large_error(y: np.ndarray, outputs: np.ndarray) -> list[str]:
+    """A slip in one cell can ruin the scores of a good model."""
+    if outputs.ndim > 1 or len(y) < _ROWS_TO_STAND_OUT:
+        return []
+    errors = np.abs(y - outputs)
+    worst = errors.argmax()
+    if errors[worst] <= 3 * np.hypot.reduce(np.delete(errors, worst)):
+        return []
+    return [
+        f"One test row has over 90% of the squared error: its target is {y[worst]:.6g}, and its "
+        f"prediction {outputs[worst]:.6g}. Look for a slip in that row."
+    ]
+
+
 def evaluate(model: TableModel, data: Any, reading: ReadOptions) -> dict[str, Any]:
     rows, notes = read_test_rows(data, reading, model.schema, model.encoder, model.classes_)
-    table = rows.table
+    table, outputs = rows.table, model.outputs(rows.table, rows.index)
     return {
         "task": model.task,
         "target": model.target,
         "rows": table.rows,
         "rows_without_target": table.rows - len(rows),
         "model": model.choice.model,
-        **assess(model, rows.y, model.outputs(table, rows.index)),
-        "notes": notes,
+        **assess(model, rows.y, outputs),
+        "notes": [*notes, *note_on_one_large_error(rows.y, outputs)],
     }

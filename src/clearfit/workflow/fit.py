@@ -11,10 +11,10 @@ import numpy as np
 from clearfit.cluster.connection import connected
 from clearfit.diagnosis.records import Diagnosis
 from clearfit.errors import InputError
-from clearfit.workflow.assess import assess
+from clearfit.workflow.assess import assess, note_on_one_large_error
 from clearfit.workflow.files import FilePath, write_atomically
 from clearfit.workflow.intervals import ErrorSizes
-from clearfit.workflow.job import Job, Progress, no_progress, part_of
+from clearfit.workflow.job import Job, Progress, Scored, no_progress, part_of
 from clearfit.workflow.model_file import MODEL_FILE, to_bytes
 from clearfit.workflow.options import Options, source_name
 from clearfit.workflow.prepare import open_job
@@ -94,14 +94,17 @@ def finish(job: Job, training: "Training", data: Any) -> TableModel:
 
     model = training.model
     test_outputs = model.outputs(job.test.table, job.test.index)
+    scored = Scored(job.test.y, test_outputs, job.test_clusters)
+    if job.whole and job.options.test is None:
+        scored = job.whole.scored(model, job.options.test_size)
     if job.task == "regression":
-        model.error_sizes = _error_sizes(job, training, test_outputs)
-    model.summary_ = summary = _summary(job, model, test_outputs, data)
+        model.error_sizes = _error_sizes(training, scored)
+    model.summary_ = summary = _summary(job, model, scored, data)
     model.diagnosis_ = _diagnose(job, training, summary)
     summary["verdict"] = model.diagnosis_.verdict
     summary["findings"] = [asdict(finding) for finding in model.diagnosis_.findings]
     model.evidence_ = gather_evidence(
-        model, job.test, test_outputs, job.options.seed, training.runner_up
+        model, job.test, test_outputs, scored, job.options.seed, training.runner_up
     )
     return model
 
@@ -114,11 +117,11 @@ def write_results(model: TableModel, folder: Path) -> None:
     write_atomically({folder / MODEL_FILE: model_bytes, folder / REPORT_FILE: report_bytes})
 
 
-def _error_sizes(job: Job, training: "Training", test_outputs: np.ndarray) -> ErrorSizes:
+def _error_sizes(training: "Training", scored: Scored) -> ErrorSizes:
     """The test rows' residuals; where those are few, the out-of-fold ones as well."""
     scale = training.model.scale
     with np.errstate(divide="ignore", invalid="ignore"):
-        residuals = scale.forward(job.test.y) - scale.forward(test_outputs)
+        residuals = scale.forward(scored.y) - scale.forward(scored.outputs)
     residuals = residuals[np.isfinite(residuals)]
     if len(residuals) < _ENOUGH_RESIDUALS:
         residuals = np.append(residuals, training.validation_y - training.validation_outputs)
@@ -150,8 +153,11 @@ def _diagnose(job: Job, training: "Training", summary: dict[str, Any]) -> Diagno
     )
 
 
-def _summary(job: Job, model: TableModel, test_outputs: np.ndarray, data: Any) -> dict[str, Any]:
-    train_outputs = model.outputs(job.train.table, job.train.index)
+def _summary(job: Job, model: TableModel, scored: Scored, data: Any) -> dict[str, Any]:
+    if job.whole:
+        train_y, train_outputs, _ = job.whole.scored(model)
+    else:
+        train_y, train_outputs = job.train.y, model.outputs(job.train.table, job.train.index)
     return {
         "data": source_name(data),
         "task": job.task,
@@ -170,8 +176,8 @@ def _summary(job: Job, model: TableModel, test_outputs: np.ndarray, data: Any) -
         "categorical": list(model.encoder.categorical),
         "dropped": {**job.dropped, **model.encoder.dropped},
         "train_rows": job.train_count,
-        "train": score(job.task, job.train.y, train_outputs),
-        **assess(model, job.test.y, test_outputs, job.test_clusters),
-        "notes": job.notes,
+        "train": score(job.task, train_y, train_outputs),
+        **assess(model, *scored),
+        "notes": [*job.notes, *note_on_one_large_error(scored.y, scored.outputs)],
         "command": job.options.command(data, job.target),
     }

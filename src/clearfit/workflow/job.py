@@ -61,6 +61,14 @@ class Rows:
         return encoder.transform(self.table, self.index, dtype=dtype)
 
 
+class Scored(NamedTuple):
+    """Test rows' targets and a model's outputs. Rows of one cluster count as one observation."""
+
+    y: np.ndarray
+    outputs: np.ndarray
+    clusters: np.ndarray | None
+
+
 def sample_positions(count: int, most: int, seed: int) -> np.ndarray:
     """All of `count` positions, or a random `most` of them, in rising order."""
     if count <= most:

@@ -1,7 +1,7 @@
 """The job for a table that is larger than memory.
 
-The table is read once, into typed blocks on disk. Choices, scores and diagnosis use a random
-sample, through the usual code. The encoder and the final fit use every training row.
+The table is read once, into typed blocks on disk. Choices and diagnosis use a random sample,
+through the usual code. The encoder and the final fit use every training row.
 """
 
 import contextlib
@@ -100,7 +100,7 @@ def _with_all_rows(job: Job, spilled: Spilled) -> Job:
     reader = Reader(job.target, None if job.classes is None else job.classes.tolist(), scale, split)
     whole = LargeRows(spilled.blocks, reader, job.columns)
     note = (
-        f"The final fit used all {whole.count:,} training rows. The choices, scores and findings "
+        f"The final fit used all {whole.count:,} training rows. The choices and findings "
         f"come from a random sample of {spilled.is_drawn.sum():,} of the {spilled.rows:,} rows."
     )
     return replace(job, whole=whole, notes=[*job.notes, note])
@@ -122,7 +122,6 @@ def _held_out(job: Job, spilled: Spilled) -> tuple[RowSplit, Job]:
     return split, replace(
         job.take(np.flatnonzero(keys <= split.cut)),
         test=rows.take(test),
-        test_clusters=job.splitter.take(test).clusters(),
         split=described,
     )
 

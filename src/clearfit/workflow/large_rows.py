@@ -1,10 +1,11 @@
 """All the training rows of a table on disk, for the final fit."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from operator import add
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -19,14 +20,19 @@ from clearfit.network.trainer import Settings, Trainer
 from clearfit.tables import Encoder, class_indices
 from clearfit.tables.moments import encoded_moments
 from clearfit.tables.summary import Summary, merge, summarise
-from clearfit.workflow.job import Progress, Rows
+from clearfit.tables.target import GAP
+from clearfit.workflow.job import Progress, Rows, Scored
 from clearfit.workflow.large_split import RowSplit
 from clearfit.workflow.predictors import TargetScale, Trained
 from clearfit.workflow.recipe_predictor import NetworkPredictor
 from clearfit.workflow.samples import Sample, condensed
 from clearfit.workflow.spill import load_block
 
+if TYPE_CHECKING:
+    from clearfit.workflow.table_model import TableModel
+
 _ENCODED_CELLS = 8_000_000
+_MOST_OUTPUTS = 1_000_000
 # A network's block takes rows from this many evenly spaced parts of the file.
 _PLACES_PER_BLOCK = 32
 _NETWORKS, _BATCH, _RATE = 2, 256, 0.002
@@ -44,14 +50,21 @@ class Reader:
     split: RowSplit
 
     def __call__(self, path: Path, part: int = 0, parts: int = 1) -> Rows:
+        rows, keys = self.labelled(path, part, parts)
+        is_learned = keys <= self.split.cut
+        rows = rows.take(is_learned if self.classes is None else is_learned & (rows.y >= 0))
+        return replace(rows, y=self.scale.forward(rows.y))
+
+    def labelled(self, path: Path, part: int, parts: int) -> tuple[Rows, np.ndarray]:
+        """The rows that have a target, and their keys in the split. An unseen class is -1."""
         table, numbers = load_block(path)
         piece = slice(table.rows * part // parts, table.rows * (part + 1) // parts)
         table, numbers = table.take(piece), numbers[piece]
         column = table[self.target]
         y = column.values if self.classes is None else class_indices(column, self.classes)
-        is_known = ~np.isnan(y) if self.classes is None else y >= 0
-        index = np.flatnonzero(is_known & (self.split.keys(table, numbers) <= self.split.cut))
-        return Rows(table, index, self.scale.forward(y[index]))
+        index = np.flatnonzero(~np.isnan(y) if self.classes is None else y != GAP)
+        y = y[index] if self.classes is None else np.maximum(y[index], -1)
+        return Rows(table, index, y), self.split.keys(table, numbers)[index]
 
 
 class LargeRows:
@@ -75,6 +88,23 @@ class LargeRows:
         in_own_units = replace(self._reader, scale=TargetScale())
         blocks = Blocks.listing(self._paths).then(in_own_units)
         return blocks.sum(Rows.target_total, self._reader.classes, combine=add)
+
+    def scored(self, model: "TableModel", test_share: float | None = None) -> Scored:
+        """The model on the test rows, or without their share, on the training rows.
+
+        Of very many rows, a random part is taken.
+        """
+        is_test = test_share is not None
+        count = self.count * (1 if test_share is None else test_share / (1 - test_share))
+        parts = math.ceil(count * model.baseline.size / _MOST_OUTPUTS)
+        split, pieces = self._reader.split, []
+        for path in self._paths:
+            rows, keys = self._reader.labelled(path, 0, parts)
+            chosen = (keys > split.cut) == is_test
+            outputs = model.outputs(rows.table, rows.index[chosen])
+            pieces.append((rows.y[chosen], outputs, keys[chosen]))
+        y, outputs, keys = map(np.concatenate, zip(*pieces, strict=True))
+        return Scored(y, outputs, split.clusters(keys) if is_test else None)
 
     def sample(self, encoder: Encoder, least_squares: bool) -> Sample:
         """What a linear model is fitted to: the rows' moments, or a design over them."""

@@ -9,6 +9,7 @@ from clearfit.errors import InputError
 from clearfit.tables import Table
 from clearfit.workflow.job import Job
 from clearfit.workflow.split_choice import ordering_date, repeats_by_chance, without_ids
+from clearfit.workflow.splits import Splitter, number_by_appearance
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,11 @@ class RowSplit:
             raise InputError("All the rows share one time or group, so none can be held out.")
         place = np.abs(counts.cumsum()[:-1] - (1 - test_share) * len(keys)).argmin()
         return replace(self, cut=float(distinct[place]))
+
+    def clusters(self, keys: np.ndarray) -> np.ndarray:
+        """As `Splitter.clusters`, for rows with these keys."""
+        blocks, times = number_by_appearance(keys), None if self.time is None else keys
+        return Splitter("grouped", blocks, np.zeros_like(blocks), times, self.seed).clusters()
 
     def _times(self, table: Table) -> np.ndarray:
         # A row of unknown time counts as old, so that it is never passed off as the future.

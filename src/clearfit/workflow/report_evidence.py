@@ -8,7 +8,7 @@ from clearfit.diagnosis.scoring import LOG_LOSS, RMSE
 from clearfit.report import probing, summaries
 from clearfit.report.records import Coefficients, Evidence, Losses, PenaltyPath
 from clearfit.tables import Encoder, Table
-from clearfit.workflow.job import Rows, sample_positions
+from clearfit.workflow.job import Rows, Scored, sample_positions
 from clearfit.workflow.predictors import LinearPredictor
 from clearfit.workflow.table_model import TableModel
 
@@ -17,9 +17,14 @@ _EFFECT_COLUMNS = 12
 
 
 def gather_evidence(
-    model: TableModel, test: Rows, outputs: np.ndarray, seed: int, linear: TableModel | None = None
+    model: TableModel,
+    test: Rows,
+    outputs: np.ndarray,
+    scored: Scored,
+    seed: int,
+    linear: TableModel | None = None,
 ) -> Evidence:
-    """`outputs` are the model's for the test rows.
+    """`outputs` are the model's for `test`. `scored` has the same rows, or more of a large table.
 
     Where a network was chosen, `linear` is the best linear model that it beat, whose
     coefficients and penalty are shown.
@@ -40,7 +45,8 @@ def gather_evidence(
     if not len(test):
         return evidence
     if classes:
-        evidence.confusion = summaries.summarise_confusion(test.y, outputs.argmax(axis=1), classes)
+        y, chosen = (each[scored.y >= 0] for each in (scored.y, scored.outputs.argmax(axis=1)))
+        evidence.confusion = summaries.summarise_confusion(y, chosen, classes)
         evidence.calibration = summaries.summarise_calibration(test.y[some], outputs[some], classes)
     else:
         evidence.residuals = summaries.summarise_residuals(test.y[some], outputs[some])

@@ -60,7 +60,7 @@ def read_in_chunks(data: Any, target: str, options: Options) -> tuple[Table, Ite
         name: replace(form, strays=form.kind == "number" and not form.declared and name != time)
         for name, form in schema.formats.items()
     }
-    chunks = _chunks(data, replace(schema, formats=lenient), start.names, [], options)
+    chunks = read_chunks(data, replace(schema, formats=lenient), start.names, options.reading)
     return replace(start, schema=schema), (chunk for chunk in chunks if chunk.rows or chunk.notes)
 
 
@@ -80,19 +80,8 @@ def as_whole(table: Table, start: Table) -> Table:
     return replace(table, schema=start.schema, dropped=table.dropped | start.dropped, notes=notes)
 
 
-def _computed(data: Any) -> Iterator[Any]:
-    return (part.compute() for part in data.partitions) if is_lazy(data) else iter([data])
-
-
-def _chunks(
-    data: Any, schema: Schema, columns: list[str], verbatim: list[str], options: Options
-) -> Iterator[Table]:
-    for part in _computed(data):
-        yield from read_chunks(part, schema, columns, options.reading, verbatim)
-
-
 def _read_start(data: Any, target: str, options: Options) -> Table:
-    for part in _computed(data) if is_lazy(data) else parts_of(data):
+    for part in parts_of(data):
         try:
             with placing_errors(part, data):
                 return _read(part, target, options, _BLOCKS_TO_TYPE_BY)
@@ -105,7 +94,7 @@ def _with_late_columns(start: Table, data: Any, options: Options) -> Schema:
     """Type each column that is empty at the start by the first chunk in which it is filled in."""
     formats = dict(start.schema.formats)
     empty = [name for name, column in start.columns.items() if _shows_no_type(column)]
-    for chunk in _chunks(data, start.schema, [], list(empty), options) if empty else ():
+    for chunk in read_chunks(data, start.schema, [], options.reading, empty) if empty else ():
         filled = [name for name in empty if without_gap_words(chunk.verbatim[name]).count()]
         if filled:
             cells = pl.DataFrame({name: chunk.verbatim[name] for name in filled})
