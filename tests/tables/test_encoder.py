@@ -215,3 +215,11 @@ def test_codes_as_levels_lift_a_linear_model_on_bike_sharing(shared_data):
 def test_the_saved_index_of_a_filtered_frame_is_a_row_number(write):
     table = read_table(write(",x\n" + "".join(f"{n * n},{n % 4}.5\n" for n in range(20))))
     assert learn_encoder(table, table.names).dropped == {"unnamed": "a row number"}
+
+
+def test_another_coding_is_noted_though_rare_levels_are_pooled():
+    table = read_table({"land": ["Italy", "Spain"] * 20 + ["Malta"]})
+    encoder = learn_encoder(table, table.names)
+    for lands, notes in ((["IT", "ES"], 1), (["Italy", "Cyprus"], 0)):
+        (chunk,) = encoder.noting_unseen([read_like({"land": lands * 10}, table.schema, ["land"])])
+        assert len(chunk.notes) == notes

@@ -135,3 +135,12 @@ def test_a_spreadsheets_serial_numbers_are_dates_where_dates_are_expected(write)
     assert table["sales_to_date"].kind == "number"
     schema = read_table({"sold": ["2020-01-01"]}).schema
     assert read_like({"sold": [45322]}, schema, ["sold"])["sold"].labels() == ["2024-01-31"]
+
+
+@pytest.mark.parametrize(
+    ("trained", "expected"),
+    [([0.1, -0.2, 0.4, 0.3, 0.5, 1.5], "0.12"), ([0] * 20 + [10, 20], "12")],
+)
+def test_a_percentage_takes_the_scale_of_the_training_values(trained, expected):
+    schema = read_table({"rate": trained}).schema
+    assert read_like({"rate": ["12%"]}, schema, ["rate"])["rate"].labels() == [expected]

@@ -16,6 +16,7 @@ from clearfit.tables.table import Rows, Table, positions
 
 # Rows are encoded in blocks whose numbers stay in the cache until they are transposed.
 _BLOCK_ROWS = 8_192
+_ROWS_TO_SHOW_A_LEVEL = 20
 
 
 @dataclass(frozen=True)
@@ -82,14 +83,19 @@ class Encoder:
         return scores
 
     def noting_unseen(self, chunks: Iterable[Table]) -> Iterator[Table]:
-        """The chunks, with a note the first time that a column has a level with no feature."""
-        watched = [g for g in self.levels if g.part == "text" and g.keys and g.other == NO_SLOT]
+        """The chunks, with a note the first time that a column's unseen levels are a surprise.
+
+        Where rare levels were pooled, that is when there are no others.
+        """
+        watched = [group for group in self.levels if group.part == "text" and group.keys]
         for chunk in chunks:
             for group in list(watched):
                 column = chunk[group.column]
                 slots = zip(column.keys.to_list(), group.slots_of_levels(column), strict=True)
-                unseen = [key for key, slot in slots if slot == NO_SLOT and key not in GAP_WORDS]
-                if unseen:
+                filled = [(key, slot) for key, slot in slots if key not in GAP_WORDS]
+                unseen = [key for key, slot in filled if slot == group.other]
+                only_unseen = len(unseen) == len(filled) and chunk.rows >= _ROWS_TO_SHOW_A_LEVEL
+                if unseen and (group.other == NO_SLOT or only_unseen):
                     watched.remove(group)
                     chunk.notes.append(
                         f"Column {quoted(group.column)} has levels that training did not see, such "

@@ -101,7 +101,7 @@ class Typist:
                 return Column(name, "date", dates.values), ColumnFormat(
                     "date", dates=dates.spelling
                 )
-        fraction = bool(low >= -1 and high <= 1) and not form.unit
+        fraction = not form.unit and _mostly_fractions(values)
         form = ColumnFormat("number", form.declared, form.decimal, form.unit, fraction)
         return Column(name, "number", values, declared=form.declared), form
 
@@ -179,6 +179,12 @@ def _sample(cells: pl.Series) -> pl.Series:
     """Filled cells from all over the column."""
     filled = cells.drop_nulls()
     return filled.gather_every(max(1, len(filled) // _SAMPLE))
+
+
+def _mostly_fractions(values: np.ndarray) -> bool:
+    """Shares and growth rates are mostly below 1, though 150% is 1.5. A zero shows nothing."""
+    sizes = np.abs(values[:: max(1, len(values) // (10 * _SAMPLE))])
+    return np.count_nonzero(sizes > 1) < (1 - _MOSTLY) * np.count_nonzero(sizes > 0)
 
 
 def _mostly_words(sample: pl.Series) -> bool:

@@ -21,7 +21,7 @@ class ColumnFormat:
     declared: bool = False  # by --numeric or --categorical
     decimal: str = ""  # "" while the file has shown neither mark
     unit: str = ""  # a currency, a percent sign or a unit written beside the numbers
-    fraction: bool = False  # the training values lay in [-1, 1], so a later "12%" means 0.12
+    fraction: bool = False  # most training values lay in [-1, 1], so a later "12%" means 0.12
     strays: bool = False  # some training cells were not numbers: see ``Column.doubt``
     dates: str = ""  # "dmy", "mdy", a strftime pattern, or "" when no date needed one
 

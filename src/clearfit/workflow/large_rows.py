@@ -58,7 +58,7 @@ class Reader:
     def labelled(self, path: Path, part: int, parts: int) -> tuple[Rows, np.ndarray]:
         """The rows that have a target, and their keys in the split. An unseen class is -1."""
         table, numbers = load_block(path)
-        piece = slice(table.rows * part // parts, table.rows * (part + 1) // parts)
+        piece = slice(*(math.ceil(table.rows * edge / parts) for edge in (part, part + 1)))
         table, numbers = table.take(piece), numbers[piece]
         column = table[self.target]
         y = column.values if self.classes is None else class_indices(column, self.classes)
