@@ -184,7 +184,7 @@ def _sample(cells: pl.Series) -> pl.Series:
 def _mostly_fractions(values: np.ndarray) -> bool:
     """Shares and growth rates are mostly below 1, though 150% is 1.5. A zero shows nothing."""
     sizes = np.abs(values[:: max(1, len(values) // (10 * _SAMPLE))])
-    return np.count_nonzero(sizes > 1) < (1 - _MOSTLY) * np.count_nonzero(sizes > 0)
+    return bool(np.sum(sizes > 1) < (1 - _MOSTLY) * np.sum(sizes > 0))
 
 
 def _mostly_words(sample: pl.Series) -> bool:
