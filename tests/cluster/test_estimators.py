@@ -205,3 +205,54 @@ def test_a_network_outlives_a_worker_that_held_its_rows(client, monkeypatch):
     network = clearfit.MLPClassifier((32,), max_iter=6, learning_rate_init=0.03, random_state=0)
     assert network.fit(da.from_array(X, (1000, -1)), y).score(X, y) > 0.65
     assert killed
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("dtype", ["Int64", "boolean", "category"])
+def test_labels_and_weights_may_have_pandas_own_types(dtype):
+    X, y = table(2)
+    frame = pd.DataFrame(X).assign(y=pd.Series(y).astype(dtype), w=pd.array(y + 1, "Int8"))
+    frame = dd.from_pandas(frame.rename(columns=str), npartitions=2)
+    model = clearfit.LogisticRegression().fit(frame[list("012345")], frame.y, frame.w)
+    assert_same_fit(model, clearfit.LogisticRegression().fit(X, y, y + 1))
+
+
+def test_unknown_chunk_sizes_are_scored_and_one_weight_stands_for_all():
+    X, y = table()
+    lazy_X, lazy_y = da.from_array(X, 1000), da.from_array(y, 1000)
+    kept = lazy_X[lazy_y > 0], lazy_y[lazy_y > 0]
+    expected = clearfit.Ridge().fit(X[y > 0], y[y > 0], 9.0).score(X[y > 0], y[y > 0])
+    assert clearfit.Ridge().fit(*kept, 9.0).score(*kept) == pytest.approx(expected)
+
+
+def test_complex_blocks_and_weightless_rows_are_refused():
+    X, y = da.ones((9, 2)), np.arange(9.0)
+    with pytest.raises(InputError, match="Complex"):
+        clearfit.Ridge().fit(X * 1j, y)
+    with pytest.raises(InputError, match="weight of zero"), np.errstate(invalid="ignore"):
+        clearfit.MLPRegressor().fit(X, y, 0 * y)
+
+
+def test_an_online_estimator_gathers_only_what_fits(monkeypatch):
+    X, y = table()
+    frame = dd.from_pandas(pd.DataFrame(X, columns=list("abcdef")), npartitions=2)
+    assert list(clearfit.SGDRegressor().fit(frame, y).feature_names_in_) == list("abcdef")
+    monkeypatch.setattr("clearfit.cluster.memory.local_memory", lambda: X.nbytes)
+    with pytest.raises(InputError, match="SGDRegressor needs these rows in one process"):
+        clearfit.SGDRegressor().fit(frame, y)
+
+
+def test_separation_is_named_in_a_table_too_large_to_gather(monkeypatch):
+    monkeypatch.setattr("clearfit.cluster.memory.local_memory", lambda: 0)
+    monkeypatch.setattr("clearfit.cluster.design._MOST_COPIED_ENTRIES", 0)
+    X = np.random.default_rng(0).normal(size=(60, 3))
+    with pytest.warns(clearfit.SeparationWarning, match="column 'x1'"):
+        clearfit.LogisticRegression(penalty=None).fit(da.from_array(X, 30), X[:, 1] > 0)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_network_takes_several_labels_per_row():
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    model = clearfit.MLPClassifier((), solver="lbfgs", max_iter=4, random_state=0)
+    spread = clone(model).fit(da.from_array(X, 100), da.from_array(X > 0, 70))
+    np.testing.assert_allclose(spread.predict_proba(X), model.fit(X, X > 0).predict_proba(X), 1e-5)

@@ -288,3 +288,12 @@ def test_image_augmenters():
     assert places(Flip((5, 7))) == {(2, 2), (2, 4)}
     assert places(Chain((Flip((5, 7), probability=1), Flip((5, 7), vertical=True)))) == {(2, 4)}
     assert (image.ravel() == X).all()
+
+
+@pytest.mark.parametrize("row", [[0.0, 0.0], [0.0, 2.0]])
+def test_a_stream_may_start_with_one_sparse_row(row):
+    dense, stored = (
+        MLPRegressor(random_state=0).partial_fit(form([row]), [1.0])
+        for form in (np.array, sparse.csr_array)
+    )
+    assert_same_weights(dense, stored, atol=1e-6)

@@ -103,3 +103,10 @@ def test_labels_and_class_weights(labels):
     assert classes[codes].tolist() == labels
     np.testing.assert_allclose(weigh_classes("balanced", classes, codes, None), [0.75, 1.5, 0.75])
     np.testing.assert_allclose(weigh_classes({labels[1]: 4}, classes, codes, Y[1:4]), [1, 8, 3])
+
+
+def test_spare_room_in_a_sparse_matrix_never_reaches_a_kernel():
+    roomy = sparse.csr_array(X)
+    roomy.data, roomy.indices = np.tile(roomy.data, 2), np.tile(roomy.indices, 2)
+    checked = check_features(clearfit.Ridge(), roomy, reset=True)
+    assert (len(checked.data), len(checked.indices), len(roomy.data)) == (36, 36, 72)

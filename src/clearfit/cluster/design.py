@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from clearfit.cluster.blocks import Blocks, has_room_for
-from clearfit.cluster.memory import local_memory
+from clearfit.cluster.memory import can_gather
 from clearfit.errors import InputError
-from clearfit.linear.design import Design, Rows
+from clearfit.linear.design import Design, Rows, select_columns
 
 # Rough nanoseconds that a pass costs before any arithmetic.
 _PER_PASS, _PER_BLOCK, _PER_ENTRY_READ = 2e7, 2e6, 5
+_MOST_COPIED_ENTRIES = 2_000_000
 
 
 class BlockDesign(Design):
@@ -37,6 +38,13 @@ class BlockDesign(Design):
         chosen = np.arange(*rows.indices(self.n_rows)) if isinstance(rows, slice) else np.sort(rows)
         return self._with(self.blocks.then(_take, chosen), len(chosen))
 
+    def of_columns(self, columns: np.ndarray) -> Design:
+        entries = self.n_entries * len(columns) // self.n_columns
+        if entries + self.n_rows <= _MOST_COPIED_ENTRIES:
+            return super().of_columns(columns)
+        blocks = self.blocks.then(select_columns, columns)
+        return BlockDesign(blocks, self.n_rows, len(columns), entries if self.is_sparse else None)
+
     def then(self, function: Callable[..., Rows], *args: Any) -> "BlockDesign":
         """The design with each block's y or weights changed by `function(rows, *args)`."""
         return self._with(self.blocks.then(function, *args), self.n_rows)
@@ -47,7 +55,7 @@ class BlockDesign(Design):
 
     def gather(self, columns: np.ndarray | None = None) -> Rows:
         share = 1 if columns is None else (len(columns) + 2) / self.n_columns
-        if self._bytes() * share > local_memory() / 3:
+        if not can_gather(self._bytes() * share):
             raise InputError(
                 f"This fit would have to gather {self._bytes() * share / 1e9:.1f} GB of X in one "
                 "process. On Dask data, use a penalty, fewer columns, or the default scoring."

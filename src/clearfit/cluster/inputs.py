@@ -11,6 +11,7 @@ from scipy import sparse
 from clearfit.cluster.blocks import Blocks, compute
 from clearfit.cluster.connection import is_lazy
 from clearfit.cluster.design import BlockDesign
+from clearfit.cluster.memory import can_gather
 from clearfit.errors import InputError
 from clearfit.linear.design import Rows
 from clearfit.maths.finite import require_finite
@@ -25,7 +26,11 @@ def design_of(X: Any, y: Any, weight: Any = None) -> BlockDesign:
     X = arrays["X"]
     if X.ndim != 2 or 0 in X.shape:
         raise InputError(f"X must have rows and columns; its shape is {X.shape}.")
+    if weight is not None and arrays["sample_weight"].ndim == 0:
+        arrays["sample_weight"] = dask.array.broadcast_to(arrays["sample_weight"], (len(X),))
     for name, array in arrays.items():
+        if array.dtype.kind == "c":
+            raise InputError(f"Complex data not supported, but {name} holds {array.dtype}.")
         if array.ndim == 0 or len(array) != len(X):
             raise InputError(
                 f"X and {name} have inconsistent numbers of samples: {X.shape} and {array.shape}."
@@ -45,6 +50,24 @@ def design_of(X: Any, y: Any, weight: Any = None) -> BlockDesign:
     )
     entries = blocks.sum(_stored_entries) if sparse.issparse(X._meta) else None
     return BlockDesign(blocks, len(X), X.shape[1], entries).kept_if_room()
+
+
+def gathered(X: Any, user: str) -> Any:
+    """X in this process, for a `user` that cannot work on blocks."""
+    if X.ndim == 2 and not sparse.issparse(X._meta):
+        rows, columns = X.shape if hasattr(X, "columns") else with_known_shape(X).shape
+        if not can_gather(size := 8 * compute(rows)[0] * columns):
+            raise InputError(
+                f"{user} needs these rows in one process, and they take {size / 1e9:.1f} GB. Pass "
+                "fewer at a time, or use Ridge or LogisticRegression, which work on Dask blocks."
+            )
+    return compute(X)[0]
+
+
+def with_known_shape(data: Any) -> Any:
+    """A Dask array whose chunks have been measured if need be; anything else as it is."""
+    is_unknown = isinstance(data, dask.array.Array) and np.isnan(data.shape).any()
+    return data.copy().compute_chunk_sizes() if is_unknown else data
 
 
 def _numeric(X: Any) -> Any:
@@ -72,10 +95,22 @@ def _with_known_lengths(collections: list[Any]) -> list[Any]:
 
 def _as_array(data: Any) -> Any:
     if hasattr(data, "to_dask_array"):
-        # Text labels are kept in an extension type, which has no array of its own.
-        is_text = data.ndim == 1 and data.dtype.kind in "OUT"
-        return (data.astype(object) if is_text else data).to_dask_array()
-    return data.copy() if is_lazy(data) else dask.array.from_array(np.asarray(data), name=False)
+        dtypes = data.dtypes if data.ndim == 2 else [data.dtype]
+        if all(isinstance(dtype, np.dtype) for dtype in dtypes):
+            return data.to_dask_array()
+        # Dask would hand over pandas' own types, nullable numbers included, as objects.
+        return data.map_partitions(_plain_values, meta=_plain_values(data._meta))
+    if not is_lazy(data):
+        return dask.array.from_array(np.asarray(data), name=False)
+    return with_known_shape(data) if np.isnan(data.shape[1:]).any() else data.copy()
+
+
+def _plain_values(partition: Any) -> np.ndarray:
+    if partition.ndim == 2:
+        return np.column_stack([_plain_values(column) for _, column in partition.items()])
+    if partition.hasnans:
+        raise InputError(f"Column {partition.name!r} has missing values.")
+    return np.asarray(partition)
 
 
 def _first_column(array: Any) -> Any:

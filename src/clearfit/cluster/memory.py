@@ -14,3 +14,8 @@ def local_memory() -> int:
         if path.is_file() and (text := path.read_text("ascii").strip()).isdecimal():
             limits.append(int(text))
     return min(limits)
+
+
+def can_gather(size: float) -> bool:
+    """Whether this many bytes may be brought to this process, which briefly holds them twice."""
+    return size <= local_memory() / 3

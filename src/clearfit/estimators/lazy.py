@@ -77,6 +77,22 @@ def lazy_classification(
     return Classified(weighted, plain, classes, tallies)
 
 
+class LazyScore:
+    """Goes before scikit-learn's mixins, whose `score` must know the length of a Dask array."""
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² for a regressor, and the accuracy for a classifier."""
+        return super().score(*with_known_shapes(X, y, sample_weight))  # type: ignore[misc]
+
+
+def with_known_shapes(*given: Any) -> tuple[Any, ...]:
+    if not any(map(is_lazy, given)):
+        return given
+    from clearfit.cluster.inputs import with_known_shape
+
+    return tuple(map(with_known_shape, given))
+
+
 def blockwise(method: Method) -> Method:
     """Makes a method of X return a lazy array for a Dask array, and a lazy frame for a frame."""
 

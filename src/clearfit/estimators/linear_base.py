@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 
-from clearfit.estimators.lazy import blockwise
+from clearfit.estimators.lazy import LazyScore, blockwise
 from clearfit.estimators.parameters import Rule
 from clearfit.estimators.validation import check_features, require_fitted
 
@@ -34,7 +34,7 @@ class LinearModel(BaseEstimator):
         return tags
 
 
-class LinearRegressor(RegressorMixin, LinearModel):
+class LinearRegressor(LazyScore, RegressorMixin, LinearModel):
     @blockwise
     def predict(self, X: Any) -> np.ndarray:
         """The predicted target of each row: shape (rows,), or (rows, targets)."""

@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.base import ClassifierMixin
 
 from clearfit.errors import InputError
-from clearfit.estimators.lazy import blockwise
+from clearfit.estimators.lazy import LazyScore, blockwise
 from clearfit.estimators.linear_base import LinearModel
 from clearfit.estimators.validation import check_features, require_fitted
 from clearfit.kernels.linear.predict import predict_rows
@@ -50,7 +50,7 @@ class SparsifiableModel(LinearModel):
         return self
 
 
-class LinearClassifier(ClassifierMixin, SparsifiableModel):
+class LinearClassifier(LazyScore, ClassifierMixin, SparsifiableModel):
     classes_: np.ndarray
 
     @blockwise

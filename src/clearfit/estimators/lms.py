@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from clearfit.errors import InputError
 from clearfit.estimators import parameters as rules
-from clearfit.estimators.lazy import blockwise
+from clearfit.estimators.lazy import LazyScore, blockwise
 from clearfit.estimators.linear_classifier import SparsifiableModel
 from clearfit.estimators.sgd_base import check_start
 from clearfit.estimators.validation import check_features, check_targets
@@ -20,7 +20,7 @@ from clearfit.maths.penalties import Penalty
 from clearfit.maths.schedules import Textbook
 
 
-class LMSRegressor(RegressorMixin, SparsifiableModel):
+class LMSRegressor(LazyScore, RegressorMixin, SparsifiableModel):
     """The least-mean-squares rule, step for step as in a textbook, with nothing rescaled.
 
     It minimises J = ½·Σ(y − w·x − b)² + l1·‖w‖₁ + (l2/2)·‖w‖² from w = 0, at the rate c1/(tᵃ + c2)

@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from clearfit.errors import InputError
-from clearfit.estimators.lazy import blockwise, lazy_classification, lazy_regression
+from clearfit.estimators.lazy import LazyScore, blockwise, lazy_classification, lazy_regression
 from clearfit.estimators.mlp_base import BaseMLP, is_stochastic
 from clearfit.estimators.mlp_parameters import RULES
 from clearfit.estimators.parameters import CLASS_WEIGHT, Rule, one_of
@@ -19,7 +19,7 @@ from clearfit.network.data import Data
 
 
 @dataclass(eq=False, repr=False)
-class MLPClassifier(ClassifierMixin, BaseMLP):
+class MLPClassifier(LazyScore, ClassifierMixin, BaseMLP):
     """A feed-forward network that minimises mean log loss + α‖W‖²/(2·batch size) + l1·‖W‖₁.
 
     It takes the parameters of scikit-learn's `MLPClassifier`, standardises its inputs, and adds
@@ -79,11 +79,12 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         self, X: Any, y: Any, weight: NDArray | None, reset: bool, classes: Any = None
     ) -> Data:
         y = y.toarray() if sparse.issparse(y) else y if y is None else np.asarray(y)
-        is_multilabel = y is not None and y.ndim == 2 and y.shape[1] > 1
         if reset:
-            self._is_multilabel = is_multilabel
+            self._is_multilabel = _has_several_columns(y)
         if self._is_multilabel:
-            return Data(X, self._read_indicators(y, X.shape[0], reset), weight)
+            data = Data(X, check_targets(self, y, X.shape[0], several=True), weight)
+            self._check_indicators(*_indicator_outline(data), reset)
+            return data
         classes, codes = check_labels(self, y, X.shape[0], classes if reset else self.classes_)
         self._set_classes(classes)
         weight = weigh_classes(self.class_weight, classes, codes, weight)
@@ -92,8 +93,14 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         return Data(X, codes, weight)
 
     def _read_design(self, X: Any, y: Any, weight: Any, reset: bool, classes: Any) -> Any:
+        if reset:
+            self._is_multilabel = _has_several_columns(y)
+        if self._is_multilabel:
+            design, _ = lazy_regression(self, X, y, weight, True, reset)
+            binary, widths = zip(*design.map_rows(_indicator_outline), strict=True)
+            self._check_indicators(all(binary), widths[0], reset)
+            return design
         rows = lazy_classification(self, X, y, weight, reset, classes if reset else self.classes_)
-        self._is_multilabel = False
         self._set_classes(rows.classes)
         return rows.weighted
 
@@ -102,15 +109,13 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
             raise InputError("classes holds only one class; a classifier needs at least two.")
         self.classes_, self.n_outputs_ = classes, 1 if len(classes) == 2 else len(classes)
 
-    def _read_indicators(self, y: Any, rows: int, reset: bool) -> NDArray:
-        y = check_targets(self, y, rows, several=True)
+    def _check_indicators(self, is_binary: bool, columns: int, reset: bool) -> None:
         if reset:
-            self.classes_, self.n_outputs_ = np.arange(y.shape[1]), y.shape[1]
-        if y.shape[1:] != (self.n_outputs_,) or not ((y == 0) | (y == 1)).all():
+            self.classes_, self.n_outputs_ = np.arange(columns), columns
+        if columns != self.n_outputs_ or not is_binary:
             raise InputError(f"A multilabel y must have {self.n_outputs_} columns of 0 and 1.")
         if self.class_weight is not None:
             raise InputError("class_weight does not apply to a multilabel y; use sample_weight.")
-        return y
 
     def _output_layer(self) -> tuple[str, str]:
         exclusive = (
@@ -125,7 +130,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
 
 
 @dataclass(eq=False, repr=False)
-class MLPRegressor(RegressorMixin, BaseMLP):
+class MLPRegressor(LazyScore, RegressorMixin, BaseMLP):
     """A feed-forward network that minimises mean ½‖y − ŷ‖² + α‖W‖²/(2·batch size) + l1·‖W‖₁.
 
     It takes the parameters of scikit-learn's `MLPRegressor`, standardises its inputs and targets,
@@ -179,6 +184,15 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
+
+
+def _has_several_columns(y: Any) -> bool:
+    shape = y.shape if hasattr(y, "shape") else np.shape(y)
+    return len(shape) == 2 and shape[1] > 1
+
+
+def _indicator_outline(rows: Any) -> tuple[bool, int]:
+    return bool(((rows.y == 0) | (rows.y == 1)).all()), rows.y.size // len(rows.y)
 
 
 def _target_outline(rows: Any) -> tuple[float, int]:

@@ -103,6 +103,8 @@ class MLPRows(FittedMLP):
             raise InputError("augment needs rows in memory, not a Dask collection.")
         design = self._read_design(X, y, weight, fresh, classes)
         moments = column_moments(design)
+        if not moments.weight > 0:
+            raise InputError("sample_weight and class_weight leave every row a weight of zero.")
         if fresh:
             self._start()
         if fresh and self.standardize:

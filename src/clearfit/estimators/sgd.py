@@ -8,7 +8,7 @@ from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from clearfit.estimators import parameters as rules
-from clearfit.estimators.lazy import blockwise
+from clearfit.estimators.lazy import LazyScore, blockwise
 from clearfit.estimators.sgd_base import SHARED_RULES, StochasticClassifier, StochasticModel
 from clearfit.estimators.validation import check_features, check_targets
 from clearfit.kernels.linear.stochastic import LOSSES
@@ -24,7 +24,7 @@ _SGD_RULES = SHARED_RULES | {
 _CLASSIFIER_RULES = {"class_weight": rules.CLASS_WEIGHT, "n_jobs": rules.N_JOBS}
 
 
-class SGDRegressor(RegressorMixin, StochasticModel):
+class SGDRegressor(LazyScore, RegressorMixin, StochasticModel):
     """Minimises the mean loss + alpha·P(w) by stochastic gradient descent.
 
     The parameters and attributes are scikit-learn's. The default ``learning_rate="auto"`` takes

@@ -13,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
+from clearfit.cluster.connection import is_lazy
 from clearfit.errors import InputError
 from clearfit.maths.finite import require_finite
 
@@ -53,12 +54,17 @@ def check_features(
     if plain and "feature_names_in_" not in known and reset:
         estimator.n_features_in_ = X.shape[1]
     elif not plain or "feature_names_in_" in known or X.shape[1] != known.get("n_features_in_"):
+        if is_lazy(X):
+            from clearfit.cluster.inputs import gathered
+
+            X = gathered(X, type(estimator).__name__)
         X = validate_data(
             estimator, X, reset=reset, accept_sparse=formats, dtype=dtypes, ensure_all_finite=False
         )
     if isinstance(X, np.ndarray):
         X = _with_unit_stride(X)
-    elif not X.has_canonical_format:
+    elif len(X.data) != X.indptr[-1] or not X.has_canonical_format:
+        # Copying also drops spare room after the last entry.
         X = X.copy()
         X.sum_duplicates()
     if finite:

@@ -111,6 +111,10 @@ class Design(ABC):
         """All rows, or some of their columns, as one block in this process."""
         return self._joined(self.map_rows(select_columns, columns))
 
+    def of_columns(self, columns: np.ndarray) -> "Design":
+        """The design of some columns, in ascending order."""
+        return LocalDesign(*self.gather(columns)[:3])
+
     def sample(self, every: int) -> Rows:
         """One row in `every`, as one block in this process."""
         return self._joined(self.map_rows(_thinned, every))

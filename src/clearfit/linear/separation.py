@@ -11,7 +11,7 @@ from scipy import optimize, sparse
 
 from clearfit.kernels.linear.log_loss import sampled_rows
 from clearfit.kernels.linear.predict import predict_rows
-from clearfit.linear.design import Design, LocalDesign, Rows
+from clearfit.linear.design import Design, Rows
 from clearfit.linear.logistic.aliasing import directions, loss_hessian
 from clearfit.linear.logistic.costs import MOST_COORDINATES, Costs
 from clearfit.linear.logistic.descent import Fit, descend
@@ -48,7 +48,7 @@ def find_separation(
 
 def separation_by(data: Data, columns: np.ndarray) -> Separation | None:
     """Whether some of the columns alone separate the classes."""
-    design = LocalDesign(*data.design.gather(columns)[:3])
+    design = data.design.of_columns(columns)
     found = find_separation(design, len(data.class_weights), data.fit_intercept)
     return found and found._replace(columns=tuple(columns[list(found.columns)].tolist()))
 
@@ -100,10 +100,10 @@ def _fewest_columns(problem: Problem, theta: np.ndarray) -> tuple[int, ...]:
     data = problem.data
     sizes = np.abs(theta[:, :-1]).max(axis=0)
     ranked = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)].tolist()
-    rows = data.design.gather(held := np.sort(ranked[:_MOST_COLUMNS_TRIED]))
+    candidates = data.design.of_columns(held := np.sort(ranked[:_MOST_COLUMNS_TRIED]))
 
     def separates(columns: list[int]) -> bool:
-        design = LocalDesign(rows.X[:, held.searchsorted(sorted(columns))], rows.y, rows.weight)
+        design = candidates.of_columns(held.searchsorted(sorted(columns)))
         trial = unpenalised(measure(design, len(data.class_weights), data.fit_intercept))
         return minimise(trial, tol=1e-3)[0].point.value <= trial.floor
 

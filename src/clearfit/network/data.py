@@ -145,7 +145,8 @@ def _sparse_moments(X: Any, weight: NDArray | None) -> tuple[NDArray, NDArray]:
     share = np.repeat(share, np.diff(X.indptr))
 
     def by_column(values: Any) -> NDArray:
-        return np.bincount(X.indices, share * values, X.shape[1])
+        # With no entries at all, `bincount` gives integers.
+        return np.bincount(X.indices, share * values, X.shape[1]).astype(np.float64, copy=False)
 
     mean = by_column(X.data)
     mean += by_column(X.data - mean[X.indices]) - mean * (

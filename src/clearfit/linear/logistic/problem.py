@@ -12,7 +12,7 @@ import numpy as np
 
 from clearfit.errors import InputError
 from clearfit.kernels.linear.log_loss import log_loss_sums, sampled_rows
-from clearfit.linear.design import Design, LocalDesign, Rows, add
+from clearfit.linear.design import Design, Rows, add
 from clearfit.linear.moments import Moments, block_column_moments, column_moments
 from clearfit.linear.scaling import centre_and_spread
 from clearfit.maths.penalties import Penalty
@@ -212,7 +212,7 @@ class Problem:
     def of_columns(self, columns: np.ndarray) -> "Problem":
         """The problem in some of the columns, which are copied. They keep their coordinates."""
         data = self.data._replace(
-            design=LocalDesign(*self.design.gather(columns)[:3]),
+            design=self.design.of_columns(columns),
             centre=self.data.centre[columns],
             spread=self.data.spread[columns],
         )
