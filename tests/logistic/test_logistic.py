@@ -228,3 +228,34 @@ def test_probabilities(n_classes):
 def test_bad_input_is_named(options, change, named):
     with pytest.raises(InputError, match=named):
         LogisticRegression(**options).fit(**{"X": np.eye(2), "y": [0, 1]} | change)
+
+
+def test_l1_converges_when_nearly_separated_rows_leave_little_curvature():
+    rng = np.random.default_rng(0)
+    common, gap = rng.normal(size=(2, 2500))
+    X, y = 1e3 * np.c_[common, common + 1e-3 * gap], (gap > 0).astype(int)
+    model = LogisticRegression(C=1e3, l1_ratio=1).fit(X, y)
+    # The optimum is all but (−w, w), which is a fit to the gap alone at twice the penalty.
+    alone = LogisticRegression(C=500, l1_ratio=1).fit(gap[:, None], y)
+    alone.coef_ = alone.coef_ * [-1, 1]
+    assert objective(model, X, y, 1e3, 1) < (1 + 1e-6) * objective(alone, X, y, 1e3, 1)
+
+
+def test_wide_multinomial_data_in_unlike_units_converge():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(8, 120)) * 10.0 ** rng.integers(-5, 6, 120)
+    coef = LogisticRegression(C=10).fit(X, np.arange(8) % 3).coef_
+    # At the optimum, the L2 term leaves no shift that is common to the classes.
+    assert np.abs(coef.sum(axis=0)).max() < 1e-9 * np.abs(coef).max()
+
+
+def test_conjugate_gradients_do_not_miss_a_duration_between_two_times():
+    rng = np.random.default_rng(0)
+    start, duration = 1e6 * rng.normal(size=1500), rng.normal(size=1500)
+    X = np.c_[start, start + duration, rng.normal(size=(1500, 150))]
+    y = (duration + rng.normal(size=1500) > 0).astype(int)
+    found, exact = (
+        objective(LogisticRegression(solver=solver).fit(X, y), X, y)
+        for solver in ("newton-cg", "newton-cholesky")
+    )
+    assert found < (1 + 1e-6) * exact

@@ -17,6 +17,7 @@ from clearfit.linear.squares import SumOfSquares
 
 _NO_INDICES, _NO_STARTS, _NO_CENTRE = np.zeros(0, np.uint32), np.zeros(0, np.uint64), np.zeros(0)
 _MOST_NEWTON_COLUMNS = 3000
+_MOST_CANCELLATION = 1e4
 
 
 class Weighted(NamedTuple):
@@ -181,4 +182,7 @@ def minimise_quadratic(
     sums = Sums(squares, np.sqrt(np.maximum(squares, 0)), np.array(linear, ndmin=2), constant)
     descent = Descent(np.ascontiguousarray(hessian), sums, np.array(coef, ndmin=2))
     descent.run(l1, l2, False, tol, max_rounds)
+    # Where large terms cancel, rounding hides from the gap what a Newton step still finds.
+    if (np.abs(descent.coef[0]) @ sums.sizes) ** 2 > _MOST_CANCELLATION * constant:
+        descent.newton_step(l1, l2, False)
     coef[:] = descent.coef[0]

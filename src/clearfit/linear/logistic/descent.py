@@ -136,12 +136,14 @@ def _search(
         return None
     # The objective is positive, so a step that promises many times its value is too long.
     length = min(length, 8 * point.value / gain)
+    # A softmax row's loss is the logarithm of a sum near 1, and keeps that sum's rounding.
+    blur = 1e-9 * point.value + 1e-15 * problem.weight * (problem.outputs > 1)
     for _ in range(_MOST_TRIALS):
         trial = problem.evaluate(point.theta + length * step, every, columns)
         rise = trial.value - point.value
         left = 1 - inner(trial.gradient - point.gradient, step) / gain
         # A fall too small to show in the objective's last digits still shows in its slope.
-        unseen = gain < 1e-9 * point.value and rise < 1e-9 * point.value and abs(left) < 0.9
+        unseen = gain < blur and rise < blur and abs(left) < 0.9
         if rise < -1e-4 * length * gain or unseen:
             return trial, length, left
         best = gain * length / (2 * (rise + gain * length)) if np.isfinite(rise) else 0.0

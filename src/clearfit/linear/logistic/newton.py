@@ -1,5 +1,7 @@
 """Newton steps for smooth objectives, by a Cholesky factor or by conjugate gradients."""
 
+from typing import Any
+
 import numpy as np
 from scipy.linalg import lapack
 
@@ -9,13 +11,15 @@ from clearfit.linear.logistic.descent import NEAR, Stepper
 from clearfit.linear.logistic.problem import Point, Problem, inner
 
 _MOST_PRODUCTS = 300
+# A column is loose if its L2 term adds less than this to its curvature, for each row.
+_LOOSE, _MOST_LOOSE_COLUMNS = 1e-10, 100
 
 
 class Factor:
     """The Cholesky factor of a Hessian. Calling it divides by that Hessian."""
 
-    def __init__(self, problem: Problem, hessian: np.ndarray) -> None:
-        problem.fix_common_shift(hessian)
+    def __init__(self, problem: Problem, hessian: np.ndarray, places: Any = slice(None)) -> None:
+        problem.fix_common_shift(hessian, places)
         diagonal = hessian.ravel()[:: len(hessian) + 1]
         # Aliased columns make it singular, and rounding can then make it indefinite.
         damping = 1e-14 * diagonal + 1e-18 * problem.weight
@@ -33,6 +37,20 @@ class Factor:
     @property
     def is_nearly_singular(self) -> bool:
         return bool((self._lower.diagonal() ** 2 < self._least_pivot).any())
+
+
+def hidden_optimality(problem: Problem, point: Point) -> float:
+    """The optimality within the columns whose units leave them all but unpenalised.
+
+    Only between such columns can a direction be flat enough for conjugate gradients to miss it.
+    """
+    loose = np.flatnonzero(problem.least_curvature[:-1] < _LOOSE * problem.weight)
+    if not 2 <= len(loose) <= _MOST_LOOSE_COLUMNS:
+        return 0.0
+    places, point = np.append(loose, -1), problem.evaluate(point.theta, 1, loose)
+    slope = point.gradient[:, places]
+    gain = inner(slope, Factor(problem, point.hessian, places)(slope))
+    return (abs(gain) / (2 * point.value)) ** 0.5
 
 
 class Schedule:
@@ -93,7 +111,11 @@ class Newton(Stepper):
         if self.damping:
             hessian.flat[:: len(hessian) + 1] += self.damping * point.value
         self.factor = Factor(self.problem, hessian)
-        return -self.factor(point.gradient)
+        step = -self.factor(point.gradient)
+        if self.problem.outputs > 1:
+            # The factor resists a shift common to all classes, so one left by rounding would stay.
+            step -= (point.theta + step).mean(axis=0)
+        return step
 
 
 class NewtonCG(Stepper):

@@ -137,9 +137,9 @@ class ProximalNewton(Stepper):
                 upper = self.problem.evaluate(point.theta, 1, columns).hessian
             self.problem.fix_common_shift(upper, places)
             self._hessian = symmetric(upper)
-            self._hessian.flat[:: len(upper) + 1] += (
-                1e-14 * self.problem.weight + self.damping * point.value
-            )
+            # The floor follows the objective: nearly separated rows leave little curvature at all.
+            diagonal = self._hessian.ravel()[:: len(upper) + 1]
+            diagonal += 1e-14 * diagonal + (1e-16 + self.damping) * point.value
             self._modelled, self.is_exact = columns, every == 1
             return
         # The BFGS update: the Hessian learns the true curvature along the last step.

@@ -10,7 +10,7 @@ from clearfit.linear.design import LocalDesign
 from clearfit.linear.logistic.averaged import averaged_epochs
 from clearfit.linear.logistic.costs import Costs
 from clearfit.linear.logistic.descent import NEAR, Fit, Stepper, descend, steepest
-from clearfit.linear.logistic.newton import Newton, NewtonCG, Schedule
+from clearfit.linear.logistic.newton import Newton, NewtonCG, Schedule, hidden_optimality
 from clearfit.linear.logistic.problem import Problem, inner
 from clearfit.linear.logistic.proximal import ProximalNewton
 from clearfit.linear.logistic.quasi_newton import QuasiNewton, SampledNewton
@@ -70,11 +70,20 @@ def _finish(
         near = [value for value in fit.optimality[done:] if value < NEAR]
         quick = sum(value > tol for value in near) < 8
         steady = quick and all(after < before for before, after in pairwise(near))
+        _check_flat_directions(problem, fit, stepper, tol)
         if fit.converged and (steady or stepper.is_exact or len(fit.values) == max_iter):
             return stepper
         stepper = stepper.insist() if isinstance(stepper, ProximalNewton) else Newton(problem)
     descend(problem, fit, stepper, tol, max_iter)
+    _check_flat_directions(problem, fit, stepper, tol)
     return stepper
+
+
+def _check_flat_directions(problem: Problem, fit: Fit, stepper: Stepper, tol: float) -> None:
+    if fit.converged and isinstance(stepper, NewtonCG):
+        hidden = hidden_optimality(problem, fit.point)
+        if hidden > max(10 * tol, 1e-5):
+            fit.converged, fit.optimality[-1] = False, hidden
 
 
 def _choose_stepper(problem: Problem, costs: Costs, solver: str, tol: float) -> Stepper:
