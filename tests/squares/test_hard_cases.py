@@ -11,7 +11,16 @@ from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.datasets import load_breast_cancer
 
-from clearfit import ElasticNet, Lasso, LassoCV, LinearRegression, MultiTaskLasso, Ridge, RidgeCV
+from clearfit import (
+    ElasticNet,
+    ElasticNetCV,
+    Lasso,
+    LassoCV,
+    LinearRegression,
+    MultiTaskLasso,
+    Ridge,
+    RidgeCV,
+)
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -233,3 +242,32 @@ def test_extreme_units(unit):
     for model in (LinearRegression(), RidgeCV(), LassoCV()):
         expected = model.fit(X, y).predict(X)
         np.testing.assert_allclose(model.fit(X * unit, y).predict(X * unit), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(("unit", "target_unit"), [(1, 1e10), (1e-10, 1)])
+def test_the_elastic_nets_grid_gets_past_an_l2_term_that_crushes_every_column(unit, target_unit):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100, 3))
+    X, y = X * unit, (X.sum(axis=1) + 0.3 * rng.normal(size=100)) * target_unit
+    assert ElasticNetCV().fit(X, y).score(X, y) > LinearRegression().fit(X, y).score(X, y) - 0.01
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csc_array])
+@pytest.mark.parametrize("span", [1e7, 1e10])
+@pytest.mark.parametrize("ratio", [1.0, 0.5])
+def test_the_lasso_finds_a_duration_between_a_start_and_an_end_time(form, span, ratio):
+    rng = np.random.default_rng(0)
+    start, duration, others = span * rng.normal(size=80), rng.normal(size=80), rng.random((80, 6))
+    X, y = np.c_[start, start + duration, others], duration + others[:, 0] + rng.normal(size=80)
+    model = ElasticNet(0.03, l1_ratio=ratio).fit(form(X), y)
+    used, l1, l2 = model.coef_ != 0, 80 * 0.03 * ratio, 80 * 0.03 * (1 - ratio)
+    with mpmath.workdps(80):
+        Z, target = (np.vectorize(mpmath.mpf)(values) for values in (X, y))
+        Z -= Z.sum(axis=0) / 80
+        matrix = mpmath.matrix((Z[:, used].T @ Z[:, used] + l2 * np.eye(used.sum())).tolist())
+        pull = Z[:, used].T @ target - l1 * np.sign(model.coef_[used])
+        exact = np.array(list(mpmath.lu_solve(matrix, pull.tolist())))
+        assert (np.abs(Z[:, ~used].T @ (target - Z[:, used] @ exact)) < l1).all()
+    np.testing.assert_allclose(model.coef_[used], exact.astype(float), atol=1e-5)
+    path = ElasticNet.path(form(X), y, l1_ratio=ratio, alphas=[0.1, 0.03], fit_intercept=True)
+    np.testing.assert_allclose(path[1][:, -1], model.coef_, atol=1e-5)

@@ -110,6 +110,13 @@ class ElasticNet(MultiOutputMixin, SquaresRegressor):
         self._record(problem, join_targets(solutions), self.tol, y_is_matrix=is_matrix)
         return self
 
+    @staticmethod
+    def path(X: Any, y: Any, **parameters: Any) -> tuple[Any, ...]:
+        """`enet_path`. As in scikit-learn, it reads none of the estimator's parameters."""
+        from clearfit.estimators.paths import enet_path
+
+        return enet_path(X, y, **parameters)
+
     def _problem(self, X: Any, y: Any, sample_weight: Any) -> tuple[SumOfSquares, bool]:
         rules.check_parameters(self, self._rules)
         design, is_matrix = regression_design(self, X, y, sample_weight, several=True)

@@ -12,6 +12,7 @@ from clearfit.estimators.squares_base import check_alphas, regression_design, wa
 from clearfit.estimators.validation import check_penalty_factor
 from clearfit.linear import lasso_cv, ridge_cv
 from clearfit.linear.blas import with_one_blas_thread
+from clearfit.linear.cancellation import cancels
 from clearfit.linear.lasso import LassoSettings, LassoSolver, lasso_problem
 from clearfit.linear.ridge import RidgeSolver, ridge_factor, ridge_problem
 from clearfit.linear.squares import SumOfSquares
@@ -76,6 +77,9 @@ def enet_path(
             raise InputError(f"coef_init must have (targets, columns) = {problem.cross.shape}.")
         require_finite(coef_init, "coef_init")
     path = lasso_cv.follow(LassoSolver(problem, settings, coef_init), grid)
+    if cancels(problem, path[-1].coef):
+        solver = LassoSolver(problem, settings, coef_init)
+        path = [solver.solve(alpha, final=True) for alpha in grid.tolist()]
     worst = max(solution.optimality[-1] for solution in path)
     warn_unless_converged("A fit on the path", worst, model.tol)
     coefs = np.array([solution.coef for solution in path])

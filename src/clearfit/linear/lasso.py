@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clearfit.kernels.linear.descent import duality_gap
+from clearfit.linear.cancellation import cancels, settle
 from clearfit.linear.descent import Descent, descent_on, sums_of
 from clearfit.linear.design import Design
 from clearfit.linear.moments import column_moments, moments
@@ -81,6 +82,8 @@ class LassoSolver:
         else:
             history = self._solve_on_gram(l1, l2, final)
         coef = self.coef.copy()
+        if final and history[-1, 1] <= max(settings.tol, 1e-12) and cancels(problem, coef):
+            history = np.vstack([history, settle(problem, coef[0], l1, l2, settings.positive)])
         if final and l2_strength == 0:
             self._share_among_duplicates(coef, l1)
         return Solution(coef, history[:, 0] / problem.weight, history[:, 1])
@@ -194,15 +197,19 @@ class LassoSolver:
         entries = self._steepness()[~free] / self._l1_factor[~free]
         return float(entries.max(initial=0.0) / self.settings.l1_ratio)
 
-    def hides_signal(self) -> bool:
-        """Whether a column that is still left out clearly correlates with the residual.
+    def hides_signal(self, alpha: float) -> bool:
+        """Whether a column that the fit at `alpha` holds back clearly correlates with the residual.
 
-        That happens when its units are far smaller than those of the others.
+        The L1 term leaves a column out when its units are far smaller than those of the others.
+        The L2 term crushes it when they are far smaller than the target's.
         """
         problem, sums = self.problem, self._sums
         errors = sums.target_squares - (self.coef * (sums.cross + self.slopes)).sum()
         price = self._l1_factor / np.where(problem.live, np.sqrt(sums.squares), np.nan)
         left_out = ~self.coef.any(axis=0) & (price > 10 * price[price > 0].min(initial=np.inf))
+        left_out |= problem.live & (
+            alpha * (1 - self.settings.l1_ratio) * self._l2_factor > sums.squares
+        )
         explained = (self._steepness()[left_out] ** 2 / sums.squares[left_out]).max(initial=0.0)
         by_chance = (2 * np.log(len(left_out)) + 10) / problem.design.n_rows
         return bool(errors > 1e-12 * sums.target_squares and explained > by_chance * errors)

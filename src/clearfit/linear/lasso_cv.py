@@ -66,7 +66,7 @@ def cross_validate(
                 ].T
                 optimality = max(optimality, *(solution.optimality[-1] for solution in path))
                 starts[fold, ratio] = solver.coef
-                hiding += widen and solver.hides_signal()
+                hiding += widen and solver.hides_signal(grid[-1])
         found = CrossValidation(np.hstack(grids), np.concatenate(errors, axis=1), optimality)
         loss = found.errors.mean(axis=-1)
         if 2 * hiding < len(starts) or len(grids) > _MOST_WIDENINGS_FOR_UNITS:
