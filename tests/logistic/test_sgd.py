@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 from sklearn import linear_model
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_wine, make_regression
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from clearfit import DivergenceError, InputError, Perceptron, SGDClassifier, SGDRegressor
 from clearfit.kernels.linear.stochastic import LOSSES
@@ -189,3 +189,23 @@ def test_the_perceptron_counts_its_mistakes_within_the_bound():
             w, mistakes = w + y[row] * X[row], mistakes + 1
     np.testing.assert_allclose(model.coef_[0], w)
     assert model.mistakes_ == mistakes <= (np.linalg.norm(X, axis=1).max() / 0.1) ** 2
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("kind", [SGDRegressor, SGDClassifier])
+def test_a_stall_on_nearly_collinear_columns_is_not_called_convergence(kind, form):
+    rng = np.random.default_rng(0)
+    start, duration = rng.uniform(0, 1e6, 1000), rng.exponential(100, 1000)
+    X = form(np.c_[start, start + duration])
+    cast = (lambda y: y > np.median(y)) if kind is SGDClassifier else np.asarray
+    with pytest.warns(ConvergenceWarning, match="nearly collinear"):
+        assert not kind(random_state=0).fit(X, cast(duration)).converged_
+    assert kind(random_state=0).fit(X, cast(start + rng.normal(0, 1e5, 1000))).converged_
+
+
+def test_a_failed_refit_leaves_no_model_with_the_wrong_classes():
+    model = SGDClassifier(**LITERAL).fit(GRID, [0, 0, 1, 1])
+    with pytest.raises(InputError, match="NaN"):
+        model.fit(GRID * np.nan, [5, 5, 6, 6])
+    with pytest.raises(NotFittedError):
+        model.predict(GRID)

@@ -20,6 +20,7 @@ from clearfit.estimators.validation import (
 )
 from clearfit.linear.online.epochs import generator_of
 from clearfit.linear.online.learner import Task
+from clearfit.linear.online.stall import has_stalled
 from clearfit.linear.online.steps import Options, Plan
 from clearfit.linear.online.training import Training, Validation
 from clearfit.maths.finite import require_finite
@@ -70,6 +71,7 @@ class StochasticModel(SparsifiableModel):
 
     _until_perfect: ClassVar = False
     _updates: int
+    converged_: bool
     history_: dict[str, np.ndarray]
     t_: float
 
@@ -131,10 +133,17 @@ class StochasticModel(SparsifiableModel):
         training.run(self._until_perfect)
         training.check_stable()
         self._record(training, None)
+        remedy = "Raise max_iter."
+        if self._until_perfect:
+            remedy = "It still makes mistakes: the classes may not be linearly separable."
+        elif self.converged_ and self.learning_rate == "auto" and not split:
+            self.converged_ = not has_stalled(training, X)
+            exact = "LogisticRegression" if isinstance(self, LinearClassifier) else "Ridge"
+            remedy = (
+                "It stalled well above the optimum, as happens when columns are nearly collinear. "
+                f"Use {exact}, or drop or decorrelate such columns."
+            )
         if not self.converged_ and self.tol is not None:
-            remedy = "Raise max_iter."
-            if self._until_perfect:
-                remedy = "It still makes mistakes: the classes may not be linearly separable."
             warnings.warn(
                 f"{type(self).__name__} did not converge in {self.n_iter_} epochs. {remedy}",
                 ConvergenceWarning,
@@ -224,6 +233,10 @@ class StochasticClassifier(LinearClassifier, StochasticModel):
     ) -> Self:
         """Train for up to `max_iter` epochs, from `coef_init` and `intercept_init` if given."""
         X = check_features(self, X, reset=True, finite=False)
+        if not self.warm_start:
+            # Should this fit fail, the old coefficients must not be left beside its classes.
+            for stale in ("coef_", "_stream"):
+                self.__dict__.pop(stale, None)
         self.classes_, codes = check_labels(self, y, X.shape[0])
         return self._fit(X, codes, sample_weight, coef_init, intercept_init)
 

@@ -179,6 +179,18 @@ class Training:
         scores = self._scores(self._X, model)[self._rows]
         return total_loss(learner.rule, np.ascontiguousarray(scores), *learner.task.at(self._rows))
 
+    def objectives(self, learner: Learner, models: np.ndarray, rows: slice) -> list[float]:
+        """The objective of each model, with the loss taken on some of the rows."""
+        targets, weights = map(np.ascontiguousarray, learner.task.at(rows))
+        total = (weights.sum() if len(weights) else len(targets)) or 1.0
+        X = self._X[rows]
+        X = np.ascontiguousarray(X) if rows.step and isinstance(X, np.ndarray) else X
+        return [
+            total_loss(learner.rule, self._scores(X, model), targets, weights) / total
+            + self.plan.penalty.value(model[:-1]).sum()
+            for model in models
+        ]
+
     def _diverge(self, what: str) -> None:
         epoch = len(self.history["loss"]) + (what == "the loss overflowed")
         raise DivergenceError(
