@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn import linear_model
 from sklearn.datasets import make_blobs, make_moons
 from sklearn.pipeline import make_pipeline
@@ -227,3 +228,11 @@ def test_stopped_early(library, diagnosed, rng, name):
     model = getattr(library, name)(max_iter=1, random_state=0)
     assert "max_iter (to 1000" in only(diagnosed(model, X, score > 0), "not_converged").remedy
     assert "not_converged" not in diagnosed(model.set_params(max_iter=1000), X, score > 0).codes
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_underfitting_a_product_among_many_idle_columns(diagnosed, rng, form):
+    X = rng.normal(size=(1500, 4))
+    y = X[:, 0] + 2 * X[:, 2] * X[:, 3] + rng.normal(size=1500)
+    idle = rng.normal(size=(1500, 1200)) * (rng.random((1500, 1200)) < 0.01)
+    assert "underfitting" in diagnosed(clearfit.Lasso(0.05), form(np.c_[X, idle]), y).codes

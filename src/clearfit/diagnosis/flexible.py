@@ -10,6 +10,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.spatial.distance import cdist
 from scipy.special import log_softmax, softmax
+from scipy.stats import rankdata
 
 from clearfit.diagnosis import sampling, traits
 from clearfit.diagnosis.display import figure
@@ -109,7 +110,7 @@ def _try_flexible_model(study: Study) -> _Trial | None:
     if len(distinct) < len(train) / 2:
         distinct = np.arange(len(train))
     rows = np.random.default_rng(0).permutation(distinct)
-    columns = study.most_related(train.targets, _COLUMNS)
+    columns = _promising_columns(study)
     if len(rows) < _FEWEST_ROWS or not len(columns) or not train.baseline.any():
         return None
     mean, deviation = (values[columns] for values in study.spread)
@@ -130,6 +131,28 @@ def _try_flexible_model(study: Study) -> _Trial | None:
     folds = np.array_split(rows, 3)[: 3 if len(rows) < 1500 else 1]
     kinds, parts = zip(*(fit(rows[~np.isin(rows, fold)], Z[fold]) for fold in folds), strict=True)
     return _Trial(max(kinds, key=kinds.count), train, np.concatenate(folds), np.vstack(parts))
+
+
+def _promising_columns(study: Study) -> np.ndarray:
+    """Those that correlate best with the target, after any that the errors show to matter.
+
+    A column that acts through a square or a product may not correlate with the target at all. But
+    the model's errors, or their sizes, then follow the column's distance from its mean.
+    """
+    train = study.train
+    related = study.most_related(train.targets, _COLUMNS)
+    if len(study.varying) <= _COLUMNS:
+        return related
+    errors = train.targets - train.predicted
+    # Ranks, since in a rare column one large error would otherwise look like a pattern.
+    signs = sampling.standardised(rankdata(np.column_stack([errors, train.loss]), axis=0))
+    distances = sampling.distances(train.X, study.spread[0])
+    deviation = sampling.spread(distances)[1]
+    scores = np.abs(distances.T @ signs).max(axis=1) / np.where(deviation > 0, deviation, np.inf)
+    scores = scores[study.varying] ** 2 / len(train)
+    best = np.argsort(-scores)[:_BENT_COLUMNS]
+    telling = study.varying[best[scores[best] > 2 * np.log(len(scores) * signs.shape[1])]]
+    return np.append(telling, related[~np.isin(related, telling)])[:_COLUMNS]
 
 
 def _fit_and_predict(

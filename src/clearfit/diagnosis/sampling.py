@@ -97,6 +97,14 @@ def spread(X: Any) -> tuple[np.ndarray, np.ndarray]:
     return mean, np.where(deviation > 1e-12 * np.abs(mean), deviation, 0.0)
 
 
+def distances(X: Any, centre: np.ndarray) -> Any:
+    """|X − centre|, less a constant in each column where that keeps X sparse."""
+    if not sparse.issparse(X):
+        return np.abs(X - centre)
+    own = centre[X.indices]
+    return sparse.csr_array((np.abs(X.data - own) - np.abs(own), X.indices, X.indptr), X.shape)
+
+
 def standardised(block: np.ndarray) -> np.ndarray:
     mean, deviation = spread(block)
     return (block - mean) / np.where(deviation > 0, deviation, np.inf)
