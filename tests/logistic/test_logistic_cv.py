@@ -3,7 +3,7 @@ import pytest
 from scipy import sparse
 from sklearn import linear_model
 from sklearn.datasets import load_wine, make_classification
-from sklearn.model_selection import GroupKFold, cross_val_score
+from sklearn.model_selection import GroupKFold, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -87,3 +87,10 @@ def test_standardising_happens_inside_each_fold():
 def test_bad_parameters_are_named(options):
     with pytest.raises(InputError, match=next(iter(options))):
         LogisticRegressionCV(**options).fit(*table())
+
+
+def test_a_score_of_nan_does_not_choose_the_first_C():
+    X, y = table()
+    y[:80] = 0
+    with pytest.warns(match="Only one class"), pytest.raises(InputError, match="NaN in fold 1"):
+        LogisticRegressionCV(Cs=2, cv=KFold(3), scoring="roc_auc").fit(X, y)

@@ -7,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from scipy import sparse
+from sklearn import config_context
 from sklearn import linear_model as theirs
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, ShuffleSplit, TimeSeriesSplit
@@ -214,3 +215,21 @@ def test_frames_keep_their_column_names(frame):
     with pytest.raises(ValueError, match="same order"):
         model.predict(rows[list("dcba")])
     assert not hasattr(model.fit(X, y), "feature_names_in_")
+
+
+@pytest.mark.parametrize("name", ["RidgeCV", "LassoCV", "LogisticRegressionCV"])
+def test_routed_groups_reach_the_splitter_that_wants_them(name):
+    X, y, _ = table()
+    kind, y, groups = getattr(clearfit, name), y > 2, np.arange(60) % 6
+    with config_context(enable_metadata_routing=True):
+        routed = make_pipeline(kind(cv=GroupKFold(3))).fit(X, y, groups=groups)[-1]
+        GridSearchCV(kind(cv=2), {}, cv=GroupKFold(2)).fit(X, y, groups=groups)
+    assert_same(routed, kind(cv=GroupKFold(3)).fit(X, y, groups=groups))
+
+
+def test_the_estimators_offer_the_path():
+    X, y, _ = table()
+    expected = theirs.Lasso.path(X, y, alphas=[0.1], **TIGHT)[1]
+    np.testing.assert_allclose(
+        clearfit.Lasso.path(X, y, alphas=[0.1], **TIGHT)[1], expected, atol=1e-5
+    )

@@ -10,6 +10,7 @@ from clearfit.estimators.lasso import DESCENT_RULES, dual_gap, settings_of
 from clearfit.estimators.paths import GRID_RULES, enet_path, lasso_path, path_grid
 from clearfit.estimators.squares_base import (
     RULE,
+    CrossValidated,
     SquaresRegressor,
     check_splits,
     regression_design,
@@ -24,7 +25,7 @@ from clearfit.linear.selection import choose, mean_and_error
 _DEFAULT_EPS = 1e-3
 
 
-class ElasticNetCV(SquaresRegressor):
+class ElasticNetCV(CrossValidated, SquaresRegressor):
     """`ElasticNet` with `alpha_` and `l1_ratio_` chosen by the folds' mean squared error.
 
     The parameters and attributes are scikit-learn's, with `standardize` and `penalty_factor` as in

@@ -11,14 +11,19 @@ from sklearn.model_selection import check_cv
 
 from clearfit.errors import InputError
 from clearfit.estimators import parameters as rules
-from clearfit.estimators.lazy import Classified, is_spread_out, lazy_classification
+from clearfit.estimators.lazy import (
+    Classified,
+    is_spread_out,
+    lazy_classification,
+    with_known_shapes,
+)
 from clearfit.estimators.logistic import (
     SHARED_RULES,
     UNSPECIFIED,
     LogisticModel,
     LogisticRegression,
 )
-from clearfit.estimators.squares_base import RULE, check_splits
+from clearfit.estimators.squares_base import RULE, CrossValidated, check_splits
 from clearfit.estimators.validation import check_sample_weight
 from clearfit.kernels.linear.log_loss import log_loss_sums
 from clearfit.linear.blas import with_one_blas_thread
@@ -54,7 +59,7 @@ def _numbers(values: Any, name: str, rule: rules.Rule) -> np.ndarray:
     return np.array(values, np.float64)
 
 
-class LogisticRegressionCV(LogisticModel):
+class LogisticRegressionCV(CrossValidated, LogisticModel):
     """LogisticRegression with C and the L1 ratio chosen by cross-validation.
 
     The parameters and attributes are scikit-learn's with ``use_legacy_attributes=False``, and those
@@ -165,7 +170,7 @@ class LogisticRegressionCV(LogisticModel):
         """The score that `scoring` names, and by default the accuracy."""
         if self.scoring is None or self.scoring in _DEFAULT_SCORING:
             return super().score(X, y, sample_weight)
-        return self._apply_scorer(self, X, y, sample_weight)
+        return self._apply_scorer(self, *with_known_shapes(X, y, sample_weight))
 
     def _apply_scorer(self, model: Any, X: Any, y: Any, weight: Any) -> float:
         weighted = {} if weight is None else {"sample_weight": weight}
@@ -233,13 +238,18 @@ class LogisticRegressionCV(LogisticModel):
         n_folds = len(paths.scores)
         losses = -paths.scores.reshape(n_folds, -1)
         loss, error = mean_and_error(losses.T)
+        if np.isnan(loss).all():
+            raise InputError(
+                f"scoring gave NaN in fold {np.isnan(losses).any(axis=1).argmax() + 1}, so no C "
+                "can be chosen. Does cv leave a class out of its test rows?"
+            )
         Cs = np.tile(self.Cs_, len(self.l1_ratios_))
         ratios = np.repeat(self.l1_ratios_, len(self.Cs_))
         if self.refit or self.rule != "best":
             places = np.full(n_folds, choose(1 / Cs, loss, error, self.rule))
             self.C_, self.l1_ratio_ = float(Cs[places[0]]), float(ratios[places[0]])
         else:
-            places = losses.argmin(axis=1)
+            places = np.nanargmin(losses, axis=1)
             self.C_, self.l1_ratio_ = float(Cs[places].mean()), float(ratios[places].mean())
         models = paths.models.reshape(n_folds, len(Cs), *paths.models.shape[3:])
         return models[np.arange(n_folds), places].mean(axis=0)

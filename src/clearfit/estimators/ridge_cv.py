@@ -13,6 +13,7 @@ from clearfit.estimators.least_squares import Ridge, solve_each_target
 from clearfit.estimators.squares_base import (
     PENALTY_RULES,
     RULE,
+    CrossValidated,
     SquaresRegressor,
     check_alphas,
     check_splits,
@@ -38,7 +39,7 @@ class _Echo(RegressorMixin, BaseEstimator):
         return predictions
 
 
-class RidgeCV(MultiOutputMixin, SquaresRegressor):
+class RidgeCV(CrossValidated, MultiOutputMixin, SquaresRegressor):
     """Ridge with `alpha_` chosen by exact leave-one-out, or by the folds of `cv`.
 
     The parameters and attributes are scikit-learn's, with `standardize` and `penalty_factor` as in

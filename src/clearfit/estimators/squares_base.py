@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from clearfit.errors import InputError
 from clearfit.estimators import parameters as rules
@@ -70,6 +71,19 @@ def check_splits(cv: Any, design: Design, X: Any, y: Any, groups: Any) -> list[S
     if not splits or not all(len(rows) for split in splits for rows in split):
         raise InputError("cv must give at least one split, each with training and test rows.")
     return splits
+
+
+class CrossValidated:
+    """Under metadata routing, asks for `groups` exactly when the splitter in `cv` does."""
+
+    cv: Any
+
+    def get_metadata_routing(self) -> Any:
+        request = super().get_metadata_routing()  # type: ignore[misc]
+        if request.fit.requests.get("groups") is None:
+            wanted = get_routing_for_object(self.cv).consumes("split", ["groups"])
+            request.fit.add_request(param="groups", alias=bool(wanted))
+        return request
 
 
 def warn_unless_converged(name: str, optimality: float, tol: float) -> bool:
