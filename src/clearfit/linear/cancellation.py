@@ -30,29 +30,51 @@ def settle(
 ) -> np.ndarray:
     """Minimise SSE/2 + Σ l1·|w| + Σ l2·w²/2 for one target, in place in `coef`.
 
-    Returns the objective after each round, and the share of it that the round gained.
+    Returns the objective after each round, and the share of it that the round set out to gain.
     """
+
+    def measure(trial: np.ndarray) -> tuple[np.ndarray, float]:
+        (slopes,), (errors,) = problem.slopes(trial[None], compensated=True)
+        return slopes - l2 * trial, errors / 2 + l1 @ np.abs(trial) + l2 @ trial**2 / 2
+
     history = []
+    slopes, objective = measure(coef)
     for _ in range(_MOST_ROUNDS):
-        (slopes,), (errors,) = problem.slopes(coef[None], compensated=True)
-        slopes -= l2 * coef
-        pressure = np.where(coef != 0, np.inf, (slopes if positive else np.abs(slopes)) - l1)
-        eager = np.argsort(-pressure)[: min(np.count_nonzero(pressure > 0), _MOST_COLUMNS)]
-        columns, gain = np.sort(eager), 0.0
-        objective = errors / 2 + l1 @ np.abs(coef) + l2 @ coef**2 / 2
-        if len(columns):
-            design = problem.design.of_columns(columns)
-            part = SumOfSquares(design, moments(design), problem.fit_intercept)
-            signs = np.sign(np.where(coef != 0, coef, slopes))[columns]
-            pull = slopes[columns] - l1[columns] * signs
-            # A coefficient with no L1 term may pass through zero.
-            signs *= positive | (l1[columns] > 0)
-            basis = whiten(part, l2[columns]).basis
-            coef[columns], gain = _walk(basis, coef[columns], pull, signs)
-        history.append((objective - gain, relative(gain, objective, problem.target_squares[0])))
-        if history[-1][1] <= _SETTLED:
+        trial, gain = _step(problem, coef, slopes, l1, l2, positive)
+        slopes, reached = measure(trial)
+        share = relative(gain, objective, problem.target_squares[0])
+        # Rounding can spoil a step. The share that it promised then stands as what is left to gain.
+        is_lower = reached < objective
+        if is_lower:
+            coef[:], objective = trial, reached
+        history.append((objective, share))
+        if share <= _SETTLED or not is_lower:
             break
     return np.array(history)
+
+
+def _step(
+    problem: SumOfSquares,
+    coef: np.ndarray,
+    slopes: np.ndarray,
+    l1: np.ndarray,
+    l2: np.ndarray,
+    positive: bool,
+) -> tuple[np.ndarray, float]:
+    """New coefficients for the columns in use and those that press to join, and the gain."""
+    pressure = np.where(coef != 0, np.inf, (slopes if positive else np.abs(slopes)) - l1)
+    columns = np.sort(np.argsort(-pressure)[: min(np.count_nonzero(pressure > 0), _MOST_COLUMNS)])
+    if len(columns) == 0:
+        return coef, 0.0
+    design = problem.design.of_columns(columns)
+    part = SumOfSquares(design, moments(design), problem.fit_intercept)
+    signs = np.sign(np.where(coef != 0, coef, slopes))[columns]
+    pull = slopes[columns] - l1[columns] * signs
+    # A coefficient with no L1 term may pass through zero.
+    signs *= positive | (l1[columns] > 0)
+    trial = coef.copy()
+    trial[columns], gain = _walk(whiten(part, l2[columns]).basis, coef[columns], pull, signs)
+    return trial, gain
 
 
 def _walk(
