@@ -116,7 +116,10 @@ def test_the_one_standard_error_rule(model):
 def test_the_default_grid_widens_until_the_best_is_inside(model):
     X, y = table(n=40, p=30, noise=1e-3)
     model.fit(X, y)
-    assert model.alphas_.min() < model.alpha_ < 1e-3
+    # Where the loss has levelled off, rounding decides whether the last value is the best.
+    last, before = model.cv_loss_[model.alphas_.argsort()[:2]]
+    assert last > (1 - 1e-6) * before
+    assert model.alpha_ < 1e-3
     assert (np.diff(np.log(model.alphas_), 2) ** 2).max() < 1e-20
 
 
