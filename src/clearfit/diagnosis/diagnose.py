@@ -77,7 +77,9 @@ def examine(study: Study, remedies: Remedies) -> Diagnosis:
     layers, target_power = _measure_network(study)
     if layers:
         underfits = any(finding.code == "underfitting" for finding in findings)
-        findings += layer_findings(layers, remedies.layers, target_power, struggling=underfits)
+        # The table recipe's weight decay switches off the units that a simple table does not need.
+        if underfits or traits.is_network(study.model) or not generalisation.is_learning(study):
+            findings += layer_findings(layers, remedies.layers, target_power, struggling=underfits)
     findings.sort(key=lambda finding: CODES.index(finding.code))
     case, verdict = generalisation.verdict(study, [finding.code for finding in findings])
     return Diagnosis(case, verdict, findings, generalisation.measure(study), layers)

@@ -32,7 +32,15 @@ def is_learning(study: Study) -> bool:
     """Whether the model beats the baseline by more than noise, on test rows if there are any."""
     rows = study.test or study.train
     margin = standard_errors_above(rows.baseline, rows.loss, paired=True)
-    return margin > 2 and rows.loss.mean() < 0.995 * rows.baseline.mean()
+    return margin > 2 and _share_of_baseline(study) < 0.995
+
+
+def _share_of_baseline(study: Study) -> float:
+    rows, quoted = study.test or study.train, study.quoted
+    # The sample may lack the few rows that decide the scores of all.
+    if quoted and quoted.test and quoted.test_baseline and quoted.test >= quoted.test_baseline:
+        return 1.0
+    return rows.loss.mean() / rows.baseline.mean() if rows.baseline.any() else 1.0
 
 
 def check_split(study: Study, remedies: Remedies) -> list[Finding]:
@@ -148,7 +156,7 @@ def verdict(study: Study, codes: list[str]) -> tuple[str, str]:
         return "overfitting", f"The model overfits: {numbers}."
     if not is_learning(study):
         rows = study.test or study.train
-        if rows.loss.mean() < 0.9 * rows.baseline.mean():
+        if _share_of_baseline(study) < 0.9:
             opening = f"The model's lead on {len(rows):,} rows may be chance"
         else:
             opening = "The model is no better than guessing"

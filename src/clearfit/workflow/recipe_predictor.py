@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from clearfit.errors import InputError
+from clearfit.kernels.threads import map_parts
 from clearfit.workflow.predictors import class_probabilities
 
 if TYPE_CHECKING:
@@ -33,6 +35,17 @@ class NetworkInputs:
     start: np.ndarray
     slope: np.ndarray
 
+    def __post_init__(self) -> None:
+        # The kernel trusts these, and they may come from a file.
+        columns, ramps = (len(self.centre),), (len(self.source),)
+        shapes = [
+            np.shape(part)
+            for part in (self.centre, self.scale, self.source, self.start, self.slope)
+        ]
+        is_inside = np.isin(self.source, range(len(self.centre))).all()
+        if shapes != [columns] * 2 + [ramps] * 3 or not is_inside:
+            raise ValueError("The ramps do not match the columns.")
+
     @property
     def width(self) -> int:
         return len(self.centre) + len(self.source)
@@ -45,17 +58,18 @@ class NetworkInputs:
         return replace(self, source=self.source[:0], start=self.start[:0], slope=self.slope[:0])
 
     def transform(self, X: np.ndarray) -> np.ndarray:
+        from clearfit.kernels.network.ramps import fill_inputs
+
+        with np.errstate(over="ignore"):
+            X = np.require(X, np.float32, ["C", "W"])
+        if X.shape[1:] != self.centre.shape:
+            raise InputError(f"The networks take {len(self.centre)} columns, not {X.shape[1]}.")
+        centre, scale, start, slope = (
+            np.array(part, np.float32) for part in (self.centre, self.scale, self.start, self.slope)
+        )
         inputs = np.empty((len(X), self.width), np.float32)
-        for block in self.blocks(len(X)):
-            with np.errstate(over="ignore"):
-                z = (X[block].astype(np.float32, copy=False) - self.centre) * self.scale
-            z.clip(-HARD_LIMIT, HARD_LIMIT, out=z)
-            columns, ramps = np.split(inputs[block], [len(self.centre)], axis=1)
-            np.divide(z, np.sqrt(1 + np.square(z / SOFT_LIMIT)), out=columns)
-            rises = z.take(self.source, axis=1)
-            rises -= self.start
-            rises *= self.slope
-            rises.clip(0, 1, out=ramps)
+        ramps, scratch = (np.array(self.source, np.intp), start, slope), np.empty_like(centre)
+        fill_inputs(X, (centre, scale), (SOFT_LIMIT, HARD_LIMIT), ramps, scratch, inputs)
         return inputs
 
 
@@ -119,10 +133,13 @@ class NetworkPredictor:
 
     def outputs(self, X: np.ndarray) -> np.ndarray:
         scores = np.zeros((len(X), len(self.networks[0].biases[-1])))
-        for block in self.inputs.blocks(len(X)):
+
+        def add_scores(block: slice) -> None:
             inputs = self.inputs.transform(X[block])
             for network in self.networks:
                 scores[block] += network.share * network.scores(inputs)
+
+        map_parts(add_scores, self.inputs.blocks(len(X)))
         if self.class_count:
             return class_probabilities(scores)
         values = scores[:, 0] * self.target_scale + self.target_centre

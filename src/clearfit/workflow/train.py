@@ -10,6 +10,8 @@ from clearfit.workflow.scores import row_losses
 from clearfit.workflow.table_model import TableModel
 from clearfit.workflow.tuning import rival_of_the_network, tune_linear
 
+_CLOSE = 1.1
+
 
 class Training(NamedTuple):
     """A model, the estimator behind it, and its out-of-fold outputs beside their targets.
@@ -84,13 +86,20 @@ def _validated(job: Job, y: np.ndarray, outputs: list[np.ndarray]) -> tuple[np.n
     return y[positions], np.concatenate(outputs)
 
 
+def _losses_on_shared_rows(job: Job, y: np.ndarray, *models: Any) -> list[np.ndarray]:
+    shared = min(len(model.validation) for model in models)
+    return [row_losses(*_validated(job, y, model.validation[:shared])) for model in models]
+
+
 def _better_of_two(job: Job, y: np.ndarray, progress: Progress) -> tuple[Trained, Trained | None]:
     """The network, if it beats the linear model on the same rows by more than noise would."""
     linear = tune_linear(job, y, rival_of_the_network(job), part_of(progress, 0.0, 0.2))
     network = _network(job, y, part_of(progress, 0.2, 0.95))
-    shared = min(len(linear.validation), len(network.validation))
-    linear_losses = row_losses(*_validated(job, y, linear.validation[:shared]))
-    network_losses = row_losses(*_validated(job, y, network.validation[:shared]))
+    linear_losses, network_losses = _losses_on_shared_rows(job, y, linear, network)
+    if linear.is_sampled and 1 < linear_losses.mean() / network_losses.mean() < _CLOSE:
+        # The network has seen more rows, which may be all of its lead.
+        linear = linear.validated_in_full(job, y)
+        linear_losses, network_losses = _losses_on_shared_rows(job, y, linear, network)
     gain = linear_losses - network_losses
     wins = gain.mean() > gain.std() / len(gain) ** 0.5
     candidates = {

@@ -1,7 +1,7 @@
 """Choose a linear model's penalty by cross-validation, with the encoder refitted in each fold."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +38,17 @@ class TunedLinear:
     penalty: float
     choice: Choice
     validation: list[np.ndarray]
+    is_sampled: bool
+
+    def validated_in_full(self, job: Job, y: np.ndarray) -> "TunedLinear":
+        """With the first fold's outputs from a fit to all its rows, and not to a sample."""
+        fit, validation = job.folds[0]
+        encoder = job.encoder("linear", fit)
+        sample = encode_sample(job.train.take(fit), y[fit], encoder, self.family.is_least_squares)
+        with warnings.catch_warnings(action="ignore"):
+            predictor = self.family.predictor(self.family.fit(self.penalty, sample), sample)
+        outputs = predictor.outputs(job.train.take(validation).encode(encoder))
+        return replace(self, validation=[outputs], is_sampled=False)
 
     def fit(self, job: Job, y: np.ndarray) -> Trained:
         encoder = job.encoder("linear")
@@ -65,6 +76,7 @@ def tune_linear(job: Job, y: np.ndarray, model: str, progress: Progress) -> Tune
     class_count = 0 if job.classes is None else len(job.classes)
     families = families_for(model, job.train_count, class_count, job.options.seed)
     folds = _encoded_folds(job, y, all(family.is_least_squares for family in families.values()))
+    is_sampled = folds[0].sample.rows < len(job.folds[0].fit)
     tuned, losses = {}, {}
     for step, (name, family) in enumerate(families.items()):
         progress(f"Tuning {family.description}", (step + 0.5) / (len(families) + 0.5))
@@ -73,7 +85,7 @@ def tune_linear(job: Job, y: np.ndarray, model: str, progress: Progress) -> Tune
             path, validation = _walk_path(family, folds, job.encoder("linear"))
         label = "logistic" if class_count and model in ("linear", "logistic") else name
         choice = Choice(label, family.description, path=path if len(path.loss) > 1 else None)
-        tuned[name] = TunedLinear(family, path.chosen, choice, validation)
+        tuned[name] = TunedLinear(family, path.chosen, choice, validation, is_sampled)
         losses[family.description] = float(path.loss[path.penalties == path.chosen][0])
     best = min(tuned.values(), key=lambda candidate: losses[candidate.family.description])
     best.choice.candidates = losses
