@@ -6,36 +6,13 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import ClassifierMixin
 
-from clearfit.errors import InputError
 from clearfit.estimators.lazy import LazyScore, blockwise
 from clearfit.estimators.linear_base import LinearModel
-from clearfit.estimators.validation import check_features, require_fitted
-from clearfit.kernels.linear.predict import predict_rows
-from clearfit.maths.finite import require_finite
+from clearfit.estimators.validation import require_fitted
 
 
 class SparsifiableModel(LinearModel):
-    """A linear model that predicts in one compiled pass, and whose `coef_` may be held sparse."""
-
-    def _outputs(self, X: Any, shares: bool = False) -> np.ndarray:
-        """Scores (rows, outputs), or with `shares` the logistic class probabilities."""
-        require_fitted(self, "coef_")
-        X = check_features(self, X, reset=False, finite=False)
-        coef = np.array(self._dense_coef(), np.float64, copy=None, order="C", ndmin=2)
-        intercept = np.array(self.intercept_, np.float64, ndmin=1)
-        if coef.shape != (len(intercept), X.shape[1]):
-            raise InputError(
-                f"coef_ has shape {coef.shape}, which does not fit {X.shape[1]} columns and "
-                f"{len(intercept)} intercepts."
-            )
-        outputs, finite = predict_rows(X, coef, intercept, shares)
-        if not finite:
-            require_finite(X, "X")
-        return outputs
-
-    def _dense_coef(self) -> np.ndarray:
-        coef: Any = self.coef_
-        return coef if type(coef) is np.ndarray or not sparse.issparse(coef) else coef.toarray()
+    """A linear model whose `coef_` may be held sparse."""
 
     def sparsify(self) -> Self:
         """Hold `coef_` as a sparse matrix, which is smaller when most of it is zero."""

@@ -1,13 +1,14 @@
 """Checks of the data given to any estimator.
 
-A plain float array takes a path of a few microseconds and is never copied. Everything else
-(frames, lists, other dtypes, sparse matrices) goes through scikit-learn's checks.
+An array, a sparse matrix or a frame that holds floats under the expected names takes a path of a
+few microseconds. Everything else goes through scikit-learn's checks, which word the errors.
 """
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from narwhals.dependencies import is_pandas_dataframe, is_polars_dataframe
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.multiclass import check_classification_targets
@@ -39,21 +40,15 @@ def check_features(
     the caller saves a pass over X, and must call `require_finite` if its sums are not finite.
     With `integers`, a large array of those is left as it is, for kernels to convert as they read.
     """
-    plain = type(X) is np.ndarray and X.ndim == 2 and X.size > 0
     dtypes = FLOATS
-    if (
-        integers
-        and plain
-        and X.size > _WORTH_COMPILING
-        and X.dtype.kind in "iub"
-        and X.dtype.isnative
-    ):
+    if integers and _is_large_array_of_integers(X):
         X = X.view(np.uint8) if X.dtype == bool else X
         dtypes += (X.dtype,)
-    plain, known = plain and X.dtype in dtypes, estimator.__dict__
-    if plain and "feature_names_in_" not in known and reset:
-        estimator.n_features_in_ = X.shape[1]
-    elif not plain or "feature_names_in_" in known or X.shape[1] != known.get("n_features_in_"):
+    values, names = (X, None) if type(X) is np.ndarray else _unwrapped(X, formats)
+    is_plain = values is not None and values.ndim == 2 and values.dtype in dtypes
+    if is_plain and 0 not in values.shape and _has_columns(estimator, values, names, reset):
+        X = values
+    else:
         if is_lazy(X):
             from clearfit.cluster.inputs import gathered
 
@@ -70,6 +65,45 @@ def check_features(
     if finite:
         require_finite(X, "X")
     return X
+
+
+def _is_large_array_of_integers(X: Any) -> bool:
+    is_large = type(X) is np.ndarray and X.size > _WORTH_COMPILING
+    return is_large and X.dtype.kind in "iub" and X.dtype.isnative
+
+
+def _unwrapped(X: Any, formats: tuple[str, ...]) -> tuple[Any, list[str] | None]:
+    """The numbers and the names in a sparse matrix or an ordinary frame. None for other things."""
+    if sparse.issparse(X):
+        return X if X.format in formats else None, None
+    if is_pandas_dataframe(X):
+        is_numeric = all(isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in X.dtypes)
+    else:
+        is_numeric = is_polars_dataframe(X) and all(
+            d.is_float() or d.is_integer() for d in X.dtypes
+        )
+    names = list(X.columns) if is_numeric else []
+    kinds = set(map(type, names))
+    if kinds not in ({str}, {int}) or len(set(names)) < len(names):
+        return None, None
+    values = X.to_numpy()
+    return values.astype(
+        float
+    ) if values.dtype.kind in "iu" else values, names if str in kinds else None
+
+
+def _has_columns(estimator: Any, X: Any, names: list[str] | None, reset: bool) -> bool:
+    """Whether X's columns are those on record. With `reset`, they go on record."""
+    known = estimator.__dict__
+    if reset:
+        known.pop("feature_names_in_", None)
+        estimator.n_features_in_ = X.shape[1]
+        if names:
+            estimator.feature_names_in_ = np.array(names, object)
+        return True
+    recorded = known.get("feature_names_in_")
+    same_names = names == (recorded if recorded is None else list(recorded))
+    return same_names and X.shape[1] == known.get("n_features_in_")
 
 
 def _with_unit_stride(X: np.ndarray) -> np.ndarray:

@@ -18,6 +18,8 @@ from clearfit.kernels.threads import map_parts, thread_count
 
 # With fewer stored entries, waking a thread for a block costs more than a pass over it.
 MIN_ENTRIES_PER_BLOCK = 200_000
+# The processor cannot foresee where a sparse row ends, and loses this much by it.
+_ENTRIES_PER_SPARSE_ROW = 15
 
 
 class Rows(NamedTuple):
@@ -140,7 +142,8 @@ class LocalDesign(Design):
         self.n_rows, self.n_columns = X.shape
         self.is_sparse = not isinstance(X, np.ndarray)
         self.n_entries = X.size
-        count = min(X.size // MIN_ENTRIES_PER_BLOCK, self.n_rows)
+        work = X.size + _ENTRIES_PER_SPARSE_ROW * self.n_rows * self.is_sparse
+        count = min(work // MIN_ENTRIES_PER_BLOCK, self.n_rows)
         if count < 2 or splits_by_columns(X):
             self.blocks = [self.rows]
         else:

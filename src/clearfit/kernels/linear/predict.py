@@ -72,7 +72,8 @@ def predict_rows(
         space = (np.empty((out.shape[1], tile)), scratch)
         return _predict(table, start, end, arranged, intercept, shares, space, out)
 
-    parts = min(8, (X.size + 8 * out.size) // _ENTRIES_PER_PART)
+    entry_cost = 1 if isinstance(X, np.ndarray) else 4
+    parts = min(8, (entry_cost * X.size + 8 * out.size) // _ENTRIES_PER_PART)
     if parts < 2:
         return out, run(0, n_rows)
     size = -(-n_rows // parts)
