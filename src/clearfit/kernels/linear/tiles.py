@@ -18,6 +18,8 @@ from clearfit.kernels.vectors import lanes, load, load_as, pointer, prefetch, sp
 
 NO_SCRATCH = np.zeros((2, 0))
 _TILE_ENTRIES = 2048
+# The coefficients of many sparse columns outgrow the cache, so they are asked for this early.
+_AHEAD = 48
 
 
 @routine
@@ -174,11 +176,12 @@ def _project_sparse_several(
     table: Sparse, first: int, count: int, coef: Any, scores: Any, scratch: Any
 ) -> None:
     values, indices, starts, _, _ = table
-    wide = coef.shape[1]
+    wide, last = coef.shape[1], len(indices) - 1
     for row in range(count):
         for at in range(0, wide, lanes(coef)):
             added = splat(coef, 0.0)
             for entry in range(starts[first + row], starts[first + row + 1]):
+                prefetch(coef, np.intp(indices[min(np.intp(entry) + _AHEAD, last)]) * wide + at)
                 added += load(coef, np.intp(indices[entry]) * wide + at) * values[entry]
             store(scratch, at, added)
         for output in range(len(scores)):
@@ -190,13 +193,14 @@ def _pull_back_sparse_several(
     table: Sparse, first: int, count: int, scores: Any, sums: Any, scratch: Any
 ) -> None:
     values, indices, starts, _, _ = table
-    wide = sums.shape[1]
+    wide, last = sums.shape[1], len(indices) - 1
     for row in range(count):
         for output in range(len(scores)):
             scratch[0, output] = scores[output, row]
         for at in range(0, wide, lanes(sums)):
             factors = load(scratch, at)
             for entry in range(starts[first + row], starts[first + row + 1]):
+                prefetch(sums, np.intp(indices[min(np.intp(entry) + _AHEAD, last)]) * wide + at)
                 place = np.intp(indices[entry]) * wide + at
                 store(sums, place, load(sums, place) + factors * values[entry])
 
