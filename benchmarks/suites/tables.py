@@ -1,4 +1,4 @@
-"""From a mixed CSV to a saved ridge model and to predictions, beside pandas and scikit-learn.
+"""From a mixed CSV to a saved linear model and to predictions, beside pandas and scikit-learn.
 
 Every job is a new process, timed from start to exit. Arguments choose the numbers of rows.
 """
@@ -20,14 +20,15 @@ SIZES = (100, 1_000_000)
 DECIMALS, COUNTS, CATEGORIES = 30, 9, 10
 CLEARFIT = [sys.executable, "-c", "import sys, clearfit.cli.main as m; sys.exit(m.main())"]
 
-# The peer at its quickest: the threaded parser, and the cheapest way to tune a ridge penalty.
+# The peer at its quickest: the threaded parser, the cheapest way to tune a ridge penalty, and no
+# tuning at all for classes.
 PEER_FIT = """
 import json, sys
 import joblib, numpy as np, pandas as pd
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import RidgeCV
-from sklearn.metrics import root_mean_squared_error
+from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -41,8 +42,13 @@ columns = make_column_transformer(
     (OneHotEncoder(handle_unknown="ignore"), X.columns.difference(numbers)),
     sparse_threshold=0,
 )
-model = make_pipeline(columns, RidgeCV(alphas=np.logspace(-3, 4, 8))).fit(X, y)
-print(json.dumps({"test": {"rmse": root_mean_squared_error(y_test, model.predict(X_test))}}))
+if y.dtype == bool:
+    model = make_pipeline(columns, LogisticRegression(max_iter=1000)).fit(X, y)
+    scores = {"log_loss": log_loss(y_test, model.predict_proba(X_test))}
+else:
+    model = make_pipeline(columns, RidgeCV(alphas=np.logspace(-3, 4, 8))).fit(X, y)
+    scores = {"rmse": root_mean_squared_error(y_test, model.predict(X_test))}
+print(json.dumps({"test": scores}))
 joblib.dump(model, sys.argv[2])
 """
 PEER_PREDICT = """
@@ -81,6 +87,7 @@ def make_table(rows: int, seed: int) -> tuple[pl.DataFrame, np.ndarray]:
 def write_table(path: str, rows: int) -> None:
     table, mean = make_table(rows, seed=0)
     table.write_csv(path)
+    table.with_columns(pl.col("y") > 0).write_csv(f"{path}.classes.csv")
     np.save(f"{path}.npy", mean)
 
 
@@ -111,7 +118,8 @@ def race(folder: Path, rows: int) -> None:
 
     def fit(command: list, repeats: int) -> tuple[float, float, float]:
         seconds, memory, output = run(command, repeats)
-        return seconds, memory, json.loads(output)["test"]["rmse"]
+        scores = json.loads(output)["test"]
+        return seconds, memory, scores.get("rmse") or scores["log_loss"]
 
     python, repeats = [sys.executable, "-c"], 3 if rows < 100_000 else 2
     options = ["--target", "y", "--model", "ridge", "--out", folder, "--json"]
@@ -123,6 +131,10 @@ def race(folder: Path, rows: int) -> None:
         "predict": (
             predict([*CLEARFIT, "predict", folder, data, "--out", out], repeats),
             predict([*python, PEER_PREDICT, peer_model, data, out], repeats),
+        ),
+        "fit, two classes": (
+            fit([*CLEARFIT, "fit", f"{data}.classes.csv", *options], repeats),
+            fit([*python, PEER_FIT, f"{data}.classes.csv", peer_model], repeats),
         ),
     }
     for job, (ours, peer) in results.items():
@@ -143,7 +155,9 @@ def main() -> None:
     for rows in sizes:
         with tempfile.TemporaryDirectory() as folder:
             race(Path(folder), rows)
-    print("\nThe error is the test RMSE for fit, and the RMSE from the true mean for predict.")
+    print(
+        "\nThe error is the test RMSE or log loss for fit, and the RMSE from the true mean for predict."
+    )
 
 
 if __name__ == "__main__":
