@@ -155,9 +155,7 @@ def main() -> None:
     for rows in sizes:
         with tempfile.TemporaryDirectory() as folder:
             race(Path(folder), rows)
-    print(
-        "\nThe error is the test RMSE or log loss for fit, and the RMSE from the true mean for predict."
-    )
+    print("\nError: for fit, the test RMSE or log loss; for predict, the RMSE from the true mean.")
 
 
 if __name__ == "__main__":
