@@ -7,7 +7,12 @@ distributed = pytest.importorskip("distributed", reason="the dask extra is not i
 def cluster():
     """Two worker processes on loopback."""
     with distributed.LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        # Even without a dashboard the scheduler serves HTTP, by default on a fixed port.
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
     ) as running:
         yield running
 

@@ -1,5 +1,6 @@
 """`fit` and `compare` on tables that are larger than `--memory`, and on a scheduler."""
 
+import errno
 import json
 import socket
 
@@ -73,6 +74,7 @@ def test_a_sorted_csv_file_from_the_command_line(classes, model, tmp_path, capsy
 @pytest.mark.parametrize(
     ("options", "kind"),
     [
+        ({}, "random"),
         ({"time": "area"}, "chronological"),
         ({"group": "shop"}, "grouped"),
         ({"group": "shop", "time": "area"}, "chronological"),
@@ -82,6 +84,19 @@ def test_every_split_holds_rows_out(folder, options, kind):
     summary = clearfit.fit(folder, "price", model="ridge", memory=LITTLE, **options).summary_
     assert summary["split"] == kind
     assert 0.6 * ROWS < summary["train_rows"] < 0.9 * ROWS
+
+
+def test_a_full_temporary_folder_is_named(folder, tmp_path, monkeypatch, capsys):
+    def full_disk(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("joblib.dump", full_disk)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    words = ["fit", folder, "--target", "price", "--memory", LITTLE, "--out", tmp_path / "out"]
+    assert main(list(map(str, words))) == 1
+    message = "".join(capsys.readouterr().err.split())
+    assert f"{tmp_path}/clearfit-" in message
+    assert "TMPDIR" in message
 
 
 def test_a_dask_frame(folder):

@@ -77,7 +77,7 @@ def sample_positions(count: int, most: int, seed: int) -> np.ndarray:
 
 
 class Split(NamedTuple):
-    kind: str  # "stratified", "chronological", "grouped" or "file"
+    kind: str  # "stratified", "random" (for a large table), "chronological", "grouped" or "file"
     description: str
 
 

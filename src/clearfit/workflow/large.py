@@ -16,7 +16,7 @@ import numpy as np
 
 from clearfit.cluster.blocks import Blocks
 from clearfit.errors import InputError
-from clearfit.workflow.job import Job
+from clearfit.workflow.job import Job, Split
 from clearfit.workflow.large_rows import LargeRows, Reader
 from clearfit.workflow.large_split import RowSplit, earliest
 from clearfit.workflow.options import Options
@@ -118,7 +118,7 @@ def _held_out(job: Job, spilled: Spilled) -> tuple[RowSplit, Job]:
     described = job.split
     if described.kind == "stratified":
         copies = "; rows that are alike in every column used stay together"
-        described = described._replace(description="at random" + copies * bool(split.hashed))
+        described = Split("random", "at random" + copies * bool(split.hashed))
     return split, replace(
         job.take(np.flatnonzero(keys <= split.cut)),
         test=rows.take(test),

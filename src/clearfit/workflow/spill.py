@@ -51,12 +51,20 @@ def spill(
         sampler.add(block, rows)
         paths.append(folder / f"block-{len(paths)}")
         order = rng.permutation(block.rows)
-        joblib.dump((block.take(order), rows + order), paths[-1])
+        _save_block(block.take(order), rows + order, paths[-1])
         rows, blank = rows + block.rows, blank + int(column.gaps.sum())
         for code in column.keys.is_in(NO_LABEL).arg_true():
             doubtful[column.keys[code]] += int(np.count_nonzero(column.values == code))
     sample, draws, numbers = sampler.thinned()
     return Spilled(paths, sample, numbers, draws <= sampler.bar, rows, blank, doubtful)
+
+
+def _save_block(table: Table, numbers: np.ndarray, path: Path) -> None:
+    try:
+        joblib.dump((table, numbers), path)
+    except OSError as error:
+        advice = "A large table is kept there, at 8 bytes a cell; set TMPDIR to use another folder"
+        raise OSError(error.errno, f"{error.strerror}. {advice}.", str(path.parent)) from error
 
 
 def load_block(path: Path) -> tuple[Table, np.ndarray]:
