@@ -1,6 +1,7 @@
 """A sequence of blocks that Dask computes wherever they live."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 import dask
@@ -82,7 +83,13 @@ class Blocks:
 
     def sum(self, function: Callable[..., Any], *args: Any, combine: Any = add) -> Any:
         """The sum of `map`, of which only the total comes to this process."""
-        return compute(self._bag.map(Call(function, *args)).fold(combine, split_every=_FAN_IN))[0]
+        # The bag's own `fold` takes twice the tasks, which adds half to a pass's fixed cost.
+        sums = self._bag.map(Call(function, *args))
+        while True:
+            sums = sums.repartition(-(-sums.npartitions // _FAN_IN))
+            sums = sums.map_partitions(Call(_total, combine))
+            if sums.npartitions == 1:
+                return compute(sums)[0][0]
 
     def delayed(self) -> list[Any]:
         return [partition[0] for partition in self._bag.to_delayed()]
@@ -90,6 +97,11 @@ class Blocks:
 
 def _alone(block: Any) -> list[Any]:
     return [block]
+
+
+def _total(partition: Any, combine: Any) -> list[Any]:
+    terms = list(partition)
+    return [reduce(combine, terms)] if terms else []
 
 
 def _apply(partition: Any, function: Call) -> list[Any]:
