@@ -127,3 +127,8 @@ def test_long_ids_and_gap_objects_in_frames():
         assert read_table(frame)["user_id"].labels() == list(map(str, ids))
     table = read_table({"x": [pytest.importorskip("pandas").NA, 1.5], "list": [[1], [1, 2]]})
     assert table["x"].labels() == ["", "1.5"]
+
+
+@pytest.mark.parametrize("cells", [[-0.0, 0.0, 1.0], [-0.0, -0.0, 0.5], [1e-5, 1e-5, 1e-4]])
+def test_no_numeric_label_is_lost_to_its_spelling(cells):
+    assert read_target(column(cells)).values.tolist() == [0, 0, 1]

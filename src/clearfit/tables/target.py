@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from clearfit.errors import InputError
-from clearfit.tables.levels import level_keys, text_column
+from clearfit.tables.levels import as_text, level_keys, text_column
 from clearfit.tables.limits import MAX_CLASSES, require_within
 from clearfit.tables.names import listed, quoted
 from clearfit.tables.table import Column
@@ -63,7 +63,9 @@ def read_target(column: Column, task: str | None = None) -> Target:
 def class_indices(column: Column, classes: Sequence[Any]) -> np.ndarray:
     """Each row's position in ``classes``: ``GAP`` for no label, ``UNSEEN`` for another one."""
     if column.kind != "text":
-        column = text_column(column.name, pl.Series(column.values))
+        # Both are spelled by Polars, as Python differs from it on 1e-05. Adding 0 clears -0.0.
+        column = text_column(column.name, pl.Series(column.values + 0.0))
+        classes = as_text(pl.Series(classes)).to_list()
     position = {key: index for index, key in enumerate(level_keys(classes))}
     if list(position) == ["false", "true"]:
         position |= {"0": 0, "1": 1}
@@ -100,7 +102,7 @@ def _text_classes(column: Column) -> list[Any]:
 
 
 def _number_classes(column: Column, known: np.ndarray) -> list[Any]:
-    distinct = np.unique(column.values[known])
+    distinct = np.unique(column.values[known]) + 0.0
     _require_few(len(distinct), column.name)
     whole = np.all(distinct % 1 == 0) and np.abs(distinct).max() < 2**53
     return (distinct.astype(np.int64) if whole else distinct).tolist()
