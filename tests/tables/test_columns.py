@@ -132,3 +132,10 @@ def test_long_ids_and_gap_objects_in_frames():
 @pytest.mark.parametrize("cells", [[-0.0, 0.0, 1.0], [-0.0, -0.0, 0.5], [1e-5, 1e-5, 1e-4]])
 def test_no_numeric_label_is_lost_to_its_spelling(cells):
     assert read_target(column(cells)).values.tolist() == [0, 0, 1]
+
+
+def test_thousands_are_not_mixed_with_plain_numbers():
+    thousands = [f"{cell}k" for cell in MEASURES]
+    assert column([*thousands, "0"]).labels() == [*MEASURES, "0"]
+    with pytest.raises(InputError, match=r"'900' in row 31.*different scales"):
+        column([*thousands, "900"])

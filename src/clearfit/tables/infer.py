@@ -28,7 +28,7 @@ from clearfit.tables.table import Column, ColumnFormat
 from clearfit.tables.typed import (
     clear_mark,
     not_a_date,
-    require_clear_percents,
+    require_clear_scale,
     stray_cells,
     unread_note,
     usual_mark,
@@ -153,7 +153,7 @@ class Typist:
                 raise InputError(f"Column {quoted(name)} holds no numbers, so --numeric is wrong.")
             return None
         decimal = clear_mark(marks, fallback, cells, places)
-        require_clear_percents(cells, values, unit, places)
+        require_clear_scale(cells, values, unit, places)
         self.notes += unread_note(cells, unread, places)
         return self.finish_numbers(name, values, ColumnFormat("number", declared, decimal, unit))
 

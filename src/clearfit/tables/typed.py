@@ -13,6 +13,9 @@ from clearfit.tables.names import counted, quoted
 from clearfit.tables.numerals import Marks, find_marks, read_numbers
 from clearfit.tables.table import Column, ColumnFormat
 
+# Beside 1.2k, a bare 900 is the smaller number.
+_MULTIPLES = {"k", "K", "M", "mn", "Mio", "B", "bn"}
+
 
 def typed_column(
     name: str, cells: pl.Series, form: ColumnFormat, places: Places, notes: list[str]
@@ -38,7 +41,7 @@ def typed_column(
             f"{places.point_at(cells, unread[0])}, where the model needs a finite number. "
             "Correct the cell or leave it blank, or say --decimal if the decimal mark is the cause."
         )
-    require_clear_percents(cells, values, form.unit, places)
+    require_clear_scale(cells, values, form.unit, places)
     notes += unread_note(cells, unread, places)
     return Column(name, "number", values, declared=form.declared)
 
@@ -55,10 +58,22 @@ def clear_mark(marks: Marks, fallback: str, cells: pl.Series, places: Places) ->
     return decimal
 
 
-def require_clear_percents(cells: pl.Series, values: np.ndarray, unit: str, places: Places) -> None:
-    """Refuse to guess whether 0.12 among percentages is 12%, as a spreadsheet stores it."""
-    if unit != "%":
-        return
+def require_clear_scale(cells: pl.Series, values: np.ndarray, unit: str, places: Places) -> None:
+    """Refuse to guess the scale of a number that lacks the mark which the others have."""
+    if unit == "%":
+        _require_clear_percents(cells, values, places)
+    elif unit in _MULTIPLES and cells.dtype == pl.String:
+        marked = cells.str.contains(unit, literal=True).fill_null(False).to_numpy()
+        bare = ~marked & (np.abs(values) > 0)
+        if marked.any() and bare.any():
+            raise InputError(
+                f"{places.point_at(cells, int(bare.argmax()))}, among numbers that end in "
+                f"{quoted(unit)}, so they may be on different scales. Write them all in one way."
+            )
+
+
+def _require_clear_percents(cells: pl.Series, values: np.ndarray, places: Places) -> None:
+    """0.12 among percentages may be 12%, as a spreadsheet stores it."""
     bare = np.isfinite(values)
     if cells.dtype == pl.String:
         bare &= ~cells.str.contains("[%％]").fill_null(False).to_numpy()
