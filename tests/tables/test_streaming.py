@@ -144,3 +144,10 @@ def test_a_spreadsheets_serial_numbers_are_dates_where_dates_are_expected(write)
 def test_a_percentage_takes_the_scale_of_the_training_values(trained, expected):
     schema = read_table({"rate": trained}).schema
     assert read_like({"rate": ["12%"]}, schema, ["rate"])["rate"].labels() == [expected]
+
+
+@pytest.mark.parametrize("percentages", [1, 300])
+def test_late_percentages_among_fractions_are_refused(write, small_blocks, percentages):
+    path = write("a,b\n" + "0.12,1\n" * 1001 + "12%,1\n" * percentages)
+    with pytest.raises(InputError, match="a fraction or a percentage"):
+        read_table(path)

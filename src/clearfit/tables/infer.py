@@ -18,6 +18,7 @@ from clearfit.tables.numerals import (
     agreed_mark,
     find_marks,
     find_unit,
+    has_percents,
     is_sign,
     looks_numeric,
     plain_columns,
@@ -125,6 +126,8 @@ class Typist:
             bare = sample.str.strip_suffix(unit) if unit else sample
             if not declared and 2 * looks_numeric(bare).sum() < len(sample):
                 return None, Marks("", None)
+        # The sample may miss a few percentages, which are on another scale than the rest.
+        unit = unit or ("%" if has_percents(cells) else "")
         given = self.options.decimal
         return unit, Marks(given, None) if given else find_marks(cells, unit)
 

@@ -119,6 +119,10 @@ def find_unit(cells: pl.Series) -> str:
     return commonest if on_most or is_sign(commonest) else ""
 
 
+def has_percents(cells: pl.Series) -> bool:
+    return cells.dtype == pl.String and cells.str.contains("%", literal=True).any()
+
+
 def is_sign(unit: str) -> bool:
     """Whether a unit is a currency or a percent sign."""
     return bool(pl.Series([unit]).str.contains(f"^{_SIGN}$")[0])

@@ -12,7 +12,7 @@ from clearfit.tables.cells import Block, Places, Source, new_categories, skipped
 from clearfit.tables.infer import Typist
 from clearfit.tables.layout import without_row_of_sums
 from clearfit.tables.names import find_name, listed, quoted
-from clearfit.tables.numerals import read_numbers
+from clearfit.tables.numerals import has_percents, read_numbers
 from clearfit.tables.options import ReadOptions
 from clearfit.tables.sources import open_source, resolved
 from clearfit.tables.table import ColumnFormat, Schema, Table, is_plain
@@ -108,7 +108,7 @@ class _Floats:
         self.values = self.room[:0]
 
     def add(self, cells: pl.Series) -> bool:
-        """Add the cells, and say whether all of them were numbers or gaps."""
+        """Add the cells, and say whether all of them were gaps or numbers on one scale."""
         values, unread = read_numbers(cells, self.form.decimal, self.form.unit)
         start, stop = len(self.values), len(self.values) + len(values)
         if stop > len(self.room):
@@ -116,7 +116,7 @@ class _Floats:
             self.room[:start] = self.values
         self.room[start:stop] = values
         self.values = self.room[:stop]
-        return not len(unread)
+        return not len(unread) and not has_percents(cells)
 
 
 class _Cells:
