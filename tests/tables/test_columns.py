@@ -139,3 +139,11 @@ def test_thousands_are_not_mixed_with_plain_numbers():
     assert column([*thousands, "0"]).labels() == [*MEASURES, "0"]
     with pytest.raises(InputError, match=r"'900' in row 31.*different scales"):
         column([*thousands, "900"])
+
+
+def test_wide_whole_numbers_keep_their_digits():
+    ids = [2**60 + 1, 2**60 + 2]
+    frame = pl.DataFrame({"order_id": ids, "count": [3, None]}).cast(pl.Decimal(38, 0))
+    table = read_table(frame)
+    assert table["order_id"].labels() == list(map(str, ids))
+    np.testing.assert_array_equal(table["count"].values, [3, np.nan])

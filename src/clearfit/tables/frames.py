@@ -143,7 +143,8 @@ def _simple(cells: pl.Series) -> pl.Series:
     if dtype == pl.Duration:
         return cells.dt.total_microseconds() / 1e6
     if dtype in (pl.Decimal, pl.Int128, pl.UInt128):
-        return cells.cast(pl.Float64)
+        # Databases store ids as wide whole numbers, whose last digits a float would lose.
+        return cells.cast(pl.Float64 if getattr(dtype, "scale", 0) else pl.String)
     if dtype.is_numeric() or dtype.is_temporal() or dtype in (pl.Boolean, pl.String):
         return cells
     if isinstance(dtype, pl.Categorical | pl.Enum | pl.Null):
