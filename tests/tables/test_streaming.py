@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from decimal import Decimal
 
 import numpy as np
 import polars as pl
@@ -151,3 +152,9 @@ def test_late_percentages_among_fractions_are_refused(write, small_blocks, perce
     path = write("a,b\n" + "0.12,1\n" * 1001 + "12%,1\n" * percentages)
     with pytest.raises(InputError, match="a fraction or a percentage"):
         read_table(path)
+
+
+@pytest.mark.parametrize("cells", [[1.125, "n/a"], [Decimal("1.125")], [np.float32(1.125)]])
+def test_a_number_held_as_an_object_has_no_decimal_comma(write, cells):
+    schema = read_table(write("a;b\n1,5;2\n")).schema
+    assert read_like({"a": cells}, schema, ["a"])["a"].values[0] == 1.125

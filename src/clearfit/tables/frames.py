@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from clearfit.errors import InputError
-from clearfit.tables.cells import Block, Places, Source
+from clearfit.tables.cells import GAP_WORDS, Block, Places, Source, without_gap_words
 from clearfit.tables.layout import unique_names
 from clearfit.tables.limits import MAX_COLUMNS, require_within
 from clearfit.tables.names import match_names
@@ -122,10 +122,17 @@ def _from_objects(cells: list[Any]) -> pl.Series:
         return pl.Series(cells, dtype=pl.Float64, strict=False)
     texts = (None if cell is None else str(cell) for cell in cells)
     pairs = zip(cells, texts, strict=True)
-    return pl.Series(
+    column = pl.Series(
         [None if t in _GAP_OBJECTS and not isinstance(c, str) else t for c, t in pairs],
         dtype=pl.String,
     )
+    if any(isinstance(c, str) and c.strip().lower() not in GAP_WORDS for c in cells):
+        return column
+    # As text, the number 1.125 would be 1125 to a model that was trained on decimal commas.
+    filled = without_gap_words(column)
+    numbers = filled.cast(pl.Float64, strict=False)
+    has_points = filled.str.contains(".", literal=True).any()
+    return numbers if has_points and numbers.count() == filled.count() else column
 
 
 def _is_exact_float(cell: Any) -> bool:
