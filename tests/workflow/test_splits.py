@@ -123,9 +123,16 @@ def test_one_time_or_one_group_cannot_be_split(option):
         job_for({"c": [7] * 50, "x": noise(50), "y": noise(50, 1)}, **{option: "c"})
 
 
-def test_a_pandas_time_series_is_split_by_its_index():
+@pytest.mark.parametrize("kind", ["times", "dates", "quarters", "panel"])
+def test_a_pandas_time_series_is_split_by_its_index(kind):
     pd = pytest.importorskip("pandas")
     days = pd.date_range("2024", periods=100, tz="Europe/Berlin")
-    job = prepare(pd.DataFrame({"x": noise(100), "y": noise(100, 1)}, days), "y", Options())
+    index = {
+        "times": days,
+        "dates": days.date,
+        "quarters": pd.period_range("2000", periods=100, freq="Q"),
+        "panel": pd.MultiIndex.from_product([days[:50], ["north", "south"]]).swaplevel(),
+    }[kind]
+    job = prepare(pd.DataFrame({"x": noise(100), "y": noise(100, 1)}, index), "y", Options())
     assert job.test.index.tolist() == list(range(80, 100))
     assert job.columns == ["x"]

@@ -60,12 +60,13 @@ def open_frame(data: Any) -> Source:
 def _index_of_dates(data: Any, names: list[str]) -> dict[str, pl.Series]:
     """pandas keeps the times of a time series in its index, and the split must know of them."""
     index: Any = getattr(data, "index", None)
-    if getattr(getattr(index, "dtype", None), "kind", "") != "M":
-        return {}
-    (name,) = unique_names([str(index.name or "index")], "the frame")
-    if match_names([name], names):
-        return {}
-    return {name: _columns_of(index.to_frame(index=False, name=name))[1](0)}
+    for level in (index.get_level_values(n) for n in range(getattr(index, "nlevels", 0))):
+        times = level.to_timestamp() if level.inferred_type == "period" else level
+        if times.dtype.kind == "M" or times.inferred_type in ("date", "datetime"):
+            (name,) = unique_names([str(level.name or "index")], "the frame")
+            if not match_names([name], names):
+                return {name: _columns_of(times.to_frame(index=False, name=name))[1](0)}
+    return {}
 
 
 def _names(stored: list[Any], place: str) -> list[str]:
