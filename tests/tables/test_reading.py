@@ -235,3 +235,15 @@ def test_only_filled_cells_count_towards_the_limit_of_a_sheet(tmp_path, far_cell
             read_table(path)
     else:
         assert read_table(path).rows == 2
+
+
+@pytest.mark.parametrize("gap", [None])
+def test_a_workbooks_times_are_those_of_a_text_file(tmp_path, write, gap):
+    with xlsxwriter.Workbook(path := tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["start", "took"])
+        sheet.write_column(1, 0, [0.25, gap, 1.125], book.add_format({"num_format": "hh:mm"}))
+        sheet.write_column(1, 1, [0.5, 1.5, gap], book.add_format({"num_format": "[h]:mm"}))
+    table, text = read_table(path), read_table(write("start,took\n6:00,43200\n,129600\n3:00,\n"))
+    for name in text.names:
+        assert table[name].labels() == text[name].labels()

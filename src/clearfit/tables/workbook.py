@@ -28,6 +28,8 @@ from clearfit.tables.names import fold, listed, match_names, quoted
 from clearfit.tables.options import ReadOptions
 
 _REMEDY = "Save the table as CSV."
+# A time of day comes with this date, or with one just after it if it has run past midnight.
+_DAY_ZERO = "1899-12-31"
 _STATED_CORNER = re.compile(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
 _FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,9})"[^<>/]*>')
 
@@ -135,6 +137,10 @@ def _typed(
         typed = stored.to_series(position)
         if typed.dtype == pl.Float64:
             cells = typed
+        elif typed.dtype == pl.Duration and typed.count() == without_gap_words(cells).count():
+            cells = typed.dt.total_microseconds() / 1e6
+        elif cells.str.starts_with(_DAY_ZERO).any():
+            cells = cells.str.replace(rf"^({_DAY_ZERO}|1900-01-\d\d) ", "")
         elif cells.str.contains(r"^-?(?:\d+\.\d+|0)$").any():
             floats = _load(book, sheet, skip, "float") if floats is None else floats
             cells = _with_exact_numbers(cells, floats.to_series(position))
