@@ -237,7 +237,7 @@ def test_only_filled_cells_count_towards_the_limit_of_a_sheet(tmp_path, far_cell
         assert read_table(path).rows == 2
 
 
-@pytest.mark.parametrize("gap", [None])
+@pytest.mark.parametrize("gap", [None, "?"])
 def test_a_workbooks_times_are_those_of_a_text_file(tmp_path, write, gap):
     with xlsxwriter.Workbook(path := tmp_path / "a.xlsx") as book:
         sheet = book.add_worksheet()

@@ -110,11 +110,24 @@ def _choose_sheet(
 
 
 def _load(
-    book: fastexcel.ExcelReader, sheet: str, skip: int, dtype: fastexcel.DType | None
+    book: fastexcel.ExcelReader, sheet: str, skip: int, dtype: fastexcel.DType | fastexcel.DTypeMap
 ) -> pl.DataFrame:
     return book.load_sheet(
         sheet, header_row=None, skip_rows=skip, schema_sample_rows=None, dtypes=dtype
     ).to_polars()
+
+
+def _stored(book: fastexcel.ExcelReader, sheet: str, skip: int) -> pl.DataFrame:
+    """The reader finds a type for every mixture of cells, save durations beside anything else."""
+    durations: fastexcel.DTypeMap = {}
+    while True:
+        try:
+            return _load(book, sheet, skip, durations)
+        except fastexcel.UnsupportedColumnTypeCombinationError as error:
+            column = re.search(r"__UNNAMED__(\d+)", str(error))
+            if column is None or int(column[1]) in durations:
+                raise
+            durations[int(column[1])] = "duration"
 
 
 def _head(text: pl.DataFrame, options: ReadOptions) -> list[Record]:
@@ -130,7 +143,7 @@ def _typed(
     book: fastexcel.ExcelReader, sheet: str, text: pl.DataFrame, skip: int
 ) -> list[pl.Series]:
     """Each column in its stored type if it has just one, and as text otherwise."""
-    stored = _load(book, sheet, skip, None)
+    stored = _stored(book, sheet, skip)
     floats = None
     columns = []
     for position, cells in enumerate(text.iter_columns()):
