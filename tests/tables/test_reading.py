@@ -247,3 +247,13 @@ def test_a_workbooks_times_are_those_of_a_text_file(tmp_path, write, gap):
     table, text = read_table(path), read_table(write("start,took\n6:00,43200\n,129600\n3:00,\n"))
     for name in text.names:
         assert table[name].labels() == text[name].labels()
+
+
+def test_an_empty_column_of_a_workbook_is_read_quietly(tmp_path, monkeypatch, capsys):
+    with xlsxwriter.Workbook(path := tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["remarks", "price"])
+        sheet.write_column(1, 1, [1, 2])
+    monkeypatch.setattr("logging.root.handlers", [])
+    assert read_table(path).rows == 2
+    assert capsys.readouterr().err == ""

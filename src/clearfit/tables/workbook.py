@@ -2,6 +2,7 @@
 
 import fnmatch
 import io
+import logging
 import re
 import zipfile
 from collections.abc import Sequence
@@ -32,6 +33,9 @@ _REMEDY = "Save the table as CSV."
 _DAY_ZERO = "1899-12-31"
 _STATED_CORNER = re.compile(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
 _FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,9})"[^<>/]*>')
+
+# It warns of every empty column, and Python prints what no handler takes.
+logging.getLogger("fastexcel").addHandler(logging.NullHandler())
 
 
 def open_workbook(data: bytes, label: str, options: ReadOptions, expected: Sequence[str]) -> Source:
