@@ -89,8 +89,6 @@ def _identical_rows(rows: Rows, columns: list[str], options: Options) -> tuple[n
         return np.arange(len(rows)), (
             "; the columns take so few values that equal rows count as separate cases"
         )
-    if blocks.max() == 0:
-        raise InputError("All the rows are identical, so there is nothing to learn from.")
     return blocks, f"; rows that are alike in every column used ({copies:,} repeats) stay together"
 
 
