@@ -21,7 +21,9 @@ class Jitter:
 
     def __call__(self, X: Any, y: Any, rng: np.random.Generator) -> tuple[NDArray, Any]:
         X = _dense(X)
-        return X + rng.standard_normal(X.shape, np.float32) * (self.scale * X.std(axis=0)), y
+        # About a row, so that a constant column's spread is 0 and not the rounding of its mean.
+        spread = np.subtract(X, X[0], dtype=np.result_type(X, np.float32)).std(axis=0)
+        return X + rng.standard_normal(X.shape, np.float32) * (self.scale * spread), y
 
 
 @dataclass(frozen=True)

@@ -297,3 +297,11 @@ def test_a_stream_may_start_with_one_sparse_row(row):
         for form in (np.array, sparse.csr_array)
     )
     assert_same_weights(dense, stored, atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_jitter_leaves_a_constant_column_constant(dtype):
+    X = np.c_[np.arange(5000), np.full(5000, 0.1)].astype(dtype)
+    noise = Jitter()(X, None, np.random.default_rng(0))[0] - X
+    assert noise.dtype == dtype
+    assert noise.std(axis=0) == pytest.approx([144, 0], rel=0.05, abs=0)
