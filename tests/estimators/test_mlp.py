@@ -305,3 +305,9 @@ def test_jitter_leaves_a_constant_column_constant(dtype):
     noise = Jitter()(X, None, np.random.default_rng(0))[0] - X
     assert noise.dtype == dtype
     assert noise.std(axis=0) == pytest.approx([144, 0], rel=0.05, abs=0)
+
+
+@pytest.mark.parametrize("option", [{"alpha": 1e6}, {"l1": 1e3}])
+def test_a_large_penalty_is_no_blow_up(option):
+    curve = MLPClassifier(max_iter=5, random_state=0, **option).fit(*IRIS).loss_curve_
+    assert 1e4 < curve[-1] < curve[0]

@@ -11,6 +11,7 @@ from clearfit.kernels.cpu import aligned_zeros
 from clearfit.kernels.network.records import ADAM, MOMENTUM, Rule
 from clearfit.kernels.random import fill_permutations
 from clearfit.maths.optimisers import Adam, Momentum, Optimiser
+from clearfit.maths.penalties import Penalty
 from clearfit.maths.schedules import Constant, InverseScaling, Schedule
 from clearfit.network.data import Data
 from clearfit.network.engine import Engine
@@ -59,10 +60,14 @@ class _Session:
         self._starting_parameters = model.parameters.copy()
 
     @functools.cached_property
-    def starting_loss(self) -> float:
-        """The loss of these rows before any training on them, or 1 if that is more."""
+    def _start(self) -> tuple[Model, float]:
         model = self.engine.model.with_parameters(self._starting_parameters)
-        return max(1.0, FullBatch(model, self.data).loss())
+        return model, FullBatch(model, self.data).loss()
+
+    def starting_loss(self, penalty: Penalty) -> float:
+        """The objective of these rows before any training on them, or 1 if that is more."""
+        model, loss = self._start
+        return max(1.0, loss + sum(float(penalty.value(layer).sum()) for layer in model.weights))
 
 
 class Trainer:
@@ -147,8 +152,10 @@ class Trainer:
         shares = batch_weights.reshape(epochs, -1)
         with np.errstate(invalid="ignore", over="ignore"):
             loss = (losses.reshape(epochs, -1) * shares).sum(axis=1) / shares.sum(axis=1)
-        if self._has_blown_up(loss.max(), session):
-            sound = losses <= _BLOW_UP * session.starting_loss
+        l2 = settings.l2 + settings.alpha * len(steps) / (batch_weights.sum() or np.inf)
+        penalty = Penalty(settings.l1, l2)
+        if self._has_blown_up(loss.max(), session, penalty):
+            sound = losses <= _BLOW_UP * session.starting_loss(penalty)
             step = len(losses) - 1 if sound.all() else int(sound.argmin())
             raise _divergence(
                 self.updates + step + 1, self.epochs + step // per_epoch + 1, rates[step]
@@ -171,11 +178,11 @@ class Trainer:
         amounts = (float(settings.l1), float(settings.averaging), float(settings.dropout))
         return Rule(*optimisers, *amounts, ~self.seed, self.rows_seen)
 
-    def _has_blown_up(self, loss: float, session: _Session) -> bool:
+    def _has_blown_up(self, loss: float, session: _Session, penalty: Penalty) -> bool:
         if not (np.isfinite(loss) and np.isfinite(self.model.parameters).all()):
             return True
         # Only a large loss is worth the pass over the rows that it takes to judge it.
-        return loss > _BLOW_UP and loss > _BLOW_UP * session.starting_loss
+        return loss > _BLOW_UP and loss > _BLOW_UP * session.starting_loss(penalty)
 
     def __getstate__(self) -> dict[str, Any]:
         names = ("model", "seed", "epochs", "updates", "rows_seen")
