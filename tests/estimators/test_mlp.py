@@ -311,3 +311,9 @@ def test_jitter_leaves_a_constant_column_constant(dtype):
 def test_a_large_penalty_is_no_blow_up(option):
     curve = MLPClassifier(max_iter=5, random_state=0, **option).fit(*IRIS).loss_curve_
     assert 1e4 < curve[-1] < curve[0]
+
+
+def test_a_gradual_blow_up_raises_under_augmentation():
+    options = {"solver": "sgd", "learning_rate_init": 1.0, "augment": Jitter(), "random_state": 0}
+    with pytest.raises(DivergenceError, match="learning_rate_init"):
+        MLPRegressor(hidden_layer_sizes=(), **options).fit(DIABETES[0][:150], DIABETES[1][:150])

@@ -19,7 +19,7 @@ from clearfit.network.gradient import FullBatch
 from clearfit.network.model import Model
 
 # An epoch whose loss is this many times the loss at the start has blown up, even if it is finite.
-_BLOW_UP = 1e4
+BLOW_UP = 1e4
 
 
 class Settings(NamedTuple):
@@ -155,9 +155,9 @@ class Trainer:
         l2 = settings.l2 + settings.alpha * len(steps) / (batch_weights.sum() or np.inf)
         penalty = Penalty(settings.l1, l2)
         if self._has_blown_up(loss.max(), session, penalty):
-            sound = losses <= _BLOW_UP * session.starting_loss(penalty)
+            sound = losses <= BLOW_UP * session.starting_loss(penalty)
             step = len(losses) - 1 if sound.all() else int(sound.argmin())
-            raise _divergence(
+            raise divergence(
                 self.updates + step + 1, self.epochs + step // per_epoch + 1, rates[step]
             )
         self.epochs += epochs
@@ -182,7 +182,7 @@ class Trainer:
         if not (np.isfinite(loss) and np.isfinite(self.model.parameters).all()):
             return True
         # Only a large loss is worth the pass over the rows that it takes to judge it.
-        return loss > _BLOW_UP and loss > _BLOW_UP * session.starting_loss(penalty)
+        return loss > BLOW_UP and loss > BLOW_UP * session.starting_loss(penalty)
 
     def __getstate__(self) -> dict[str, Any]:
         names = ("model", "seed", "epochs", "updates", "rows_seen")
@@ -212,7 +212,7 @@ class Trainer:
                 self.model.pack(state[name], flat)
 
 
-def _divergence(update: int, epoch: int, rate: float) -> DivergenceError:
+def divergence(update: int, epoch: int, rate: float) -> DivergenceError:
     return DivergenceError(
         f"Training diverged at step {update} (epoch {epoch}): the loss blew up at a learning rate "
         f"of {rate:.3g}. Lower the learning rate (try learning_rate_init={rate / 10:.3g}), "
