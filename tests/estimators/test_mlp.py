@@ -317,3 +317,16 @@ def test_a_gradual_blow_up_raises_under_augmentation():
     options = {"solver": "sgd", "learning_rate_init": 1.0, "augment": Jitter(), "random_state": 0}
     with pytest.raises(DivergenceError, match="learning_rate_init"):
         MLPRegressor(hidden_layer_sizes=(), **options).fit(DIABETES[0][:150], DIABETES[1][:150])
+
+
+def test_an_old_average_does_not_undo_edited_weights():
+    X, y = DIABETES
+    model = MLPRegressor(averaging=0.99, max_iter=30, random_state=0).fit(X, y)
+    model.intercepts_[-1] += 1000
+    assert model.partial_fit(X, y).predict(X).mean() > 1000
+
+
+def test_an_old_average_is_not_validated_once_averaging_is_off():
+    model = MLPRegressor(averaging=0.9, max_iter=2, warm_start=True, random_state=0).fit(*DIABETES)
+    model.set_params(averaging=0, early_stopping=True, max_iter=50)
+    assert model.fit(*DIABETES).score(*DIABETES) > 0.4

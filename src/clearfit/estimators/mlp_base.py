@@ -92,6 +92,8 @@ class BaseMLP(MLPRows):
                 "hidden_layer_sizes, activation, loss and multi_class cannot change when training "
                 "resumes. Fit afresh, with warm_start=False."
             )
+        if not self.averaging:
+            self._trainer.forget_average()
         if self._training_dtype() != model.dtype:
             self._trainer, self._progress.best_model = (
                 self._trainer.cast(self._training_dtype()),

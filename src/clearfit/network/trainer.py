@@ -123,6 +123,11 @@ class Trainer:
             return self.model.parameters.copy()
         return self._state[2] / self._average_mass
 
+    def forget_average(self) -> None:
+        """Start the moving average again with the next update."""
+        if self._average_mass:
+            self._state[2], self._average_mass = 0, 0.0
+
     def _run(self, session: _Session, settings: Settings, epochs: int) -> Epochs:
         engine = session.engine
         count = engine.row_count
