@@ -330,3 +330,11 @@ def test_an_old_average_is_not_validated_once_averaging_is_off():
     model = MLPRegressor(averaging=0.9, max_iter=2, warm_start=True, random_state=0).fit(*DIABETES)
     model.set_params(averaging=0, early_stopping=True, max_iter=50)
     assert model.fit(*DIABETES).score(*DIABETES) > 0.4
+
+
+def test_a_spent_adaptive_rate_starts_over():
+    X, y = DIABETES
+    options = {"solver": "sgd", "learning_rate": "adaptive", "learning_rate_init": 0.01}
+    model = MLPRegressor(**options, max_iter=2000, warm_start=True, random_state=0)
+    assert model.fit(X, y).history_["learning_rate"][-1] <= 1e-6
+    assert model.fit(X, 300 - y).score(X, 300 - y) > 0.4

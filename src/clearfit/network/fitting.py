@@ -53,6 +53,9 @@ class Run:
             progress.best_model = None
         # A run too short to stall by itself is taken as one step of a longer one.
         if epochs > self.patience:
+            if progress.stalls > self.patience:
+                # An adaptive rate that ran to its end is too small to learn anything.
+                progress.rate_cuts = 0
             progress.stalls, progress.best_loss = 0, math.inf
         if self.early_stopping and self.validation:
             best = progress.best_model
