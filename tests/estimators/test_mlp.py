@@ -338,3 +338,15 @@ def test_a_spent_adaptive_rate_starts_over():
     model = MLPRegressor(**options, max_iter=2000, warm_start=True, random_state=0)
     assert model.fit(X, y).history_["learning_rate"][-1] <= 1e-6
     assert model.fit(X, 300 - y).score(X, 300 - y) > 0.4
+
+
+def test_an_interrupted_warm_start_shows_the_weights_that_predict():
+    def interrupt(epoch, loss):
+        raise KeyboardInterrupt
+
+    X, y = DIABETES
+    model = MLPRegressor(max_iter=1, warm_start=True, random_state=0).fit(X, y)
+    assert model.coefs_
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, y, on_epoch=interrupt)
+    np.testing.assert_allclose(model.network_.predict(X)[:, 0], model.predict(X), rtol=1e-4)

@@ -144,6 +144,11 @@ class BaseMLP(MLPRows):
         except ArithmeticError:
             self.__dict__.pop("_model", None)
             raise
+        except BaseException:
+            # A resumed run has already moved the weights that predict.
+            if self.__sklearn_is_fitted__():
+                self._publish()
+            raise
         finally:
             self._trainer.release_rows()
         self._publish()
