@@ -350,3 +350,12 @@ def test_an_interrupted_warm_start_shows_the_weights_that_predict():
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, y, on_epoch=interrupt)
     np.testing.assert_allclose(model.network_.predict(X)[:, 0], model.predict(X), rtol=1e-4)
+
+
+def test_a_stream_may_start_with_one_row_and_biases_of_zero():
+    X, y = IRIS[0][:, :3], IRIS[0][:, 3]
+    model = MLPRegressor(init="he", learning_rate_init=0.01, random_state=0)
+    model.partial_fit(X[:1], y[:1])
+    for _ in range(100):
+        model.partial_fit(X, y)
+    assert model.score(X, y) > 0.8

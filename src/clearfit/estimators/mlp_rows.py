@@ -175,7 +175,9 @@ class MLPRows(FittedMLP):
         model = self._trainer.model
         model.set_scaling(centre, scale)
         # Nothing can be learned from these, so their random weights would stay, as noise.
-        model.weights[0][constant] = 0.0
+        # But a stream may start with one row, and a ReLU with no weight and no bias never learns.
+        if model.biases[0].any() or not constant.all():
+            model.weights[0][constant] = 0.0
 
     def _standardise_targets(self, centre: NDArray, scale: NDArray) -> None:
         if self._output_layer()[1] == "poisson":
