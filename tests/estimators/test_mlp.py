@@ -359,3 +359,12 @@ def test_a_stream_may_start_with_one_row_and_biases_of_zero():
     for _ in range(100):
         model.partial_fit(X, y)
     assert model.score(X, y) > 0.8
+
+
+def test_sparse_labels_can_be_augmented():
+    X, y = IRIS[0], np.c_[IRIS[1] > 0, IRIS[1] < 2]
+    dense, stored = (
+        MLPClassifier(augment=Jitter(), max_iter=2, random_state=0).fit(X, labels)
+        for labels in (y, sparse.csr_array(y))
+    )
+    assert_same_weights(dense, stored)

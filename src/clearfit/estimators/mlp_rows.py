@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.utils import check_random_state
 
@@ -73,9 +74,8 @@ class MLPRows(FittedMLP):
             rows, validation = self._hold_out(data)
             data = data.take(rows)
         if self.augment is not None:
-            augmented = self._augmenter(
-                data.X, np.asarray(y)[rows], None if weight is None else weight[rows]
-            )
+            y = y.toarray() if sparse.issparse(y) else np.asarray(y)
+            augmented = self._augmenter(data.X, y[rows], None if weight is None else weight[rows])
             data = augmented(self._trainer.epochs)
         elif len(data.y) <= min(self._batch_size(), AUTO_BATCH) and not self.dropout:
             require_finite(X, "X")
