@@ -368,3 +368,12 @@ def test_sparse_labels_can_be_augmented():
         for labels in (y, sparse.csr_array(y))
     )
     assert_same_weights(dense, stored)
+
+
+@pytest.mark.parametrize("activation", ["relu", "logistic"])
+@pytest.mark.parametrize("y", [IRIS[1], IRIS[1] > 0])
+def test_no_hidden_layer_retraces_scikit_learn(activation, y):
+    options = {"max_iter": 3, "shuffle": False, "random_state": 0}
+    ours = MLPClassifier((), activation, standardize=False, dtype="float64", **options)
+    theirs = neural_network.MLPClassifier((), activation, **options)
+    assert_same_weights(ours.fit(IRIS[0], y), theirs.fit(IRIS[0], y), atol=1e-7)

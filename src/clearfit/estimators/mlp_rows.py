@@ -124,7 +124,8 @@ class MLPRows(FittedMLP):
 
     def _start(self) -> None:
         random = check_random_state(self.random_state)
-        model = Model(self._architecture(), self._training_dtype()).initialise(self.init, random)
+        model = Model(self._architecture(), self._training_dtype())
+        model.initialise(self.init, random, canonical_name(self.activation))
         self._trainer, self._progress = Trainer(model, random.randint(2**31)), Progress()
         self._target_centre, self._target_scale = np.zeros(1), np.ones(1)
 

@@ -70,10 +70,16 @@ class Model:
         return model
 
     def initialise(
-        self, init: str | float, random: np.random.RandomState | np.random.Generator
+        self,
+        init: str | float,
+        random: np.random.RandomState | np.random.Generator,
+        hidden: str | None = None,
     ) -> "Model":
-        """Draw uniform weights: "glorot", "he", "zero", or within ±init/√fan-in for a number."""
-        hidden = self.architecture.activations[0]
+        """Draw uniform weights: "glorot", "he", "zero", or within ±init/√fan-in for a number.
+
+        Glorot's bound depends on the `hidden` activation, by default that of the first layer.
+        """
+        hidden = hidden or self.architecture.activations[0]
         for layer, (inputs, outputs) in zip(
             self.unpack(self.parameters), itertools.pairwise(self.architecture.sizes), strict=True
         ):
