@@ -377,3 +377,8 @@ def test_no_hidden_layer_retraces_scikit_learn(activation, y):
     ours = MLPClassifier((), activation, standardize=False, dtype="float64", **options)
     theirs = neural_network.MLPClassifier((), activation, **options)
     assert_same_weights(ours.fit(IRIS[0], y), theirs.fit(IRIS[0], y), atol=1e-7)
+
+
+def test_validation_weights_need_validation_rows():
+    with pytest.raises(InputError, match="sample_weight_val"):
+        MLPClassifier(early_stopping=True).fit(*IRIS, sample_weight_val=np.ones(15))

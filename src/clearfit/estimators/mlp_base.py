@@ -46,6 +46,8 @@ class BaseMLP(MLPRows):
         """
         if (X_val is None) != (y_val is None):
             raise InputError("X_val and y_val must be given together.")
+        if X_val is None and sample_weight_val is not None:
+            raise InputError("sample_weight_val needs X_val and y_val.")
         held_out = None if X_val is None else (X_val, y_val, sample_weight_val)
         fresh = not (self.warm_start and "_model" in vars(self))
         self._fit((X, y, sample_weight), fresh, self.max_iter, held_out, on_epoch)
