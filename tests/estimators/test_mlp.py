@@ -382,3 +382,9 @@ def test_no_hidden_layer_retraces_scikit_learn(activation, y):
 def test_validation_weights_need_validation_rows():
     with pytest.raises(InputError, match="sample_weight_val"):
         MLPClassifier(early_stopping=True).fit(*IRIS, sample_weight_val=np.ones(15))
+
+
+@pytest.mark.parametrize("limit", ["max_iter", "max_fun"])
+def test_the_warning_names_the_limit_that_was_reached(limit):
+    with pytest.warns(UserWarning, match=f"Raise {limit}"):
+        MLPRegressor(solver="lbfgs", random_state=0, **{limit: 5}).fit(*DIABETES)

@@ -52,9 +52,11 @@ class BaseMLP(MLPRows):
         fresh = not (self.warm_start and "_model" in vars(self))
         self._fit((X, y, sample_weight), fresh, self.max_iter, held_out, on_epoch)
         if not self.converged_:
+            # Only L-BFGS gives up early: out of evaluations, or when its line search fails.
+            limit = "max_iter" if self.n_iter_ >= self.max_iter else "max_fun or tol"
             warnings.warn(
                 f"Training stopped after {self.n_iter_} iterations (max_iter={self.max_iter}) "
-                "before the loss had settled. Raise max_iter, or set early_stopping=True.",
+                f"before the loss had settled. Raise {limit}, or set early_stopping=True.",
                 ConvergenceWarning,
                 stacklevel=2,
             )
