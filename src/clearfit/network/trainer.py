@@ -27,9 +27,8 @@ class Settings(NamedTuple):
 
     Biases are neither penalised nor decayed. The schedule counts updates from the start of epoch
     `schedule_start`, except that `InverseScaling` counts the rows of finished epochs, as in
-    scikit-learn. `weight_decay`
-    multiplies the weights by 1 − rate·weight_decay at each update. `averaging` is the decay per
-    update of a moving average of the weights, or 0 for none.
+    scikit-learn. `weight_decay` multiplies the weights by 1 − rate·weight_decay at each update.
+    `averaging` is the decay per update of a moving average of the weights, or 0 for none.
     """
 
     optimiser: Optimiser = Adam()
