@@ -172,16 +172,21 @@ def _pull_back_sparse(
 
 
 @inlined
+def _column_ahead(indices: Any, entry: int) -> Any:
+    return np.intp(indices[min(np.intp(entry) + _AHEAD, len(indices) - 1)])
+
+
+@inlined
 def _project_sparse_several(
     table: Sparse, first: int, count: int, coef: Any, scores: Any, scratch: Any
 ) -> None:
     values, indices, starts, _, _ = table
-    wide, last = coef.shape[1], len(indices) - 1
+    wide = coef.shape[1]
     for row in range(count):
         for at in range(0, wide, lanes(coef)):
             added = splat(coef, 0.0)
             for entry in range(starts[first + row], starts[first + row + 1]):
-                prefetch(coef, np.intp(indices[min(np.intp(entry) + _AHEAD, last)]) * wide + at)
+                prefetch(coef, _column_ahead(indices, entry) * wide + at)
                 added += load(coef, np.intp(indices[entry]) * wide + at) * values[entry]
             store(scratch, at, added)
         for output in range(len(scores)):
@@ -193,14 +198,14 @@ def _pull_back_sparse_several(
     table: Sparse, first: int, count: int, scores: Any, sums: Any, scratch: Any
 ) -> None:
     values, indices, starts, _, _ = table
-    wide, last = sums.shape[1], len(indices) - 1
+    wide = sums.shape[1]
     for row in range(count):
         for output in range(len(scores)):
             scratch[0, output] = scores[output, row]
         for at in range(0, wide, lanes(sums)):
             factors = load(scratch, at)
             for entry in range(starts[first + row], starts[first + row + 1]):
-                prefetch(sums, np.intp(indices[min(np.intp(entry) + _AHEAD, last)]) * wide + at)
+                prefetch(sums, _column_ahead(indices, entry) * wide + at)
                 place = np.intp(indices[entry]) * wide + at
                 store(sums, place, load(sums, place) + factors * values[entry])
 
