@@ -257,3 +257,21 @@ def test_an_empty_column_of_a_workbook_is_read_quietly(tmp_path, monkeypatch, ca
     monkeypatch.setattr("logging.root.handlers", [])
     assert read_table(path).rows == 2
     assert capsys.readouterr().err == ""
+
+
+@pytest.mark.parametrize("pattern", ["%y/%m/%d", "%y-%m-%d %H:%M", "%y.%m.%d"])
+def test_a_short_year_in_front_is_not_taken_for_the_day(write, pattern):
+    days = pd.date_range("2023-11-05", periods=120)
+    path = write("sold,y\n" + "".join(f"{day:{pattern}},1\n" for day in days) + ",1\n")
+    with pytest.raises(InputError, match=r"line 2.*%y/%m/%d"):
+        read_table(path)
+    table = read_table(path, ReadOptions(date_format="%y/%m/%d"))
+    assert table["sold"].labels() == [*(f"{day:%Y-%m-%d}" for day in days), ""]
+
+
+@pytest.mark.parametrize("pattern", ["%d/%m/%y", "%m/%d/%y", "%d/%m/%Y"])
+@pytest.mark.parametrize("step", ["D", "7D", "45D"])
+def test_a_year_at_the_end_needs_no_question(write, pattern, step):
+    days = pd.date_range("2013-11-05", periods=120, freq=step)
+    table = read_table(write("sold,y\n" + "".join(f"{day:{pattern}},1\n" for day in days)))
+    assert table["sold"].labels() == [f"{day:%Y-%m-%d}" for day in days]

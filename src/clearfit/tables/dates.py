@@ -47,7 +47,7 @@ class Dates(NamedTuple):
     values: np.ndarray
     unread: np.ndarray
     spelling: str  # the order or pattern used
-    doubtful_row: int | None = None  # read day first, though month first fits as well
+    doubtful_row: int | None = None  # another order of day, month and year fits as well
 
 
 def may_hold_dates(sample: pl.Series, pattern: str | None) -> bool:
@@ -76,22 +76,27 @@ def read_dates(cells: pl.Series, spelling: str = "", insist: bool = False) -> Da
 
 
 def require_clear_order(dates: Dates, cells: pl.Series, places: Places) -> None:
-    """Refuse to guess between day first and month first."""
+    """Refuse to guess the order of day, month and year."""
     if dates.doubtful_row is not None:
         raise InputError(
             f"{places.point_at(cells, dates.doubtful_row)}, and no date there shows whether the "
-            "day or the month comes first. Say which with --date-format %d/%m/%Y or "
-            "--date-format %m/%d/%Y."
+            "day, the month or the year comes first. Say which with --date-format and %d/%m/%Y, "
+            "%m/%d/%Y or %y/%m/%d."
         )
 
 
 def order_of(spelling: str) -> str:
-    """Whether a spelling puts the day first ("dmy"), the month ("mdy"), or does not say ("")."""
+    """Whether a spelling puts the day first ("dmy"), the month ("mdy"), or a short year ("ymd").
+
+    It is "" where the dates need no such word.
+    """
     if "%" not in spelling:
         return spelling
     day, month = (spelling.replace("%-", "%").find(part) for part in ("%d", "%m"))
     if min(day, month) < 0 or spelling.startswith("%Y"):
         return ""
+    if spelling.startswith("%y"):
+        return "ymd"
     return "dmy" if day < month else "mdy"
 
 
@@ -147,13 +152,15 @@ def _read_distinct(
         if exact.null_count() == text.null_count():
             return exact, spelling, None
     clear, by_order = _readings(text)
-    read = {name: seconds.count() for name, seconds in by_order.items()}
+    read = {name: seconds.count() for name, seconds in by_order.items() if name in _ORDERS}
     doubtful = None
     if read["dmy"] != read["mdy"] and not (order and insist):
         order = max(read, key=read.__getitem__)
     elif not order:
         differing = (by_order["dmy"] != by_order["mdy"]).arg_true()
         doubtful = differing[0] if len(differing) else None
+    if not spelling and doubtful is None:
+        doubtful = _likely_year_first(by_order[order or "dmy"], by_order["ymd"])
     seconds = clear.fill_null(by_order[order or "dmy"])
     if "%" in spelling:
         return (
@@ -162,6 +169,15 @@ def _read_distinct(
             None if doubtful is None or exact[doubtful] else doubtful,
         )
     return seconds.fill_null(_serial_seconds(text)), order, doubtful
+
+
+def _likely_year_first(year_last: pl.Series, year_first: pl.Series) -> int | None:
+    """A date to ask about, if the likes of 24/01/13 lie much closer together read year first."""
+    is_read = year_last.is_not_null()
+    if not is_read.any() or year_first.filter(is_read).has_nulls():
+        return None
+    last, first = (np.ptp(dates.filter(is_read).to_numpy()) for dates in (year_last, year_first))
+    return is_read.arg_max() if last > 2 * first else None
 
 
 def _serial_seconds(text: pl.Series) -> pl.Series:
@@ -196,6 +212,10 @@ def _readings(text: pl.Series) -> tuple[pl.Series, dict[str, pl.Series]]:
         order: _by_shapes(days, {r"^\d\d?-\d\d?-\d{4}$": pattern}).gather(rows) + clock
         for order, pattern in _ORDERS.items()
     }
+    # Years have been widened by now, so the day of 24/01/13 has become 2013.
+    turned = days.str.replace(r"^(\d\d)-(\d\d)-20(\d\d)$", "20$1-$2-$3")
+    is_short = text.str.contains(r"^\d\d\D\d\d\D\d\d(?:\D|$)")
+    by_order["ymd"] = (_by_shapes(turned, _CLEAR_SHAPES).gather(rows) + clock).set(~is_short, None)
     return clear.fill_null(months).fill_null(time_alone).gather(rows) + clock, by_order
 
 

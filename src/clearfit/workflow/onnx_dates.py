@@ -32,7 +32,7 @@ def read_seconds(text: Tensor, column: str, order: str) -> Tensor:
     day, clock = _pieces(_replaced(valid.choose(text, "", object), "T", " ", 1), " ", 2)
     year, month, date = _numbers(_replaced(_replaced(day, "/", "-", 2), ".", "-", 2), "-", 3)
     is_gap = month.equals(0)
-    if order:
+    if order in ("dmy", "mdy"):
         year_last = date > 31
         parts = (date, month, year) if order == "dmy" else (date, year, month)
         year, month, date = map(year_last.choose, parts, (year, month, date))
