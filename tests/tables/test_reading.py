@@ -275,3 +275,22 @@ def test_a_year_at_the_end_needs_no_question(write, pattern, step):
     days = pd.date_range("2013-11-05", periods=120, freq=step)
     table = read_table(write("sold,y\n" + "".join(f"{day:{pattern}},1\n" for day in days)))
     assert table["sold"].labels() == [f"{day:%Y-%m-%d}" for day in days]
+
+
+def test_stored_numbers_beside_text_with_decimal_commas(tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "a.xlsx") as book:
+        book.add_worksheet().write_column(0, 0, ["price", 1.125, "2,5", "1.250", 0, 7.5, "3,25"])
+    assert read_table(path)["price"].values.tolist() == [1.125, 2.5, 1250, 0, 7.5, 3.25]
+
+
+@pytest.mark.parametrize("target", ["price", None])
+def test_a_visible_sheet_comes_before_a_hidden_one(tmp_path, target):
+    with xlsxwriter.Workbook(path := tmp_path / "a.xlsx") as book:
+        old, new = book.add_worksheet("old"), book.add_worksheet("new")
+        for sheet, values in ((old, [1, 2, 3]), (new, [4, 5])):
+            sheet.write_column(0, 0, ["price", *values])
+            sheet.write_column(0, 1, ["area", *values])
+        new.activate()
+        old.hide()
+    assert read_table(path, target=target)["price"].values.tolist() == [4, 5]
+    assert read_table(path, ReadOptions(sheet="old")).rows == 3

@@ -6,6 +6,7 @@ import logging
 import re
 import zipfile
 from collections.abc import Sequence
+from functools import cache, partial
 
 import fastexcel
 import numpy as np
@@ -26,8 +27,10 @@ from clearfit.tables.limits import (
     require_within,
 )
 from clearfit.tables.names import fold, listed, match_names, quoted
+from clearfit.tables.numerals import find_marks, find_unit
 from clearfit.tables.options import ReadOptions
 
+_Types = fastexcel.DType | fastexcel.DTypeMap
 _REMEDY = "Save the table as CSV."
 # A time of day comes with this date, or with one just after it if it has run past midnight.
 _DAY_ZERO = "1899-12-31"
@@ -101,24 +104,31 @@ def _choose_sheet(
             raise InputError(f"There is no sheet {quoted(given)}. The sheets are {listed(names)}.")
         names = [name]
     wanted = {fold(name) for name in expected}
-    largest = ("", pl.DataFrame())
+    best, best_rank = ("", pl.DataFrame()), (False, False, 0)
     for name in names:
-        text = _load(book, name, 0, "string")
-        if any(
+        sheet = _sheet(book, name, 0, "string")
+        text, is_visible = sheet.to_polars(), sheet.visible == "visible"
+        has_names = any(
             wanted & set(map(fold, row.cells)) and row.filled > 1 for row in _head(text, options)
-        ):
+        )
+        if has_names and is_visible:
             return name, text
-        if text.height * text.width > largest[1].height * largest[1].width:
-            largest = name, text
-    return largest
+        cells = text.height * text.width
+        if (rank := (has_names, is_visible and cells > 0, cells)) > best_rank:
+            best, best_rank = (name, text), rank
+    return best
 
 
-def _load(
-    book: fastexcel.ExcelReader, sheet: str, skip: int, dtype: fastexcel.DType | fastexcel.DTypeMap
-) -> pl.DataFrame:
+def _sheet(
+    book: fastexcel.ExcelReader, name: str, skip: int, dtype: _Types
+) -> fastexcel.ExcelSheet:
     return book.load_sheet(
-        sheet, header_row=None, skip_rows=skip, schema_sample_rows=None, dtypes=dtype
-    ).to_polars()
+        name, header_row=None, skip_rows=skip, schema_sample_rows=None, dtypes=dtype
+    )
+
+
+def _load(book: fastexcel.ExcelReader, sheet: str, skip: int, dtype: _Types) -> pl.DataFrame:
+    return _sheet(book, sheet, skip, dtype).to_polars()
 
 
 def _stored(book: fastexcel.ExcelReader, sheet: str, skip: int) -> pl.DataFrame:
@@ -148,7 +158,7 @@ def _typed(
 ) -> list[pl.Series]:
     """Each column in its stored type if it has just one, and as text otherwise."""
     stored = _stored(book, sheet, skip)
-    floats = None
+    loaded = cache(partial(_load, book, sheet, skip))
     columns = []
     for position, cells in enumerate(text.iter_columns()):
         typed = stored.to_series(position)
@@ -159,8 +169,10 @@ def _typed(
         elif cells.str.starts_with(_DAY_ZERO).any():
             cells = cells.str.replace(rf"^({_DAY_ZERO}|1900-01-\d\d) ", "")
         elif cells.str.contains(r"^-?(?:\d+\.\d+|0)$").any():
-            floats = _load(book, sheet, skip, "float") if floats is None else floats
-            cells = _with_exact_numbers(cells, floats.to_series(position))
+            cells = _with_exact_numbers(cells, loaded("float").to_series(position))
+            if cells.dtype == pl.String and cells.str.contains(r"\d,\d").any():
+                # A stored number converts to a boolean, and text that spells one does not.
+                cells = _with_one_mark(cells, loaded("boolean").to_series(position).is_not_null())
         columns.append(cells)
     return columns
 
@@ -172,3 +184,11 @@ def _with_exact_numbers(cells: pl.Series, exact: pl.Series) -> pl.Series:
     if only_gaps_beside and not cells.str.contains(r"^0\d").any():
         return exact
     return exact.cast(pl.String).zip_with((numbers != exact).fill_null(False), cells)
+
+
+def _with_one_mark(cells: pl.Series, is_stored: pl.Series) -> pl.Series:
+    """Beside cells typed with a decimal comma, the point of a stored 1.125 would mark thousands."""
+    written = cells.filter(~is_stored)
+    if find_marks(written, find_unit(written)).decimal != ",":
+        return cells
+    return cells.str.replace(".", ",", literal=True).zip_with(is_stored, cells)
