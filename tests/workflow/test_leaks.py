@@ -29,6 +29,7 @@ LEAKS = {
     "product": ({"a": PRICE, "b": COUNTS[0]}, PRICE * COUNTS[0]),
     "relabelling": ({"a": np.array(["z", "x", "w"])[CLASS]}, np.array(["p", "q", "r"])[CLASS]),
     "codes": ({"a": np.array([5, 1, 2])[CLASS]}, np.array(["p", "q", "r"])[CLASS]),
+    "a curve": ({"a": B[np.arange(len(B)) // 4]}, np.tanh(B[np.arange(len(B)) // 4])),
     "indicators": ({"a": CLASS == 1, "b": CLASS == 2}, CLASS),
 }
 INNOCENT = {
@@ -36,6 +37,7 @@ INNOCENT = {
     "separable counts": ({"b": COUNTS[0]}, COUNTS[0] > 20),
     "a little noise": ({"b": B}, B + 0.002 * NOISE),
     "one outlier": ({"b": np.append(B[1:], 1e7)}, np.append(NOISE[1:], 1e7)),
+    "four rows a subject": ({"b": B[np.arange(len(B)) // 4]}, NOISE[np.arange(len(B)) // 4]),
     "many weights": ({}, sum((i + 1) * values for i, values in enumerate(OTHERS.values()))),
 }
 
