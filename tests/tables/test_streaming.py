@@ -2,12 +2,14 @@
 
 import subprocess
 import sys
+import warnings
 from decimal import Decimal
 
 import numpy as np
 import polars as pl
 import pytest
 
+import clearfit
 from clearfit.errors import InputError
 from clearfit.tables import ReadOptions, read_chunks, read_like, read_table
 from clearfit.tables.stream import concatenate
@@ -158,3 +160,12 @@ def test_late_percentages_among_fractions_are_refused(write, small_blocks, perce
 def test_a_number_held_as_an_object_has_no_decimal_comma(write, cells):
     schema = read_table(write("a;b\n1,5;2\n")).schema
     assert read_like({"a": cells}, schema, ["a"])["a"].values[0] == 1.125
+
+
+@pytest.mark.parametrize(("brand", "rows"), [("Total", 3), ("Esso", 2)])
+def test_a_last_row_called_total_is_data_if_the_model_knows_that_level(write, brand, rows):
+    lines = "".join(f"{[brand, 'Shell'][i % 2]},{i % 7},{i % 5}\n" for i in range(60))
+    model = clearfit.fit(write("brand,pumps,y\n" + lines, "training.csv"), "y", model="ridge")
+    new = write("brand,pumps,y\nShell,1,2\nShell,2,3\nTotal,3,5\n")
+    with warnings.catch_warnings(action="ignore"):
+        assert len(model.predict(new)) == model.evaluate(new)["rows"] == rows

@@ -43,7 +43,7 @@ def open_delimited(
         else:
             rest = read_lines(opener, label, options.encoding, layout.lines_above)
             first = next(rest)
-        parser = Parser(layout.names, separator, label)
+        parser = Parser(layout.names, separator, label, options.total_is_level)
         block = parser.parse(first)
         yield block
         if not first.final:

@@ -1,7 +1,8 @@
 """The learned map from a table's columns to the matrix that a model sees."""
 
+import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 from typing import Any
@@ -9,8 +10,10 @@ from typing import Any
 import numpy as np
 
 from clearfit.tables.cells import GAP_WORDS
+from clearfit.tables.layout import TOTAL
 from clearfit.tables.limits import MAX_MATRIX_BYTES, require_within
 from clearfit.tables.names import quoted
+from clearfit.tables.options import ReadOptions
 from clearfit.tables.steps import NO_SLOT, Feature, Levels, Number, Product
 from clearfit.tables.table import Rows, Table, positions
 
@@ -81,6 +84,11 @@ class Encoder:
             effects = np.concatenate([coef[self.offsets[index] : self.offsets[index + 1]], nothing])
             scores += effects.take(group.slots(table[group.column], rows), axis=0)
         return scores
+
+    def reading(self, options: ReadOptions) -> ReadOptions:
+        """For new rows, of which the last is no row of totals if training had such a level."""
+        keys = (key for group in self.levels if group.part == "text" for key in group.keys)
+        return replace(options, total_is_level=any(map(re.compile(TOTAL).match, keys)))
 
     def noting_unseen(self, chunks: Iterable[Table]) -> Iterator[Table]:
         """The chunks, with a note the first time that a column's unseen levels are a surprise.

@@ -21,7 +21,7 @@ from clearfit.tables.table import Column, Table
 HEAD_ROWS = 60
 _MOST_TITLES = 30
 _FOOTER_ROWS, _FEWEST_SUMMED = 5, 5
-_TOTAL = r"(?i)^\s*(?:grand )?(?:totals?|sum):?\s*$"
+TOTAL = r"(?i)^\s*(?:grand )?(?:totals?|sum):?\s*$"
 _DATE_START = r"^\d{1,4}[-/.]\d\d?[-/.]\d\d"
 
 
@@ -132,9 +132,9 @@ def without_total_row(block: Block) -> Block:
     if frame.height < 3:
         return block
     first = next(cells for cells in frame.iter_columns() if cells[-1] is not None)
-    if first.dtype != pl.String or not first.tail(1).str.contains(_TOTAL)[0]:
+    if first.dtype != pl.String or not first.tail(1).str.contains(TOTAL)[0]:
         return block
-    if first.str.contains(_TOTAL).sum() > 1:
+    if first.str.contains(TOTAL).sum() > 1:
         return block
     note = f"Left out {unit} {numbers[-1]}, a row of totals."
     return block._replace(

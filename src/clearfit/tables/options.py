@@ -27,6 +27,8 @@ class ReadOptions:
     sheet: str | int | None = None
     encoding: str | None = None
     date_format: str | None = None
+    # No user's option: a model that knows "Total" as a level sets it.
+    total_is_level: bool = False
 
     def __post_init__(self) -> None:
         for name, words in (("separator", _SEPARATOR_WORDS), ("decimal", _DECIMAL_WORDS)):

@@ -27,6 +27,7 @@ class Parser:
     names: list[str]
     separator: str
     label: str
+    total_is_level: bool
     decimal: str = "."
     # The columns to try as floats, each with the word, if any, that stands for its gaps.
     floats: Mapping[str, str] = field(default_factory=dict)
@@ -43,7 +44,7 @@ class Parser:
         block = self._at_once(lines) or self._row_by_row(lines)
         if block.empty_rows:
             block = self._telling_blank_lines(block, lines)
-        return without_total_row(block) if lines.final else block
+        return without_total_row(block) if lines.final and not self.total_is_level else block
 
     def _telling_blank_lines(self, block: Block, lines: Lines) -> Block:
         """A line with separators is a row of empty cells. One without is no row."""

@@ -84,7 +84,8 @@ def _open_sheet(
     columns = _typed(book, sheet, text, layout.lines_above) if text.height else text.get_columns()
     frame = pl.DataFrame(dict(zip(layout.names, columns, strict=True)))
     rows = Places("row", layout.lines_above + 1 + np.arange(frame.height))
-    block = without_total_row(without_empty_rows(Block(frame, rows)))
+    block = without_empty_rows(Block(frame, rows))
+    block = block if options.total_is_level else without_total_row(block)
     notes = layout.notes
     if options.sheet is None and len(book.sheet_names) > 1:
         sheets = listed(book.sheet_names)

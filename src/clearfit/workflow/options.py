@@ -16,7 +16,7 @@ MODELS = ("auto", "linear", "ridge", "lasso", "elastic-net", "logistic", "percep
 TASKS = ("regression", "classification")
 
 _COLUMN_LISTS = ("drop", "keep", "categorical", "numeric")
-_READING = [option.name for option in dataclasses.fields(ReadOptions)]
+_READING = [option.name for option in dataclasses.fields(ReadOptions) if option.default is None]
 
 
 @dataclass(frozen=True)

@@ -172,7 +172,7 @@ def read_test_rows(
     data: Any, reading: ReadOptions, schema: Schema, encoder: Encoder, classes: np.ndarray | None
 ) -> tuple[Rows, list[str]]:
     """The rows of `data` that have a target, and notes. A class not in `classes` gets index -1."""
-    target = str(schema.target)
+    target, reading = str(schema.target), encoder.reading(reading)
     (table,) = encoder.noting_unseen([read_like(data, schema, [*encoder.columns, target], reading)])
     column = table[target]
     y = column.values if classes is None else class_indices(column, classes.tolist())

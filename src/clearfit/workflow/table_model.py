@@ -80,7 +80,7 @@ class TableModel:
         self, rows: Any, reading: dict[str, Any], verbatim: Sequence[str] = ()
     ) -> Iterator[Table]:
         """The columns that the model needs, typed as in training, a chunk of rows at a time."""
-        options = reading_options(reading)
+        options = self.encoder.reading(reading_options(reading))
         chunks = read_chunks(
             rows, self.schema, self.encoder.columns, options, verbatim, keep_empty_rows=True
         )
