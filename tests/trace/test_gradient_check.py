@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from clearfit import InputError
+from clearfit import InputError, make_exercise
 
 Y = np.array([1.0, 0.0])
 
@@ -96,3 +96,16 @@ def test_a_missing_layer_is_refused(problem):
     weights, biases = student(network, x)
     with pytest.raises(InputError, match="list of 3 arrays"):
         network.check_gradients(x, Y, weights[1:], biases)
+
+
+def test_exercises_worked_to_four_digits_pass_although_errors_cancel():
+    rounded = np.vectorize(lambda value: float(f"{value:.4g}"))
+    for seed in range(40):
+        trace = make_exercise([2, 3, 2], seed).trace
+        (W1, W2), (b1, b2) = trace.network.weights, trace.network.biases
+        hidden = rounded(expit(rounded(W1 @ trace.x + b1)))
+        output = rounded(expit(rounded(W2 @ hidden + b2)))
+        last = rounded((output - trace.y) * output * (1 - output))
+        first = rounded(W2.T @ last * hidden * (1 - hidden))
+        weights = [rounded(np.outer(first, trace.x)), rounded(np.outer(last, hidden))]
+        assert trace.network.check_gradients(trace.x, trace.y, weights, [first, last]).ok

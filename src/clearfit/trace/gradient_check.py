@@ -172,6 +172,10 @@ def _scale(given: np.ndarray, right: np.ndarray) -> float:
 
 
 def _close(given: np.ndarray, right: np.ndarray, tolerance: float) -> bool:
-    """Entries far below the largest may come from cancellation, and are held to fewer digits."""
-    floor = ROUNDING + 0.01 * tolerance * np.abs(right).max()
+    """Entries far below the largest may come from cancellation, and are held to fewer digits.
+
+    That is mostly in a neuron's error, so entries are set against the others of the same input.
+    """
+    sizes = np.abs(right)
+    floor = ROUNDING + tolerance * (0.5 * sizes.max(axis=0) + 0.01 * sizes.max())
     return np.allclose(given, right, rtol=tolerance, atol=floor)
