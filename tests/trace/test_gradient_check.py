@@ -109,3 +109,10 @@ def test_exercises_worked_to_four_digits_pass_although_errors_cancel():
         first = rounded(W2.T @ last * hidden * (1 - hidden))
         weights = [rounded(np.outer(first, trace.x)), rounded(np.outer(last, hidden))]
         assert trace.network.check_gradients(trace.x, trace.y, weights, [first, last]).ok
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "log_loss"])
+def test_the_forgotten_half_is_suggested_for_squared_error_only(problem, loss):
+    network, x = problem
+    check = network.check_gradients(x, Y, *student(network, x, "twice", 3, loss), loss=loss)
+    assert ("½" in check.message) == (loss == "squared_error")

@@ -154,9 +154,10 @@ def _slips(
                 from_errors(above @ trace.deltas[layer] * slopes),
             )
     if np.isfinite(scale) and scale:
+        doubled = trace.loss_name == "squared_error" and round(abs(scale), 2) == 2
         hints = {
             " That includes the wrong sign.": scale < 0,
-            " Squared error is ½‖y − ŷ‖² here, so no 2 appears.": round(abs(scale), 2) == 2,
+            " Squared error is ½‖y − ŷ‖² here, so no 2 appears.": doubled,
         }
         hint = "".join(text for text, applies in hints.items() if applies)
         yield (
