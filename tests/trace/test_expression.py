@@ -160,3 +160,16 @@ def test_any_text_gives_a_result_or_a_message(text):
         return
     assert math.isfinite(trace.value)
     assert trace.to_markdown().startswith("# ")
+
+
+def test_a_raised_exponent_is_read_whole():
+    assert trace_expression("x³⁻¹", x=3).gradients == {"x": 6}
+
+
+def test_the_constant_pi_is_not_a_variable_of_that_letter():
+    assert trace_expression("pi*π", π=3).gradients == {"π": math.pi}
+
+
+def test_a_reserved_word_is_named():
+    with pytest.raises(InputError, match="lambda is a reserved word"):
+        trace_expression("lambda*w**2", **{"lambda": 2, "w": 3})

@@ -1,6 +1,7 @@
 """Turn the text of an expression into a list of nodes. Nothing is ever run as Python."""
 
 import ast
+import keyword
 import math
 import re
 import unicodedata
@@ -57,7 +58,9 @@ def parse(text: str, variables: Collection[str]) -> list[Node]:
         raise InputError(
             f"The expression has {len(text):,} characters; the limit is {MAX_LENGTH:,}."
         )
-    source = " ".join(normalised(_RAISED_DIGITS.sub(r"**\g<0>", text)).translate(_AS_TYPED).split())
+    source = " ".join(
+        normalised(_RAISED_DIGITS.sub(r"**(\g<0>)", text)).translate(_AS_TYPED).split()
+    )
     if not source:
         raise InputError("The expression is empty. Try x**2*y + y + 2.")
     if stray := _FORBIDDEN.search(source):
@@ -78,6 +81,8 @@ def _syntax_tree(source: str) -> ast.expr:
             raise InputError(_TOO_DEEP) from None
         if source.count("(") != source.count(")"):
             raise InputError("The expression's brackets do not match.") from None
+        if word := next(filter(keyword.iskeyword, re.findall(r"\w+", source)), None):
+            raise InputError(f"{word} is a reserved word, and cannot be a name. {_HINT}") from None
         place = f"at {source[error.offset - 1 :][:20]!r}" if error.offset else "at its end"
         raise InputError(
             f"The expression cannot be read {place}. Write every product with *, as in 2*x. {_HINT}"
@@ -129,7 +134,7 @@ class _Builder:
         operands = [
             self.nodes[i] if self.nodes[i].constant is not None else i for i in node.operands
         ]
-        key = (node.name, node.operation, *operands)
+        key = (node.name, node.constant, node.operation, *operands)
         if node.constant is None and key in self.positions:
             del self.nodes[len(self.nodes) - sum(isinstance(part, Node) for part in operands) :]
             return self.positions[key]
