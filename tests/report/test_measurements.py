@@ -92,6 +92,7 @@ def test_a_confusion_matrix_counts_every_row_once(classes, rows, seed):
     actual, picked = np.random.default_rng(seed).integers(classes, size=(2, rows))
     found = summaries.summarise_confusion(actual, picked, [str(k) for k in range(classes)])
     assert found.counts.sum() == rows
+    assert found.counts.trace() == np.sum(actual == picked)
     kept = [int(name) for name in found.classes if name.isdigit()]
     oracle = metrics.confusion_matrix(actual, picked, labels=range(classes))
     np.testing.assert_array_equal(found.counts[: len(kept), : len(kept)], oracle[kept][:, kept])
@@ -130,3 +131,9 @@ def test_a_long_history_is_thinned_but_keeps_its_best_epoch():
     assert len(losses.steps) < 500
     assert losses.steps[losses.validation.argmin()] == 1235
     assert (losses.steps[0], losses.steps[-1]) == (1, 5000)
+
+
+def test_mistakes_among_pooled_classes_are_still_mistakes():
+    actual = np.arange(60)
+    found = summaries.summarise_confusion(actual, np.roll(actual, 1), list(map(str, actual)))
+    assert (found.counts.trace(), found.counts.sum()) == (0, 60)

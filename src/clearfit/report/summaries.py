@@ -58,7 +58,12 @@ def summarise_confusion(
         places = np.full(len(names), len(kept))
         places[kept] = np.arange(len(kept))
         names = [*(names[index] for index in kept), f"({len(names) - len(kept)} others)"]
+        wrong = actual != picked
         actual, picked = places[actual], places[picked]
+        # One pooled class taken for another must stay off the diagonal.
+        if (hidden := wrong & (actual == picked)).any():
+            picked[hidden] = len(names)
+            names.append("(another of those)")
     side = len(names)
     counts = np.bincount(actual.astype(np.intp) * side + picked, minlength=side * side)
     return Confusion(names, counts.reshape(side, side))
