@@ -125,3 +125,12 @@ def test_a_tiny_table_with_dates_and_gaps_gives_a_page_with_no_undefined_number(
     html = report_of(clearfit.fit(table, "y", model="ridge"), tmp_path)
     assert "2020-" in html
     assert "nan" not in html.lower()
+
+
+def test_harder_test_rows_are_not_called_easier(houses, tmp_path):
+    noise = np.random.default_rng(0).normal(0, 30_000, 500)
+    houses[1000:].with_columns(pl.col("price") + noise).write_csv(tmp_path / "test.csv")
+    model = clearfit.fit(houses[:1000], "price", model="ridge", test=tmp_path / "test.csv")
+    text = Parsed(report_of(model, tmp_path)).text
+    assert "harder" in text
+    assert "easier" not in text

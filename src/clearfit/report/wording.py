@@ -23,7 +23,7 @@ SCORES = {
 
 FINDING_TITLES = {
     "leakage": "A column gives the answer away",
-    "suspicious_split": "The test rows are easier than the training rows",
+    "suspicious_split": "The test rows are not a fair sample",
     "separation": "Some columns separate the classes",
     "exploding_gradients": "Gradients explode",
     "vanishing_gradients": "Gradients vanish",
