@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from rich.console import Console
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
+from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -142,3 +143,15 @@ def test_degenerate_data_gets_a_diagnosis(rows, columns, levels, scale, classes,
     diagnosis = clearfit.diagnose(model, data, target, data[:2], target[-2:])
     assert np.isfinite(diagnosis.errors.train)
     assert "nan" not in str(diagnosis)
+
+
+def test_positions_are_those_of_x_although_a_pipeline_drops_columns():
+    wider = np.c_[np.random.default_rng(1).normal(size=(300, 2)), X]
+    pipeline = make_pipeline(SelectKBest(f_regression, k=4), clearfit.Ridge()).fit(wider, y)
+    assert clearfit.diagnose(pipeline, wider, y).findings[0].columns == [2, 5]
+
+
+def test_a_step_may_be_switched_off():
+    frame = FORMS["pandas"](X)
+    pipeline = make_pipeline("passthrough", clearfit.Ridge()).fit(frame, y)
+    assert clearfit.diagnose(pipeline, frame, y).findings[0].columns == [NAMES[0], NAMES[3]]

@@ -157,3 +157,8 @@ def test_mistakes_in_calling_are_named(house_model, ax):
             call()
     with pytest.raises(NotFittedError):
         plot.coefficients(linear_model.Ridge(), ax=ax)
+
+
+def test_a_step_that_is_switched_off_keeps_the_names(ax):
+    model = make_pipeline(StandardScaler(), "passthrough", linear_model.Ridge()).fit(X, y)
+    assert set(row_names(plot.coefficients(model, X, ax=ax))) == set(X.columns)

@@ -1,8 +1,8 @@
 """Run every check on a fitted estimator."""
 
+import re
 from typing import Any
 
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from clearfit.diagnosis import generalisation, traits
@@ -42,9 +42,7 @@ def diagnose(model: Any, X: Any, y: Any, X_test: Any = None, y_test: Any = None)
         raise InputError("Pass both X_test and y_test, or neither.")
     if hasattr(model, "diagnosis_"):
         raise InputError("A model from clearfit.fit is diagnosed already: read model.diagnosis_.")
-    model, preparation = getattr(model, "best_estimator_", model), None
-    if isinstance(model, Pipeline):
-        model, preparation = model[-1], model[:-1] if len(model) > 1 else None
+    model, preparation = traits.unwrapped(model)
     if hasattr(model, "fit"):
         check_is_fitted(model)
     if not (traits.is_linear(model) or traits.is_network(model)):
@@ -57,14 +55,13 @@ def diagnose(model: Any, X: Any, y: Any, X_test: Any = None, y_test: Any = None)
 
 
 def _column_names(X: Any, preparation: Any) -> list[Any] | None:
-    names = getattr(X, "columns", None)
-    if names is None or preparation is None:
-        return None if names is None else list(names)
-    try:
-        return list(preparation.get_feature_names_out())
-    except AttributeError:
-        # A step does not name its output, so positions are all there is.
-        return None
+    if preparation is None:
+        return list(X.columns) if hasattr(X, "columns") else None
+    names = traits.prepared_names(preparation)
+    if names is None or hasattr(preparation, "feature_names_in_"):
+        return names
+    # scikit-learn calls an array's columns x0, x1, …, wherever its steps have moved them.
+    return [int(name[1:]) if re.fullmatch(r"x\d+", name) else name for name in names]
 
 
 # The matrices are small: BLAS would spend longer on waking its threads than on them.

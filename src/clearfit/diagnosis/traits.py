@@ -6,6 +6,24 @@ clearfit's estimators and scikit-learn's share their names, so the names decide.
 from typing import Any
 
 import numpy as np
+from sklearn.pipeline import Pipeline
+
+
+def unwrapped(model: Any) -> tuple[Any, Pipeline | None]:
+    """The estimator inside a search or a pipeline, and any steps that prepare its rows."""
+    model = getattr(model, "best_estimator_", model)
+    if not isinstance(model, Pipeline):
+        return model, None
+    steps = [(name, step) for name, step in model.steps[:-1] if step not in (None, "passthrough")]
+    return model[-1], Pipeline(steps) if steps else None
+
+
+def prepared_names(preparation: Pipeline) -> list[str] | None:
+    """The names of the columns that these steps give; None if a step does not name its own."""
+    try:
+        return [str(name) for name in preparation.get_feature_names_out()]
+    except AttributeError:
+        return None
 
 
 def is_a(model: Any, *names: str) -> bool:

@@ -6,7 +6,6 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 from scipy import sparse
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from clearfit.diagnosis import sampling, traits
@@ -29,8 +28,7 @@ _SUMMARISED_ROWS = 20_000
 def final_step(model: Any) -> Any:
     """The estimator itself, from inside a search or at the end of a pipeline."""
     check_is_fitted(model)
-    model = getattr(model, "best_estimator_", model)
-    return model[-1] if isinstance(model, Pipeline) else model
+    return traits.unwrapped(model)[0]
 
 
 def class_names(model: Any) -> list[str]:
@@ -42,8 +40,8 @@ def target_name(y: Any) -> str:
     return str(getattr(y, "name", None) or "y")
 
 
-def input_names(model: Any, count: int, X: Any = None) -> list[str]:
-    names = getattr(X, "columns", getattr(model, "feature_names_in_", None))
+def input_names(model: Any, count: int) -> list[str]:
+    names = getattr(model, "feature_names_in_", None)
     return [f"x{i}" for i in range(count)] if names is None else [str(name) for name in names]
 
 
@@ -52,10 +50,15 @@ def feature_names(model: Any) -> list[str]:
     last = final_step(model)
     if not traits.is_linear(last):
         raise InputError(f"{type(last).__name__} has no coefficients; plot its importance instead.")
-    before = getattr(getattr(model, "best_estimator_", model), "steps", [])[:-1]
-    if before and all(hasattr(step, "get_feature_names_out") for _, step in before):
-        return [str(name) for name in Pipeline(before).get_feature_names_out()]
-    return input_names(last, last.coef_.shape[-1])
+    preparation = traits.unwrapped(model)[1]
+    names = preparation and traits.prepared_names(preparation)
+    return names or input_names(last, last.coef_.shape[-1])
+
+
+def prepared(model: Any, X: Any) -> Any:
+    """The rows as the last step of a pipeline gets them."""
+    preparation = traits.unwrapped(model)[1]
+    return X if preparation is None else preparation.transform(X)
 
 
 def losses(model: Any) -> Losses:
@@ -75,9 +78,7 @@ def coefficients(model: Any, X: Any = None) -> Coefficients:
     if X is not None:
         X = sampling.indexable(X)
         rows = sampling.take(X, sampling.draw(X.shape[0], sampling.sample_size(X), 0))
-        for _, step in getattr(getattr(model, "best_estimator_", model), "steps", [])[:-1]:
-            rows = step.transform(rows)
-        steps = sampling.spread(sampling.as_matrix(rows))[1]
+        steps = sampling.spread(sampling.as_matrix(prepared(model, rows)))[1]
     return summaries.summarise_coefficients(
         type(last).__name__,
         summaries.score_unit("y", classes),

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.pipeline import Pipeline
 
 from clearfit.diagnosis import traits
 from clearfit.errors import InputError
-from clearfit.report.measured import feature_names, final_step
+from clearfit.report.measured import feature_names, final_step, prepared
 from clearfit.report.records import PenaltyPath
 from clearfit.report.summaries import leading_paths
 
@@ -43,10 +42,7 @@ def cross_validation(model: Any) -> PenaltyPath:
 
 def refitted_path(model: Any, X: Any, y: Any) -> PenaltyPath:
     """The coefficients of copies of the model, fitted with penalties on both sides of its own."""
-    names, last = feature_names(model), final_step(model)
-    model = getattr(model, "best_estimator_", model)
-    if isinstance(model, Pipeline) and len(model) > 1:
-        X = model[:-1].transform(X)
+    names, last, X = feature_names(model), final_step(model), prepared(model, X)
     parameter, chosen = _penalty(last)
     strength, l1_share = traits.penalty(last)
     if not strength:
