@@ -155,3 +155,10 @@ def test_a_step_may_be_switched_off():
     frame = FORMS["pandas"](X)
     pipeline = make_pipeline("passthrough", clearfit.Ridge()).fit(frame, y)
     assert clearfit.diagnose(pipeline, frame, y).findings[0].columns == [NAMES[0], NAMES[3]]
+
+
+def test_test_labels_of_another_type_are_not_taken_for_overfitting():
+    labels = (y > 0).astype(int)
+    model = clearfit.LogisticRegression().fit(X[:200], labels[:200])
+    with pytest.raises(InputError, match="y_test has none of the model's classes"):
+        clearfit.diagnose(model, X[:200], labels[:200], X[200:], labels[200:].astype(str))

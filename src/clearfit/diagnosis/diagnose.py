@@ -51,6 +51,8 @@ def diagnose(model: Any, X: Any, y: Any, X_test: Any = None, y_test: Any = None)
         )
     test = None if X_test is None else (X_test, y_test)
     study = prepare_study(model, (X, y), test, _column_names(X, preparation), preparation)
+    if study.classifies and study.test and not study.test.targets.any():
+        raise InputError(f"y_test has none of the model's classes, which are {model.classes_}.")
     return examine(study, Remedies(study))
 
 
