@@ -162,3 +162,11 @@ def test_mistakes_in_calling_are_named(house_model, ax):
 def test_a_step_that_is_switched_off_keeps_the_names(ax):
     model = make_pipeline(StandardScaler(), "passthrough", linear_model.Ridge()).fit(X, y)
     assert set(row_names(plot.coefficients(model, X, ax=ax))) == set(X.columns)
+
+
+@pytest.mark.parametrize("function", [plot.importance, plot.residuals])
+def test_a_dask_frame_is_plotted_like_the_same_rows_in_pandas(function):
+    dataframe = pytest.importorskip("dask.dataframe")
+    model, parts = linear_model.Ridge().fit(X, y), dataframe.from_pandas(X.assign(target=y), 3)
+    drawn = function(model, parts[list(X)], parts["target"], ax=Figure().subplots())
+    assert drawn_texts(drawn) == drawn_texts(function(model, X, y, ax=Figure().subplots()))

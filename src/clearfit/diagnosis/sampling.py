@@ -14,7 +14,7 @@ _FEWEST_ROWS = 1000
 
 
 class _DaskFrame:
-    """A Dask frame or series whose rows are taken by position, partition by partition."""
+    """A Dask frame or series whose rows are taken by rising position, partition by partition."""
 
     def __init__(self, frame: Any) -> None:
         self.frame = frame
@@ -70,7 +70,10 @@ def draw(n_rows: int, most: int, seed: int) -> np.ndarray:
 
 
 def take(data: Any, rows: np.ndarray) -> Any:
-    if isinstance(data, _DaskFrame) or hasattr(data, "compute"):
+    if isinstance(data, _DaskFrame):
+        rising, places = np.unique(rows, return_inverse=True)
+        return data[rising].compute().iloc[places]
+    if hasattr(data, "compute"):
         return data[rows].compute()
     return _safe_indexing(data, rows)
 

@@ -155,11 +155,9 @@ def targets(model: Any, y: Any) -> np.ndarray:
 
 def _predicted(model: Any, X: Any, y: Any, most: int) -> tuple[str, np.ndarray, np.ndarray]:
     X, y = sampling.check_pair(X, y, ("X", "y"))
-    if X.shape[0] > most:
-        rows = sampling.draw(X.shape[0], most, 0)
-        X, y = sampling.take(X, rows), sampling.take(y, rows)
-    metric, outputs = predictions(model, X)
-    return metric, outputs, targets(model, y)
+    rows = sampling.draw(X.shape[0], most, 0)
+    metric, outputs = predictions(model, sampling.take(X, rows))
+    return metric, outputs, targets(model, sampling.take(y, rows))
 
 
 def probe_of(model: Any, X: Any) -> probing.Probe:
