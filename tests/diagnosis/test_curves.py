@@ -79,3 +79,16 @@ def test_mistakes_are_named():
         validation_curve(clearfit.Ridge(), X, y, "batch_size")
     with pytest.raises(InputError, match="from 2 to 160"):
         learning_curve(clearfit.Ridge(), X, y, [1000])
+
+
+@pytest.mark.parametrize(
+    ("estimator", "parameter"),
+    [
+        (clearfit.Perceptron(), "penalty"),
+        (clearfit.LogisticRegression(penalty="none"), "penalty"),
+        (clearfit.MLPClassifier(solver="lbfgs"), "learning_rate"),
+    ],
+)
+def test_a_setting_that_the_estimator_would_ignore_is_refused(estimator, parameter):
+    with pytest.raises(InputError, match="to vary"):
+        validation_curve(estimator, X, y > 1, parameter)

@@ -161,6 +161,10 @@ def configured(estimator: Any, parameter: str, value: Any) -> Any:
     name = next((name for name in _OPTIONS[parameter] if name in known), None)
     if name is None:
         raise InputError(f"{type(model).__name__} has no {LABELS[parameter]} to vary.")
+    if parameter == "penalty" and known.get("penalty", "") in (None, "none"):
+        raise InputError(f'This {type(model).__name__} has no penalty to vary. Set penalty="l2".')
+    if parameter in ("learning_rate", "batch_size") and known.get("solver") == "lbfgs":
+        raise InputError(f'The lbfgs solver has no {LABELS[parameter]} to vary. Set solver="adam".')
     settings: dict[str, Any] = {name: float(value)}
     if name == "C":
         settings[name] = 1 / value if value else np.inf
