@@ -170,3 +170,10 @@ def test_a_dask_frame_is_plotted_like_the_same_rows_in_pandas(function):
     model, parts = linear_model.Ridge().fit(X, y), dataframe.from_pandas(X.assign(target=y), 3)
     drawn = function(model, parts[list(X)], parts["target"], ax=Figure().subplots())
     assert drawn_texts(drawn) == drawn_texts(function(model, X, y, ax=Figure().subplots()))
+
+
+def test_a_curves_band_is_the_spread_that_its_table_prints(ax):
+    curve = clearfit.validation_curve(linear_model.Ridge(), X, y, "penalty", [0.01, 1], cv=2)
+    band = plot.validation_curve(curve, ax=ax).collections[-1].get_paths()[0].vertices
+    top = curve.validation.mean(axis=1) + curve.validation.std(axis=1, ddof=1)
+    assert band[:, 1].max() == pytest.approx(top.max())

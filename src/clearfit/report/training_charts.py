@@ -103,7 +103,7 @@ def curve_chart(curve: Curve) -> Plot:
     marks: list[Mark] = [Rule(curve.baseline, "baseline")]
     sides = [("training", curve.train, BLUE), ("validation", curve.validation, ORANGE)]
     for name, folds, colour in sides:
-        mean, spread = folds.mean(axis=1), folds.std(axis=1)
+        mean, spread = folds.mean(axis=1), folds.std(axis=1, ddof=min(folds.shape[1] - 1, 1))
         marks.append(
             Line(curve.values, mean, name, colour, mean - spread, mean + spread, dotted=True)
         )
