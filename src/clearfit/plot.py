@@ -19,6 +19,7 @@ import clearfit
 from clearfit.diagnosis import curves, sampling
 from clearfit.diagnosis.comparison import Comparison, Curve
 from clearfit.diagnosis.records import Diagnosis
+from clearfit.diagnosis.study import listed
 from clearfit.errors import InputError
 from clearfit.report import column_charts, error_charts, measured, penalties, training_charts
 from clearfit.report.axes import axis_or_new, draw
@@ -92,6 +93,8 @@ def effect(model: Any, column: str | int, X: Any = None, *, ax: Axes | None = No
         record = kept[measured.column_position(column, [each.column for each in kept])]
     else:
         _require_rows(X=X)
+        if _is_table_model(model):
+            X = _table_frame(model, X).to_native()
         record = measured.effect(model, column, X)
     return draw(column_charts.effect_chart(record, _target(model, None)), ax)
 
@@ -164,11 +167,13 @@ def decision_boundary(
     """The predicted class, or value, over the plane of two columns, under the rows of ``X``.
 
     If ``X`` has more, ``columns`` names the two, and the others are held at typical values.
-    A table model finds ``y`` in the frame ``X``.
+    A table model finds ``y`` in the frame ``X``, and leaves out the rows that have none.
     """
     if _is_table_model(model):
-        frame = nw.from_native(X, eager_only=True)
-        y = frame[model.target].to_native() if y is None and model.target in frame.columns else y
+        frame = _table_frame(model, X)
+        if y is None and model.target in frame.columns:
+            frame = frame.drop_nulls(model.target)
+            y = frame[model.target].to_native()
         X = frame.select(model.encoder.columns).to_native()
     X = sampling.indexable(X)
     if len(X.shape) != 2 or (X.shape[1] if columns is None else len(columns)) != 2:
@@ -232,6 +237,15 @@ def comparison(result: Comparison, *, ax: Axes | None = None) -> Axes:
 
 def _is_table_model(model: Any) -> bool:
     return hasattr(model, "evidence_")
+
+
+def _table_frame(model: Any, X: Any) -> nw.DataFrame[Any]:
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    if not isinstance(frame, nw.DataFrame):
+        raise InputError("For a model from clearfit.fit, X must be a pandas or Polars frame.")
+    if missing := [name for name in model.encoder.columns if name not in frame.columns]:
+        raise InputError(f"X lacks {listed(missing)}, which the model needs.")
+    return frame
 
 
 def _target(model: Any, y: Any) -> str:

@@ -152,6 +152,10 @@ def test_mistakes_in_calling_are_named(house_model, ax):
         (lambda: plot.penalty_choice(ridge, ax=ax), "validation_curve"),
         (lambda: plot.calibration(house_model, ax=ax), "has no calibration"),
         (lambda: plot.residuals(house_model, X, y, ax=ax), "own test rows"),
+        (lambda: plot.residuals(ridge, X, y.where(y > 50), ax=ax), "NaN"),
+        (lambda: plot.effect(house_model, "area", "houses.csv", ax=ax), "Polars frame"),
+        (lambda: plot.decision_boundary(house_model, X, ax=ax), "X lacks 'area'"),
+        (lambda: plot.learning_curve(house_model, X, y, ax=ax), "clearfit.compare"),
     ]:
         with pytest.raises(clearfit.InputError, match=message):
             call()
@@ -177,3 +181,11 @@ def test_a_curves_band_is_the_spread_that_its_table_prints(ax):
     band = plot.validation_curve(curve, ax=ax).collections[-1].get_paths()[0].vertices
     top = curve.validation.mean(axis=1) + curve.validation.std(axis=1, ddof=1)
     assert band[:, 1].max() == pytest.approx(top.max())
+
+
+def test_a_tables_boundary_leaves_out_rows_with_no_target(ax):
+    table = X[["bmi", "s5"]].assign(level=np.where(y > 140, "high", "low"))
+    table.loc[:9, "level"] = None
+    plot.decision_boundary(clearfit.fit(table, "level", model="logistic"), table, ax=ax)
+    dots = [each for each in ax.collections if each.get_zorder() == 3]
+    assert sum(len(each.get_offsets()) for each in dots) == len(table) - 10

@@ -68,6 +68,8 @@ def validation_curve(
     `cv` is a number of shuffled folds, or any of scikit-learn's splitters.
     """
     check_parameter(parameter)
+    if hasattr(estimator, "diagnosis_"):
+        raise InputError(f"For a table, use clearfit.compare(..., curves=[{parameter!r}]).")
     X, y = sampling.check_pair(X, y, ("X", "y"))
     y, classifies = np.asarray(sampling.take(y, np.arange(y.shape[0]))), is_classifier(estimator)
     if isinstance(cv, int):

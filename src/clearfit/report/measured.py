@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from clearfit.diagnosis import sampling, traits
 from clearfit.diagnosis.scoring import LOG_LOSS, RMSE, predictions
 from clearfit.errors import InputError
+from clearfit.maths.finite import require_finite
 from clearfit.report import probing, summaries
 from clearfit.report.records import (
     Calibration,
@@ -145,12 +146,14 @@ def targets(model: Any, y: Any) -> np.ndarray:
     if values.size != len(values):
         raise InputError(f"This plot needs one target, and y has the shape {values.shape}.")
     if not class_names(model):
-        return values.ravel().astype(float)
-    labels, codes = np.unique(values.ravel(), return_inverse=True)
+        values = values.ravel().astype(float)
+        require_finite(values, "y")
+        return values
+    labels = values.ravel().tolist()
     known = {label: index for index, label in enumerate(np.asarray(model.classes_).tolist())}
-    if unknown := [label for label in labels.tolist() if label not in known]:
+    if unknown := [label for label in labels if label not in known]:
         raise InputError(f"y holds the label {unknown[0]!r}, which is not a class of the model.")
-    return np.array([known[label] for label in labels.tolist()])[codes]
+    return np.array([known[label] for label in labels])
 
 
 def _predicted(model: Any, X: Any, y: Any, most: int) -> tuple[str, np.ndarray, np.ndarray]:
