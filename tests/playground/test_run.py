@@ -185,3 +185,11 @@ def test_a_healthy_run_has_no_findings(dataset, epochs):
 )
 def test_faults_are_found(code, settings):
     assert code in codes_after(400, **settings)
+
+
+def test_rewinding_counts_from_the_end_as_a_list_does():
+    run = Run()
+    run.train(3)
+    run.rewind(-1)
+    run.train(1)
+    assert [checkpoint.epoch for checkpoint in run.checkpoints] == [0, 1, 2, 3, 4]

@@ -126,7 +126,8 @@ class Run:
 
     def rewind(self, position: int) -> None:
         """Go to one of the `checkpoints`. Later ones stay until the run takes another way."""
-        self.position = min(position, len(self.checkpoints) - 1)
+        count = len(self.checkpoints)
+        self.position = range(count)[min(position, count - 1)]
         self._resume(copy.deepcopy(self.now.trainer))
 
     def estimator(self) -> Any:
