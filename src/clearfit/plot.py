@@ -94,7 +94,7 @@ def effect(model: Any, column: str | int, X: Any = None, *, ax: Axes | None = No
     else:
         _require_rows(X=X)
         if _is_table_model(model):
-            X = _table_frame(model, X).to_native()
+            X = _table_frame(X).to_native()
         record = measured.effect(model, column, X)
     return draw(column_charts.effect_chart(record, _target(model, None)), ax)
 
@@ -170,7 +170,9 @@ def decision_boundary(
     A table model finds ``y`` in the frame ``X``, and leaves out the rows that have none.
     """
     if _is_table_model(model):
-        frame = _table_frame(model, X)
+        frame = _table_frame(X)
+        if missing := [name for name in model.encoder.columns if name not in frame.columns]:
+            raise InputError(f"X lacks {listed(missing)}, which the model needs.")
         if y is None and model.target in frame.columns:
             frame = frame.drop_nulls(model.target)
             y = frame[model.target].to_native()
@@ -239,13 +241,12 @@ def _is_table_model(model: Any) -> bool:
     return hasattr(model, "evidence_")
 
 
-def _table_frame(model: Any, X: Any) -> nw.DataFrame[Any]:
+def _table_frame(X: Any) -> nw.DataFrame[Any]:
+    """``X`` with its columns named as a table model names them."""
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     if not isinstance(frame, nw.DataFrame):
         raise InputError("For a model from clearfit.fit, X must be a pandas or Polars frame.")
-    if missing := [name for name in model.encoder.columns if name not in frame.columns]:
-        raise InputError(f"X lacks {listed(missing)}, which the model needs.")
-    return frame
+    return frame.rename({name: str(name).strip() for name in frame.columns})
 
 
 def _target(model: Any, y: Any) -> str:

@@ -189,3 +189,10 @@ def test_a_tables_boundary_leaves_out_rows_with_no_target(ax):
     plot.decision_boundary(clearfit.fit(table, "level", model="logistic"), table, ax=ax)
     dots = [each for each in ax.collections if each.get_zorder() == 3]
     assert sum(len(each.get_offsets()) for each in dots) == len(table) - 10
+
+
+def test_a_tables_frame_may_have_padded_or_numbered_columns(ax):
+    table = pd.DataFrame({" bmi": X["bmi"], 7: X["s5"], "target": y})
+    model = clearfit.fit(table, "target", model="ridge")
+    assert plot.decision_boundary(model, table, ax=ax).get_xlabel() == "bmi"
+    assert plot.effect(model, "7", table, ax=Figure().subplots()).get_title() == "7"
