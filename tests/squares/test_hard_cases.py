@@ -271,3 +271,16 @@ def test_the_lasso_finds_a_duration_between_a_start_and_an_end_time(form, span, 
     np.testing.assert_allclose(model.coef_[used], exact.astype(float), atol=1e-5)
     path = ElasticNet.path(form(X), y, l1_ratio=ratio, alphas=[0.1, 0.03], fit_intercept=True)
     np.testing.assert_allclose(path[1][:, -1], model.coef_, atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("shape", [(20, 50), (50, 200)])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_an_exact_fit_beside_timestamps_counts_as_converged(seed, shape, fit_intercept):
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=shape), rng.normal(size=shape[0])
+    X[:, 0] = 1.7e9 + rng.uniform(0, 1 if fit_intercept else 1e4, len(y))
+    X[:, 1] = X[:, 0] + rng.random(len(y))
+    model = LinearRegression(fit_intercept=fit_intercept).fit(X, y)
+    assert model.converged_
+    np.testing.assert_allclose(model.predict(X), y, atol=1e-4)

@@ -23,6 +23,7 @@ _FEW_SPARSE_COLUMNS = 400
 # The side of the largest square matrix that a sparse design is turned into: 288 MB.
 LARGEST_SQUARE = 6000
 _MOST_REFINEMENTS = 10
+_EPS = np.finfo(np.float64).eps
 
 
 def is_wide(design: Design) -> bool:
@@ -155,11 +156,18 @@ class RidgeSolver:
         problem = self.problem
         scale = np.sqrt(problem.squares + penalty)
         coef, steps, before = self._shortest(solve(problem.cross)), [], 1.0
-        for _ in range(_MOST_REFINEMENTS):
+
+        def step_from(coef: np.ndarray, compensated: bool) -> np.ndarray:
             slopes, errors = problem.slopes(coef, compensated)
             slopes -= penalty * coef
             change = solve(slopes)
-            steps.append((errors + coef**2 @ penalty, (slopes * change).sum(axis=1)))
+            # No fit can be closer than the rounding of its scores.
+            rounding = (_EPS * np.einsum("kp,p", np.abs(coef), problem.magnitudes)) ** 2
+            steps.append((errors + coef**2 @ penalty, (slopes * change).sum(axis=1) - rounding))
+            return change
+
+        for _ in range(_MOST_REFINEMENTS):
+            change = step_from(coef, compensated)
             coef = coef + change
             size = np.abs(change * scale).max(axis=1) / (np.abs(coef * scale).max(axis=1) + 1e-300)
             # Each step shrinks the error by about the same factor as the one before it.
@@ -167,6 +175,12 @@ class RidgeSolver:
             if left < (1e-15 if compensated else 1e-10) or (steps[1:] and size.max() > before / 2):
                 break
             coef, before = self._shortest(coef), size.max()
+        # A step measures the point before it, which beside an exact fit can still look far off.
+        for _ in range(2):
+            solution = self._solution(coef, steps)
+            if solution.optimality[-1] <= self.tol:
+                return solution
+            coef = coef + step_from(coef, True)
         return self._solution(coef, steps)
 
     def _iterate(self, alpha: float, start: np.ndarray) -> Solution | None:

@@ -65,6 +65,11 @@ class SumOfSquares:
                 raise InputError("X has values too small to square. Use smaller units.")
         self.gram = None if measured.gram is None else self._gram_of(measured, slice(None))
 
+    @property
+    def magnitudes(self) -> np.ndarray:
+        """The columns' lengths before centring, which set the size of their rounding errors."""
+        return np.sqrt(self.squares + self.weight * self.centre**2)
+
     def _gram_of(self, measured: Moments, columns: Any) -> np.ndarray:
         if not self.fit_intercept:
             return measured.gram + np.outer(self.weight * measured.mean, measured.mean)

@@ -97,7 +97,7 @@ def uncertainties(problem: SumOfSquares) -> tuple[np.ndarray, np.ndarray, np.nda
     aliased = null.any(axis=0) | ~problem.live
     vif = np.where(aliased, np.inf, inflation)
     if problem.fit_intercept:
-        reach = np.abs(null) @ np.sqrt(problem.centre**2 + problem.squares / problem.weight)
+        reach = np.abs(null) @ problem.magnitudes / np.sqrt(problem.weight)
         variance = np.append(1 / problem.weight + ((basis @ problem.centre) ** 2).sum(), variance)
         aliased = np.append((np.abs(null @ problem.centre) > 1e-9 * reach).any(), aliased)
         vif = np.append(np.nan, vif)

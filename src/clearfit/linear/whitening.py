@@ -68,7 +68,7 @@ def whiten(problem: SumOfSquares, penalty: np.ndarray) -> Whitening:
     inner = problem.gram_matrix()[np.ix_(live, live)] + np.diag(penalty[live])
     basis, null = pending[:0], pending[:0]
     lengths, noise = scale[live], np.zeros(len(live))
-    magnitudes = np.sqrt(problem.squares + problem.weight * problem.centre**2)
+    magnitudes = problem.magnitudes
     for done in range(_MOST_ROUNDS):
         if len(pending) == 0:
             break
