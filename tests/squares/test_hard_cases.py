@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.datasets import load_breast_cancer
+from sklearn.model_selection import cross_val_score
 
 from clearfit import (
     ElasticNet,
@@ -284,3 +285,13 @@ def test_an_exact_fit_beside_timestamps_counts_as_converged(seed, shape, fit_int
     model = LinearRegression(fit_intercept=fit_intercept).fit(X, y)
     assert model.converged_
     np.testing.assert_allclose(model.predict(X), y, atol=1e-4)
+
+
+@pytest.mark.parametrize("span", [1e7, 1e9])
+def test_the_folds_of_ridge_see_a_duration_between_two_times(span):
+    rng = np.random.default_rng(0)
+    start, duration = span * rng.normal(size=200), rng.normal(size=200)
+    X, y = np.c_[start, start + duration], duration + 0.3 * rng.normal(size=200)
+    alphas = [0.1, 10, 1000]
+    expected = [cross_val_score(Ridge(alpha), X, y, cv=5).mean() for alpha in alphas]
+    np.testing.assert_allclose(-RidgeCV(alphas, cv=5).fit(X, y).cv_loss_, expected, atol=1e-5)

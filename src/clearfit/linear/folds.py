@@ -24,6 +24,7 @@ Selection = list[slice] | np.ndarray
 
 _CHUNK_ENTRIES = 1 << 19
 _MOST_GRAM_ENTRIES = 1 << 27
+_MOST_CANCELLATION = 1e4
 
 
 class Split(NamedTuple):
@@ -134,8 +135,7 @@ class Folds:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Mean squared errors (fits, targets) on the test rows, and the targets' variances."""
         flat = coefs.reshape(-1, coefs.shape[-1])
-        if self._tests:
-            test = self._tests[fold]
+        if self._tests and _keeps_digits(test := self._tests[fold], coefs):
             bias = test.target_mean - intercepts - coefs @ test.mean
             bent = row_sums(test.gram, flat).reshape(coefs.shape)
             errors = test.target_squares - (coefs * (2 * test.cross - bent)).sum(axis=-1)
@@ -145,6 +145,12 @@ class Folds:
         if not test.weight > 0:
             raise InputError(f"Every sample_weight in the test rows of fold {fold + 1} is zero.")
         return errors / test.weight, test.target_squares / test.weight
+
+
+def _keeps_digits(test: Moments, coefs: np.ndarray) -> bool:
+    """A Gram matrix rounds away the errors of a fit whose terms are huge and cancel."""
+    reach = np.einsum("fkp,p->fk", np.abs(coefs), np.sqrt(np.maximum(test.squares, 0.0)))
+    return bool((reach <= _MOST_CANCELLATION * np.sqrt(test.target_squares)).all())
 
 
 def _measure_each(rows: Rows, selections: list[Selection]) -> tuple[Moments | None, ...]:
