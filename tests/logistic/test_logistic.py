@@ -259,3 +259,15 @@ def test_conjugate_gradients_do_not_miss_a_duration_between_two_times():
         for solver in ("newton-cg", "newton-cholesky")
     )
     assert found < (1 + 1e-6) * exact
+
+
+@pytest.mark.parametrize("shape", [(500, 5), (5000, 30), (40_000, 30)])
+@pytest.mark.parametrize(("n_classes", "ratio"), [(2, 0), (3, 0), (2, 1)])
+def test_a_code_for_missing_values_does_not_end_the_fit_early(shape, n_classes, ratio):
+    X, y = table(*shape, n_classes)
+    rival = LogisticRegression(l1_ratio=ratio).fit(X, y)
+    # On rows of the class that the column favours, the code costs the rival nothing.
+    output, column = np.unravel_index(rival.coef_.argmax(), rival.coef_.shape)
+    X[np.flatnonzero(y == output + (n_classes == 2))[-3:], column] = 99_999_999
+    model = LogisticRegression(l1_ratio=ratio).fit(X, y)
+    assert objective(model, X, y, ratio=ratio) <= objective(rival, X, y, ratio=ratio) * (1 + 1e-7)

@@ -94,6 +94,7 @@ def descend(
         gaining = optimality / progress[-2] if len(progress) > 1 and progress[-2] else 1.0
         is_brisk = stepper.polishes and gaining < _BRISK and len(fit.values) + 1 < max_iter
         is_near = optimality <= tol and not (is_brisk and optimality * gaining > _POLISH * tol)
+        is_near = is_near and not _hides_gain(problem, point, step, gain, optimality)
         if is_near or (stalled and optimality < _ROUNDING_LEVEL):
             fit.converged = True
             if (stepper.is_exact or is_brisk) and optimality < NEAR:
@@ -120,6 +121,22 @@ def _gain(problem: Problem, point: Point, step: np.ndarray) -> float:
     if problem.has_l1:
         gain -= l1_growth(point.theta, step, problem.penalty.l1)
     return float(gain)
+
+
+def _hides_gain(
+    problem: Problem, point: Point, step: np.ndarray, gain: float, optimality: float
+) -> bool:
+    """Whether a small gain may be the work of an outlier, such as 99999999 for a missing value.
+
+    Its row gives the column a huge curvature that fades as the row grows certain, and only then
+    do the other rows get a say. The signs differ by whether the column's spread counted that row.
+    """
+    squares = problem.weight * problem.mean_squares
+    slopes = np.abs(steepest(problem, point)).max(axis=0)
+    is_too_steep = (slopes**2 > 10 * gain * (squares + problem.least_curvature)).any()
+    moved = (step * step * squares).max()
+    moves_far = moved > max(30 * gain, 0.1 * problem.data.lightest)
+    return bool(is_too_steep or (moves_far and optimality > _ROUNDING_LEVEL))
 
 
 def _search(
