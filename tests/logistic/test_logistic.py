@@ -271,3 +271,10 @@ def test_a_code_for_missing_values_does_not_end_the_fit_early(shape, n_classes, 
     X[np.flatnonzero(y == output + (n_classes == 2))[-3:], column] = 99_999_999
     model = LogisticRegression(l1_ratio=ratio).fit(X, y)
     assert objective(model, X, y, ratio=ratio) <= objective(rival, X, y, ratio=ratio) * (1 + 1e-7)
+
+
+def test_aliased_columns_get_the_shortest_answer_among_hundreds():
+    X, y = table(4000, 500)
+    X[:, 1] = 10 * X[:, 0]
+    first, second = LogisticRegression(None).fit(X, y).coef_[0, :2]
+    assert second == pytest.approx(10 * first)

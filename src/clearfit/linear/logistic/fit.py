@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clearfit.linear.logistic.aliasing import least_norm
+from clearfit.linear.logistic.costs import Costs
+from clearfit.linear.logistic.newton import Schedule
 from clearfit.linear.logistic.problem import Data, Problem
 from clearfit.linear.logistic.solve import minimise
 from clearfit.linear.separation import Separation, examine, separation_by, unpenalised
@@ -55,10 +57,14 @@ def fit_logistic(
         problem, settings.solver, settings.tol, settings.max_iter, theta, settings.seed
     )
     ended = fit.converged or fit.point.value <= problem.floor
+    theta, factor = fit.point.theta, stepper.factor
     if check and ended and not problem.is_penalised:
         separation = examine(problem, fit.point)
-    theta = fit.point.theta
-    if check and stepper.factor and stepper.factor.is_nearly_singular:
+        costs = Costs(problem, len(problem.columns))
+        # Conjugate gradients can finish without a Hessian, which is what shows aliased columns.
+        if not (factor or separation) and costs.hessian() < np.inf:
+            factor = Schedule(costs).factor(problem, theta)
+    if check and factor and factor.is_nearly_singular:
         theta = least_norm(problem, fit.point)
     history = {
         "loss": np.array(fit.values) * (C if np.inf > C else 1.0),
