@@ -20,12 +20,14 @@ from clearfit.maths.penalties import Penalty
 # A class with no weight starts with this share, which is as good as its optimum at zero.
 _ABSENT_SHARE = 1e-14
 _ROWS_TO_SCALE_BY = 2048
+_TYPICAL_ROWS, _INFLATED = 12, 1e8
 
 
 class Data(NamedTuple):
     """A design whose y holds class numbers, and what every fit to it needs to know.
 
     `spread` is each column's mean square about its `centre`, or 0 if the column tells nothing.
+    With `has_outliers`, some column owes nearly all of it to a few values, such as 99999999.
     """
 
     design: Design
@@ -35,14 +37,17 @@ class Data(NamedTuple):
     centre: np.ndarray
     spread: np.ndarray
     deviation: np.ndarray
+    has_outliers: bool
 
 
-def _survey(rows: Rows, n_classes: int, every: int) -> tuple[np.ndarray, float, Moments]:
-    """Each class's weight, the lightest row's, and the moments of one row in `every`."""
+def _survey(rows: Rows, n_classes: int, every: int) -> tuple[np.ndarray, float, Moments, Moments]:
+    """Each class's weight, the lightest row's, and the moments of one row in `every` and a few."""
     totals = np.bincount(rows.y, rows.weight, n_classes).astype(np.float64)
     weight = np.ones(1) if rows.weight is None else rows.weight
     sample = rows if every == 1 else rows.take(sampled_rows(len(rows.y), every))
-    return totals, weight.min(initial=np.inf, where=weight > 0), block_column_moments(sample)
+    few = rows.take(np.arange(0, len(rows.y), len(rows.y) // _TYPICAL_ROWS + 1))
+    lightest = weight.min(initial=np.inf, where=weight > 0)
+    return totals, lightest, block_column_moments(sample), block_column_moments(few)
 
 
 def measure(design: Design, n_classes: int, fit_intercept: bool, exact: bool = True) -> Data:
@@ -50,7 +55,7 @@ def measure(design: Design, n_classes: int, fit_intercept: bool, exact: bool = T
     every = design.n_rows // _ROWS_TO_SCALE_BY
     if exact or every < 8 or design.is_sparse:
         every = 1
-    totals, lightest, parts = zip(*design.map_rows(_survey, n_classes, every), strict=True)
+    totals, lightest, parts, few = zip(*design.map_rows(_survey, n_classes, every), strict=True)
     class_weights, moments = np.sum(totals, axis=0), functools.reduce(add, parts)
     if np.count_nonzero(class_weights) < 2:
         raise InputError("Only one class is left among the rows to fit that have any weight.")
@@ -58,7 +63,10 @@ def measure(design: Design, n_classes: int, fit_intercept: bool, exact: bool = T
     if every > 1 and not moments.varies.all():
         moments = column_moments(design)
     centre, spread = centre_and_spread(moments, fit_intercept, design.is_sparse)
-    return Data(design, fit_intercept, class_weights, min(lightest), centre, spread, moments.scale)
+    _, usual = centre_and_spread(functools.reduce(add, few), fit_intercept, design.is_sparse)
+    has_outliers = bool(((usual > 0) & (spread > _INFLATED * usual)).any())
+    columns = centre, spread, moments.scale
+    return Data(design, fit_intercept, class_weights, min(lightest), *columns, has_outliers)
 
 
 @dataclass(slots=True)

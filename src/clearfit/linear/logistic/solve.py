@@ -70,6 +70,8 @@ def _finish(
         near = [value for value in fit.optimality[done:] if value < NEAR]
         quick = sum(value > tol for value in near) < 8
         steady = quick and all(after < before for before, after in pairwise(near))
+        # Only a true Hessian shows how flat the objective is along a column with outliers.
+        steady = steady and not problem.data.has_outliers
         _check_flat_directions(problem, fit, stepper, tol)
         if fit.converged and (steady or stepper.is_exact or len(fit.values) == max_iter):
             return stepper
