@@ -278,3 +278,23 @@ def test_aliased_columns_get_the_shortest_answer_among_hundreds():
     X[:, 1] = 10 * X[:, 0]
     first, second = LogisticRegression(None).fit(X, y).coef_[0, :2]
     assert second == pytest.approx(10 * first)
+
+
+def test_a_code_for_missing_values_in_a_wide_table():
+    X, y = table(3000, 400, 2)
+    rival = LogisticRegression().fit(X, y)
+    X[np.flatnonzero(y)[-20:], np.argsort(rival.coef_[0])[-100]] = 99_999_999
+    assert objective(LogisticRegression().fit(X, y), X, y) <= objective(rival, X, y) * (1 + 1e-7)
+
+
+def test_a_column_drowned_by_an_outlier_is_named():
+    X, y = table(500, 5, 2)
+    X[7, 3] = 1e13
+    with pytest.warns(ConvergenceWarning, match="'x3' has a few values"):
+        assert not LogisticRegression().fit(X, y).converged_
+
+
+def test_a_narrow_bump_is_no_outlier():
+    X, y = table(500, 5, 2)
+    X[:, 0] = np.exp(-((np.arange(500) - 20) ** 2) / 4)
+    assert LogisticRegression().fit(X, y).converged_

@@ -70,16 +70,24 @@ class LogisticModel(LinearClassifier):
         )
 
     def _record(self, result: Result) -> None:
-        self.coef_, self.intercept_, self.history_, converged, self.separation_ = result
+        self.coef_, self.intercept_, self.history_, converged, self.separation_, drowned = result
         optimality = self.history_["optimality"]
         self.optimality_ = float(optimality[-1]) if len(optimality) else np.inf
-        self.converged_ = converged and not self.separation_
+        self.converged_ = converged and not self.separation_ and drowned is None
         if self.separation_:
             warnings.warn(
                 f"{describe(self.separation_, column_names(self))} Without a penalty there is no "
                 "best fit, and the size of those coefficients means nothing. Use a finite C, and "
                 "check that the columns do not give the answer away.",
                 SeparationWarning,
+                stacklevel=4,
+            )
+        elif drowned is not None:
+            warnings.warn(
+                f"Column {column_names(self)[drowned]!r} has a few values so far from "
+                "its others that the fit may have stopped short of the optimum. If they are codes "
+                "for a missing value, replace them.",
+                ConvergenceWarning,
                 stacklevel=4,
             )
         elif not converged:

@@ -11,6 +11,9 @@ from clearfit.linear.logistic.problem import Data, Problem
 from clearfit.linear.logistic.solve import minimise
 from clearfit.linear.separation import Separation, examine, separation_by, unpenalised
 
+# Past this inflation, rounding leaves nothing of a column's usual values in the Hessian.
+_DROWNED = 1e16
+
 
 class Settings(NamedTuple):
     """All that defines a fit, but for C and the L1 ratio. `factor` has one entry per column."""
@@ -33,6 +36,7 @@ class Result(NamedTuple):
     history: dict[str, np.ndarray]
     converged: bool
     separation: Separation | None
+    drowned_column: int | None
 
 
 def fit_logistic(
@@ -71,4 +75,5 @@ def fit_logistic(
         "gradient_norm": np.array(fit.gradient_norms),
         "optimality": np.array(fit.optimality),
     }
-    return Result(*problem.coefficients(theta), history, fit.converged, separation)
+    drowned = int(problem.inflation.argmax()) if problem.inflation.max() > _DROWNED else None
+    return Result(*problem.coefficients(theta), history, fit.converged, separation, drowned)

@@ -19,15 +19,14 @@ from clearfit.maths.penalties import Penalty
 
 # A class with no weight starts with this share, which is as good as its optimum at zero.
 _ABSENT_SHARE = 1e-14
-_ROWS_TO_SCALE_BY = 2048
-_TYPICAL_ROWS, _INFLATED = 12, 1e8
+_ROWS_TO_SCALE_BY, _USUAL_ROWS = 2048, 12
 
 
 class Data(NamedTuple):
     """A design whose y holds class numbers, and what every fit to it needs to know.
 
     `spread` is each column's mean square about its `centre`, or 0 if the column tells nothing.
-    With `has_outliers`, some column owes nearly all of it to a few values, such as 99999999.
+    `usual_spread` is that of so few rows that they seldom hold an outlier.
     """
 
     design: Design
@@ -37,7 +36,7 @@ class Data(NamedTuple):
     centre: np.ndarray
     spread: np.ndarray
     deviation: np.ndarray
-    has_outliers: bool
+    usual_spread: np.ndarray
 
 
 def _survey(rows: Rows, n_classes: int, every: int) -> tuple[np.ndarray, float, Moments, Moments]:
@@ -45,7 +44,7 @@ def _survey(rows: Rows, n_classes: int, every: int) -> tuple[np.ndarray, float, 
     totals = np.bincount(rows.y, rows.weight, n_classes).astype(np.float64)
     weight = np.ones(1) if rows.weight is None else rows.weight
     sample = rows if every == 1 else rows.take(sampled_rows(len(rows.y), every))
-    few = rows.take(np.arange(0, len(rows.y), len(rows.y) // _TYPICAL_ROWS + 1))
+    few = rows.take(np.arange(0, len(rows.y), len(rows.y) // _USUAL_ROWS + 1))._replace(weight=None)
     lightest = weight.min(initial=np.inf, where=weight > 0)
     return totals, lightest, block_column_moments(sample), block_column_moments(few)
 
@@ -64,9 +63,8 @@ def measure(design: Design, n_classes: int, fit_intercept: bool, exact: bool = T
         moments = column_moments(design)
     centre, spread = centre_and_spread(moments, fit_intercept, design.is_sparse)
     _, usual = centre_and_spread(functools.reduce(add, few), fit_intercept, design.is_sparse)
-    has_outliers = bool(((usual > 0) & (spread > _INFLATED * usual)).any())
-    columns = centre, spread, moments.scale
-    return Data(design, fit_intercept, class_weights, min(lightest), *columns, has_outliers)
+    columns = centre, spread, moments.scale, usual
+    return Data(design, fit_intercept, class_weights, min(lightest), *columns)
 
 
 @dataclass(slots=True)
@@ -217,12 +215,23 @@ class Problem:
         """Of each standardised column, and of the intercept's."""
         return np.append(self.data.spread, 1.0) * self.inverse_scale**2
 
+    @functools.cached_property
+    def inflation(self) -> np.ndarray:
+        """Each column's spread over its usual one: vast, beside a code such as 99999999.
+
+        Usual values that are too small to overcome the penalty do not count.
+        """
+        (l1, l2), usual = self.strengths, self.data.usual_spread
+        felt = usual + l2 / self.weight + (l1 / self.weight) ** 2
+        return self.data.spread / np.where(usual > 0, felt, np.inf)
+
     def of_columns(self, columns: np.ndarray) -> "Problem":
         """The problem in some of the columns, which are copied. They keep their coordinates."""
         data = self.data._replace(
             design=self.design.of_columns(columns),
             centre=self.data.centre[columns],
             spread=self.data.spread[columns],
+            usual_spread=self.data.usual_spread[columns],
         )
         return Problem(data, *(strength[columns] for strength in self.strengths))
 

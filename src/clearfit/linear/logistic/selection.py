@@ -75,7 +75,7 @@ def run_paths(
             model = None if starts is None else starts[number, place]
             for C in grid:
                 start = None if model is None else (model[:, :-1], model[:, -1])
-                coef, intercept, history, converged, _ = fit_logistic(
+                coef, intercept, history, converged, *_ = fit_logistic(
                     train, settings, C, ratio, start, check=False
                 )
                 model = np.column_stack([coef, intercept])

@@ -23,6 +23,7 @@ _SHORTCUT_ITERATIONS = 25
 # A fit to a sample comes first if the sample is at most this share of the rows.
 _LEAST_STRIDE, _COARSEST_STRIDE = 4, 12
 _MOST_FETCHED_ENTRIES = 2_000_000
+_INFLATED = 1e8
 
 
 def minimise(
@@ -71,7 +72,7 @@ def _finish(
         quick = sum(value > tol for value in near) < 8
         steady = quick and all(after < before for before, after in pairwise(near))
         # Only a true Hessian shows how flat the objective is along a column with outliers.
-        steady = steady and not problem.data.has_outliers
+        steady = steady and problem.inflation.max(initial=0) < _INFLATED
         _check_flat_directions(problem, fit, stepper, tol)
         if fit.converged and (steady or stepper.is_exact or len(fit.values) == max_iter):
             return stepper
