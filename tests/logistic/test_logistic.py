@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -298,3 +299,9 @@ def test_a_narrow_bump_is_no_outlier():
     X, y = table(500, 5, 2)
     X[:, 0] = np.exp(-((np.arange(500) - 20) ** 2) / 4)
     assert LogisticRegression().fit(X, y).converged_
+
+
+def test_a_column_of_dates_is_named():
+    X = pd.DataFrame({"size": [1.0, 2, 3], "sold": pd.date_range("2024-01-01", periods=3)})
+    with pytest.raises(InputError, match=r"dates or durations in \['sold'\]"):
+        LogisticRegression().fit(X, [0, 1, 0])

@@ -53,9 +53,16 @@ def check_features(
             from clearfit.cluster.inputs import gathered
 
             X = gathered(X, type(estimator).__name__)
-        X = validate_data(
-            estimator, X, reset=reset, accept_sparse=formats, dtype=dtypes, ensure_all_finite=False
-        )
+        wanted = {"accept_sparse": formats, "dtype": dtypes, "ensure_all_finite": False}
+        try:
+            X = validate_data(estimator, X, reset=reset, **wanted)
+        except np.exceptions.DTypePromotionError as error:
+            if not is_pandas_dataframe(X):
+                raise
+            names = [name for name, dtype in X.dtypes.items() if dtype.kind in "mM"]
+            raise InputError(
+                f"X has dates or durations in {names}. Turn them into numbers, or use clearfit.fit."
+            ) from error
     if isinstance(X, np.ndarray):
         X = _with_unit_stride(X)
     elif len(X.data) != X.indptr[-1] or not X.has_canonical_format:
