@@ -211,6 +211,9 @@ def sections() -> Iterator[tuple[str, dict[str, Callable[[], list[Any]]]]]:
                 datasets.load_digits(return_X_y=True), several[::-1]
             ),
             "20,000 × 16, 26 classes": lambda: race(dense(20_000, 16, 26), cheap),
+            "sparse, clearfit too at its loosest tol": lambda: race(
+                scattered(), (*cheap, "liblinear"), tol=1e-3
+            ),
             "sparse, 5 classes": lambda: race(scattered(5), cheap),
             "cross-validation, 20,000 × 40": lambda: race_cv(dense(20_000, 40)),
         },

@@ -64,6 +64,12 @@ def matrix_rate():
     return 2 * 3000**3 / best_time(lambda: square @ square)[0]
 
 
+def in_turns(jobs):
+    """Each job's best time and result. The machine has slow spells, which all should meet alike."""
+    rounds = [[job and best_time(job, repeats=5, seconds=0.2) for job in jobs] for _ in range(3)]
+    return [runs[0] and min(runs, key=lambda run: run[0]) for runs in zip(*rounds, strict=True)]
+
+
 def race(name, shapes, activation, peak):
     columns = ["rows × layers, batch, epochs", "clearfit ms", *PEERS, "ratio to fastest"]
     print_header(f"Networks: {name}", [*columns, "score (peers)", "share of matrix rate"])
@@ -71,9 +77,8 @@ def race(name, shapes, activation, peak):
     for count, sizes, batch, epochs in shapes:
         X, y = make_rows(count + TEST_ROWS, sizes)
         problem = Problem(X[:count], y[:count], sizes, batch, epochs, activation)
-        seconds, predict = best_time(with_clearfit(problem), repeats=9)
-        jobs = [peer(problem) for peer in PEERS.values()]
-        results = [job and best_time(job, repeats=9, seconds=0.7) for job in jobs]
+        jobs = [with_clearfit(problem), *(peer(problem) for peer in PEERS.values())]
+        (seconds, predict), *results = in_turns(jobs)
         scores = [score(result[1], X[count:], y[count:]) for result in results if result]
         ours = score(predict, X[count:], y[count:])
         ratios.append(min(result[0] for result in results if result) / seconds)
