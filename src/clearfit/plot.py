@@ -243,10 +243,14 @@ def _is_table_model(model: Any) -> bool:
 
 def _table_frame(X: Any) -> nw.DataFrame[Any]:
     """``X`` with its columns named as a table model names them."""
+    # Imported here, so that plots of plain estimators do not load the table reader.
+    from clearfit.tables.layout import unique_names
+
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     if not isinstance(frame, nw.DataFrame):
         raise InputError("For a model from clearfit.fit, X must be a pandas or Polars frame.")
-    return frame.rename({name: str(name).strip() for name in frame.columns})
+    names = unique_names([str(name) for name in frame.columns], "X")
+    return frame.rename(dict(zip(frame.columns, names, strict=True)))
 
 
 def _target(model: Any, y: Any) -> str:

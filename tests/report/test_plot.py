@@ -196,3 +196,9 @@ def test_a_tables_frame_may_have_padded_or_numbered_columns(ax):
     model = clearfit.fit(table, "target", model="ridge")
     assert plot.decision_boundary(model, table, ax=ax).get_xlabel() == "bmi"
     assert plot.effect(model, "7", table, ax=Figure().subplots()).get_title() == "7"
+
+
+def test_a_tables_frame_is_named_as_the_reader_names_it(ax):
+    table = pd.DataFrame({"body  mass": X["bmi"], "s5": X["s5"], "target": y})
+    model = clearfit.fit(table, "target", model="ridge")
+    assert plot.decision_boundary(model, table, ax=ax).get_xlabel() == "body mass"
