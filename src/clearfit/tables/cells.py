@@ -65,6 +65,10 @@ class Source:
     index: tuple[str, ...] = ()  # those of the names that label the rows of a frame
 
 
+def duration_seconds(durations: pl.Series) -> pl.Series:
+    return durations.dt.total_microseconds() / 1e6
+
+
 def without_gap_words(cells: pl.Series) -> pl.Series:
     """The cells stripped of outer spaces, and null where they say "no value"."""
     text = pl.first().str.strip_chars()

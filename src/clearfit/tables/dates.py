@@ -152,7 +152,7 @@ def _read_distinct(
         if exact.null_count() == text.null_count():
             return exact, spelling, None
     clear, by_order = _readings(text)
-    read = {name: seconds.count() for name, seconds in by_order.items() if name in _ORDERS}
+    read = {name: by_order[name].count() for name in _ORDERS}
     doubtful = None
     if read["dmy"] != read["mdy"] and not (order and insist):
         order = max(read, key=read.__getitem__)

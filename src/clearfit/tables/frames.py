@@ -9,7 +9,14 @@ import numpy as np
 import polars as pl
 
 from clearfit.errors import InputError
-from clearfit.tables.cells import GAP_WORDS, Block, Places, Source, without_gap_words
+from clearfit.tables.cells import (
+    GAP_WORDS,
+    Block,
+    Places,
+    Source,
+    duration_seconds,
+    without_gap_words,
+)
 from clearfit.tables.layout import unique_names
 from clearfit.tables.limits import MAX_COLUMNS, require_within
 from clearfit.tables.names import match_names
@@ -149,7 +156,7 @@ def _simple(cells: pl.Series) -> pl.Series:
     """The column as numbers, dates, booleans or text."""
     dtype = cells.dtype
     if dtype == pl.Duration:
-        return cells.dt.total_microseconds() / 1e6
+        return duration_seconds(cells)
     if dtype in (pl.Decimal, pl.Int128, pl.UInt128):
         # Databases store ids as wide whole numbers, whose last digits a float would lose.
         return cells.cast(pl.Float64 if getattr(dtype, "scale", 0) else pl.String)

@@ -20,7 +20,7 @@ from clearfit.tables.table import Rows, Table, spell_date, spell_number
 from clearfit.tables.useless import identifier_reason, sameness_reason
 
 MOST_LEVELS = 500
-_MOST_CODES = 32  # takes in the hours of a day and the days of a month
+MOST_CODES = 32  # takes in the hours of a day and the days of a month
 _ROWS_PER_CODE = 10
 _NEARLY_ALL = 0.98
 _CALENDAR_LABELS = {
@@ -185,7 +185,7 @@ def _categories(name: str, part: str, summary: Summary, kept: bool) -> _Plan | N
 
 def _add_codes(plan: _Plan, name: str, summary: Summary) -> None:
     counts = summary.counts.get("code", Counter())
-    if len(counts) > _MOST_CODES or summary.high - summary.low > WIDEST_CODES:
+    if len(counts) > MOST_CODES or summary.high - summary.low > WIDEST_CODES:
         return
     keys = _frequent(counts, _ROWS_PER_CODE)
     if len(keys) > 2:

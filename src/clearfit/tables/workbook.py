@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from clearfit.errors import InputError
-from clearfit.tables.cells import Block, Places, Source, without_gap_words
+from clearfit.tables.cells import Block, Places, Source, duration_seconds, without_gap_words
 from clearfit.tables.layout import (
     HEAD_ROWS,
     Record,
@@ -166,7 +166,7 @@ def _typed(
         if typed.dtype == pl.Float64:
             cells = typed
         elif typed.dtype == pl.Duration and typed.count() == without_gap_words(cells).count():
-            cells = typed.dt.total_microseconds() / 1e6
+            cells = duration_seconds(typed)
         elif cells.str.starts_with(_DAY_ZERO).any():
             cells = cells.str.replace(rf"^({_DAY_ZERO}|1900-01-\d\d) ", "")
         elif cells.str.contains(r"^-?(?:\d+\.\d+|0)$").any():

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from clearfit.errors import InputError
+from clearfit.tables.learn import MOST_CODES
 from clearfit.workflow.job import Rows
 
 _SAMPLE_ROWS = 2000
 # An exact fit with this many rows to spare is no coincidence.
 _SPARE_ROWS = 8
 _FEW_COLUMNS = 5
-_MOST_CODES = 32
 # A plain total, such as that of twelve months, is a leak at any plausible length.
 _LONGEST_SUM = 24
 # Relative to the target's spread: what float32 may lose, and the most that rounding may excuse.
@@ -88,7 +88,7 @@ def _is_relabelling(rows: Rows, name: str) -> bool:
     if not (repeated and 1 < levels == len(np.unique(y[first])) and (y[first][level] == y).all()):
         return False
     # Where each subject has several rows, any two fine measurements of it pair off.
-    are_measurements = levels > _MOST_CODES and rows.table[name].kind != "text"
+    are_measurements = levels > MOST_CODES and rows.table[name].kind != "text"
     is_ordered = len(np.unique(np.sign(np.diff(y[first])))) == 1
     return is_ordered or not (are_measurements and y.dtype.kind == "f")
 
