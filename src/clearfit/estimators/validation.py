@@ -53,9 +53,15 @@ def check_features(
             from clearfit.cluster.inputs import gathered
 
             X = gathered(X, type(estimator).__name__)
-        wanted = {"accept_sparse": formats, "dtype": dtypes, "ensure_all_finite": False}
         try:
-            X = validate_data(estimator, X, reset=reset, **wanted)
+            X = validate_data(
+                estimator,
+                X,
+                reset=reset,
+                accept_sparse=formats,
+                dtype=dtypes,
+                ensure_all_finite=False,
+            )
         except np.exceptions.DTypePromotionError as error:
             if not is_pandas_dataframe(X):
                 raise

@@ -44,7 +44,7 @@ def fit_logistic(
 ) -> Result:
     """Minimise C·Σ log loss + P(w), or Σ log loss if C is infinite.
 
-    `start` is (coef, intercept). `check` looks for separation and for aliased columns.
+    `start` is (coef, intercept). `check` looks for separation, and aliased or drowned columns.
     """
     units = settings.units(data)
     strength = settings.factor * (units / C)
@@ -75,5 +75,6 @@ def fit_logistic(
         "gradient_norm": np.array(fit.gradient_norms),
         "optimality": np.array(fit.optimality),
     }
-    drowned = int(problem.inflation.argmax()) if problem.inflation.max() > _DROWNED else None
+    is_drowned = check and problem.inflation.max() > _DROWNED
+    drowned = int(problem.inflation.argmax()) if is_drowned else None
     return Result(*problem.coefficients(theta), history, fit.converged, separation, drowned)

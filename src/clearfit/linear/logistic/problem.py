@@ -63,8 +63,9 @@ def measure(design: Design, n_classes: int, fit_intercept: bool, exact: bool = T
         moments = column_moments(design)
     centre, spread = centre_and_spread(moments, fit_intercept, design.is_sparse)
     _, usual = centre_and_spread(functools.reduce(add, few), fit_intercept, design.is_sparse)
-    columns = centre, spread, moments.scale, usual
-    return Data(design, fit_intercept, class_weights, min(lightest), *columns)
+    return Data(
+        design, fit_intercept, class_weights, min(lightest), centre, spread, moments.scale, usual
+    )
 
 
 @dataclass(slots=True)
