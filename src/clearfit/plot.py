@@ -244,7 +244,7 @@ def _is_table_model(model: Any) -> bool:
 def _table_frame(X: Any) -> nw.DataFrame[Any]:
     """``X`` with its columns named as a table model names them."""
     # Imported here, so that plots of plain estimators do not load the table reader.
-    from clearfit.tables.layout import unique_names
+    from clearfit.tables.read.layout import unique_names
 
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     if not isinstance(frame, nw.DataFrame):

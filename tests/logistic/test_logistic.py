@@ -11,7 +11,7 @@ from sklearn.datasets import load_breast_cancer, load_digits, load_wine
 from sklearn.exceptions import ConvergenceWarning
 
 from clearfit import InputError, LogisticRegression
-from clearfit.linear.logistic.solve import SOLVERS
+from clearfit.solvers.glm.solve import SOLVERS
 
 pytestmark = pytest.mark.filterwarnings("error")
 FORMS = [np.asarray, np.asfortranarray, sparse.csr_array, sparse.csc_matrix]

@@ -7,9 +7,9 @@ from scipy import optimize, sparse, special
 from sklearn.datasets import load_breast_cancer, load_iris
 
 from clearfit import InputError, LogisticRegression, SeparationWarning
-from clearfit.linear.design import LocalDesign
-from clearfit.linear.logistic.solve import SOLVERS
-from clearfit.linear.separation import find_separation
+from clearfit.solvers.design import LocalDesign
+from clearfit.solvers.glm.separation import find_separation
+from clearfit.solvers.glm.solve import SOLVERS
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -7,7 +7,7 @@ from sklearn.datasets import make_friedman1
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 import clearfit
-from clearfit.workflow.recipe_predictor import NetworkInputs
+from clearfit.learners.ensemble.predictor import NetworkInputs
 
 
 @given(st.integers(1, 40), st.integers(0, 40))
@@ -39,8 +39,8 @@ def test_it_beats_gradient_boosting_on_a_smooth_table_and_repeats_itself():
 
 
 def test_a_linear_model_that_was_tuned_on_a_sample_is_not_beaten_for_that(monkeypatch):
-    monkeypatch.setattr("clearfit.workflow.tuning._MOST_TUNING_CELLS", 1)
-    monkeypatch.setattr("clearfit.workflow.tuning._TUNING_ROWS_PER_FEATURE", 12)
+    monkeypatch.setattr("clearfit.learners.linear.tuning._MOST_TUNING_CELLS", 1)
+    monkeypatch.setattr("clearfit.learners.linear.tuning._TUNING_ROWS_PER_FEATURE", 12)
     rng = np.random.default_rng(0)
     X = rng.normal(size=(12_000, 20))
     table = pl.DataFrame(X).with_columns(y=X.sum(axis=1) / 4 + rng.normal(size=len(X)))

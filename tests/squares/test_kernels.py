@@ -13,10 +13,10 @@ from clearfit.kernels.linear import gram as gram_kernel
 from clearfit.kernels.linear import products
 from clearfit.kernels.linear.compensated import add_product
 from clearfit.kernels.linear.gather import dense_columns, sparse_columns
-from clearfit.linear import design
-from clearfit.linear.blas import with_one_blas_thread
-from clearfit.linear.folds import Subset
-from clearfit.linear.moments import column_moments, moments
+from clearfit.solvers import design
+from clearfit.solvers.blas import with_one_blas_thread
+from clearfit.solvers.moments import column_moments, moments
+from clearfit.solvers.squares.folds import Subset
 
 
 def fenced(X, order):

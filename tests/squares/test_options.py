@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 
 import clearfit
 from clearfit import ElasticNet, Lasso, LassoCV, LinearRegression, MultiTaskLasso, Ridge, RidgeCV
-from clearfit.linear import ridge
+from clearfit.solvers.squares import ridge
 
 pytestmark = pytest.mark.filterwarnings("error")
 TIGHT = {"tol": 1e-13, "max_iter": 100_000}

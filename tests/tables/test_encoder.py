@@ -12,9 +12,9 @@ from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardSca
 
 from clearfit.errors import InputError
 from clearfit.tables import ReadOptions, learn_encoder, read_like, read_table, read_target
-from clearfit.tables.learn import encoder_from
-from clearfit.tables.moments import encoded_moments
-from clearfit.tables.summary import merge, summarise
+from clearfit.tables.encode.learn import encoder_from
+from clearfit.tables.encode.moments import encoded_moments
+from clearfit.tables.encode.summary import merge, summarise
 
 ROWS = 9_000
 RNG = np.random.default_rng(0)

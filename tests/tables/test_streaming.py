@@ -12,7 +12,7 @@ import pytest
 import clearfit
 from clearfit.errors import InputError
 from clearfit.tables import ReadOptions, read_chunks, read_like, read_table
-from clearfit.tables.stream import concatenate
+from clearfit.tables.read.stream import concatenate
 
 TRAINING = "code,area,sold,rate,y\n007,1200.5,13/01/2024,0.5,1\nA1,2,01/02/2024,0.25,2\n"
 COLUMNS = ["code", "area", "sold", "rate"]

@@ -7,7 +7,7 @@ import pytest
 import clearfit
 from clearfit import InputError
 from clearfit.cli.main import main
-from clearfit.workflow.compare_ranking import within_noise
+from clearfit.workflow.compare.ranking import within_noise
 from clearfit.workflow.options import Options
 from clearfit.workflow.prepare import prepare
 

@@ -12,9 +12,9 @@ from sklearn import linear_model, metrics
 
 import clearfit
 from clearfit import InputError
-from clearfit.linear.design import LocalDesign
-from clearfit.linear.moments import moments
-from clearfit.workflow.samples import condensed
+from clearfit.learners.linear.samples import condensed
+from clearfit.solvers.design import LocalDesign
+from clearfit.solvers.moments import moments
 
 REGRESSORS = ["auto", "linear", "ridge", "lasso", "elastic-net", "sgd", "mlp"]
 CLASSIFIERS = [*REGRESSORS, "logistic", "perceptron"]

@@ -9,7 +9,7 @@ import pytest
 import clearfit
 from clearfit import InputError
 from clearfit.cli.main import main
-from clearfit.tables.size import size_in_memory
+from clearfit.tables.read.size import size_in_memory
 from clearfit.workflow.options import Options
 from clearfit.workflow.sources import read_whole
 

@@ -3,8 +3,8 @@ import pytest
 from sklearn import metrics
 
 from clearfit import InputError
-from clearfit.workflow.intervals import ErrorSizes
-from clearfit.workflow.scores import recalls, score, standard_errors
+from clearfit.evaluation.intervals import ErrorSizes
+from clearfit.evaluation.metrics import recalls, score, standard_errors
 
 
 def regression(rng, rows=300):

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clearfit import InputError
+from clearfit.evaluation.splits import Splitter
 from clearfit.workflow.options import Options
 from clearfit.workflow.prepare import prepare
-from clearfit.workflow.splits import Splitter
 
 
 def job_for(columns, **options):

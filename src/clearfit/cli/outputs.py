@@ -38,7 +38,7 @@ def require_harmless(
 def _holds_data(path: Path, columns: Collection[str]) -> bool:
     from clearfit.tables import ReadOptions
     from clearfit.tables.names import match_names
-    from clearfit.tables.sources import open_source
+    from clearfit.tables.read.sources import open_source
 
     try:
         names = open_source(path, str(path), ReadOptions(), list(columns)).names

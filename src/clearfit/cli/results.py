@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def load_table_model(path: Path) -> "TableModel":
-    from clearfit.workflow.model_file import MODEL_FILE, load
+    from clearfit.formats.model_file import MODEL_FILE, load
     from clearfit.workflow.table_model import TableModel
 
     model = load(path / MODEL_FILE if path.is_dir() else path)
@@ -34,9 +34,9 @@ def show(summary: dict[str, Any], as_json: bool, describe: Callable[[dict[str, A
 
 def fit_and_show(data: str, target: str, out: Path | None, as_json: bool, **options: Any) -> Path:
     """Fit, write the model and the report, print the summary, and return the folder."""
-    from clearfit.workflow.files import new_folder
+    from clearfit.formats.files import new_folder
+    from clearfit.formats.model_file import MODEL_FILE
     from clearfit.workflow.fit import REPORT_FILE, fit, write_results
-    from clearfit.workflow.model_file import MODEL_FILE
     from clearfit.workflow.summary_text import describe_fit
 
     with progress_bar() as progress:

@@ -9,7 +9,7 @@ import dask.bag
 from dask.base import get_scheduler
 
 from clearfit.cluster.memory import local_memory
-from clearfit.linear.design import add
+from clearfit.solvers.design import add
 
 # Results are added up in a fixed tree, so neither timing nor a lost worker can change a sum.
 _FAN_IN = 16

@@ -8,7 +8,7 @@ import numpy as np
 from clearfit.cluster.blocks import Blocks, has_room_for
 from clearfit.cluster.memory import can_gather
 from clearfit.errors import InputError
-from clearfit.linear.design import Design, Rows, select_columns
+from clearfit.solvers.design import Design, Rows, select_columns
 
 # Rough nanoseconds that a pass costs before any arithmetic.
 _PER_PASS, _PER_BLOCK, _PER_ENTRY_READ = 2e7, 2e6, 5

@@ -13,8 +13,8 @@ from clearfit.cluster.connection import is_lazy
 from clearfit.cluster.design import BlockDesign
 from clearfit.cluster.memory import can_gather
 from clearfit.errors import InputError
-from clearfit.linear.design import Rows
 from clearfit.maths.finite import require_finite
+from clearfit.solvers.design import Rows
 
 _FLOATS = (np.float32, np.float64)
 

@@ -13,8 +13,8 @@ import numpy as np
 from clearfit.cluster.blocks import Blocks, current_client, has_room_for
 from clearfit.cluster.design import BlockDesign
 from clearfit.errors import InputError
-from clearfit.linear.design import Rows
 from clearfit.network.data import Data
+from clearfit.solvers.design import Rows
 
 _BLOCK_BYTES = 32_000_000
 

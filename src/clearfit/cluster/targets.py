@@ -6,8 +6,8 @@ import numpy as np
 
 from clearfit.cluster.design import BlockDesign
 from clearfit.errors import InputError
-from clearfit.linear.design import Rows
 from clearfit.maths.finite import require_finite
+from clearfit.solvers.design import Rows
 
 _MOST_CLASSES = 10_000
 

@@ -8,8 +8,8 @@ from clearfit.diagnosis.records import Finding
 from clearfit.diagnosis.remedies import Remedies
 from clearfit.diagnosis.scoring import Sample
 from clearfit.diagnosis.study import Study, listed
-from clearfit.linear.design import LocalDesign
-from clearfit.linear.separation import Separation, find_separation
+from clearfit.solvers.design import LocalDesign
+from clearfit.solvers.glm.separation import Separation, find_separation
 
 _TIMES_RARER, _GOOD_RECALL = 7.5, 0.8
 # C = 10,000 and beyond is a common way to say "no penalty".

@@ -17,8 +17,8 @@ from clearfit.diagnosis.remedies import Remedies
 from clearfit.diagnosis.scaling import check_scaling
 from clearfit.diagnosis.study import Study, prepare_study
 from clearfit.errors import InputError
-from clearfit.linear.blas import one_blas_thread
 from clearfit.network.data import Data
+from clearfit.solvers.blas import one_blas_thread
 
 _CHECKS = (
     check_leakage,

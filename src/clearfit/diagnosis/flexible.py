@@ -19,7 +19,7 @@ from clearfit.diagnosis.records import Finding
 from clearfit.diagnosis.remedies import Remedies
 from clearfit.diagnosis.scoring import ERROR_RATE, Sample, row_losses, shown, standard_errors_above
 from clearfit.diagnosis.study import Study
-from clearfit.estimators.ridge_cv import RidgeCV
+from clearfit.estimators.linear.ridge_cv import RidgeCV
 
 _COLUMNS, _PRODUCTS, _BENT_COLUMNS, _BUMP_COLUMNS, _BUMPS = 100, 40, 12, 8, 80
 _KNOTS = np.linspace(0, 1, 8)[1:-1]

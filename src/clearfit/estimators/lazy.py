@@ -11,7 +11,7 @@ from sklearn.utils.validation import validate_data
 from clearfit.cluster.connection import is_lazy
 from clearfit.errors import InputError
 from clearfit.estimators.validation import check_labels, class_weights, require_fitted
-from clearfit.linear.design import Design
+from clearfit.solvers.design import Design
 
 if TYPE_CHECKING:
     from clearfit.cluster.design import BlockDesign

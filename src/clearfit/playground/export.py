@@ -69,7 +69,7 @@ def _keywords(arguments: dict[str, Any]) -> list[str]:
 
 def estimator(network: Network, points: Points, settings: Settings) -> Any:
     """An MLP with the network's weights. Its `feature_names_in_` say what each input is."""
-    from clearfit.estimators.mlp import MLPClassifier, MLPRegressor
+    from clearfit.estimators.mlp.estimators import MLPClassifier, MLPRegressor
 
     names = _take_raw_inputs(network, points, settings.features)
     shape: dict[str, Any] = {

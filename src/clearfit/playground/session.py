@@ -10,6 +10,7 @@ from typing import Annotated, Literal
 from pydantic import Base64Bytes, Field, TypeAdapter, ValidationError
 
 from clearfit.errors import DivergenceError, InputError
+from clearfit.formats.model_file import to_bytes
 from clearfit.playground import views
 from clearfit.playground.findings import live_findings
 from clearfit.playground.own_table import OwnTable
@@ -17,7 +18,6 @@ from clearfit.playground.run import Run
 from clearfit.playground.settings import ADJUSTABLE, Settings, Strict, refusal
 from clearfit.playground.upload import read_upload
 from clearfit.playground.views import View
-from clearfit.workflow.model_file import to_bytes
 
 # With the maps to compute as well, a reply is ready within one refresh of a 60 Hz screen.
 TRAINING_SECONDS = 0.009

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from clearfit.evaluation.metrics import recalls, score, share_error, standard_errors
 from clearfit.tables import ReadOptions
 from clearfit.workflow.prepare import read_test_rows
-from clearfit.workflow.scores import recalls, score, share_error, standard_errors
 from clearfit.workflow.table_model import TableModel
 
 _ROWS_TO_STAND_OUT = 30

@@ -11,14 +11,14 @@ import numpy as np
 from clearfit.cluster.connection import connected
 from clearfit.diagnosis.records import Diagnosis
 from clearfit.errors import InputError
+from clearfit.evaluation.intervals import ErrorSizes
+from clearfit.evaluation.metrics import score
+from clearfit.formats.files import FilePath, write_atomically
+from clearfit.formats.model_file import MODEL_FILE, to_bytes
 from clearfit.workflow.assess import assess, note_on_one_large_error
-from clearfit.workflow.files import FilePath, write_atomically
-from clearfit.workflow.intervals import ErrorSizes
 from clearfit.workflow.job import Job, Progress, Scored, no_progress, part_of
-from clearfit.workflow.model_file import MODEL_FILE, to_bytes
 from clearfit.workflow.options import Options, source_name
 from clearfit.workflow.prepare import open_job
-from clearfit.workflow.scores import score
 from clearfit.workflow.table_model import TableModel
 
 if TYPE_CHECKING:

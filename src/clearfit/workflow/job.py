@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from clearfit.errors import InputError
+from clearfit.evaluation.metrics import Task
+from clearfit.evaluation.splits import Fold, Splitter
 from clearfit.tables import Encoder, Table, learn_encoder
-from clearfit.tables.learn import encoder_from
+from clearfit.tables.encode.learn import encoder_from
 from clearfit.workflow.options import Options
-from clearfit.workflow.scores import Task
-from clearfit.workflow.splits import Fold, Splitter
 
 if TYPE_CHECKING:
-    from clearfit.workflow.large_rows import LargeRows
+    from clearfit.workflow.store.large_rows import LargeRows
 
 Form = Literal["linear", "network"]
 # Called with the name of the stage and the share of the work that is done.

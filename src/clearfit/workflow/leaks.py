@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clearfit.errors import InputError
-from clearfit.tables.learn import MOST_CODES
+from clearfit.tables.encode.learn import MOST_CODES
 from clearfit.workflow.job import Rows
 
 _SAMPLE_ROWS = 2000

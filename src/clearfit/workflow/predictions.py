@@ -8,7 +8,7 @@ import polars as pl
 
 from clearfit.errors import InputError
 from clearfit.tables import class_indices
-from clearfit.tables.levels import text_column
+from clearfit.tables.columns.levels import text_column
 from clearfit.workflow.table_model import TableModel
 
 # A spreadsheet runs a cell that starts like this, unless it is a plain number.

@@ -7,6 +7,8 @@ from typing import Any, cast
 import numpy as np
 
 from clearfit.errors import InputError
+from clearfit.evaluation.metrics import Task
+from clearfit.evaluation.splits import Fold
 from clearfit.tables import (
     Encoder,
     ReadOptions,
@@ -20,10 +22,8 @@ from clearfit.tables.names import listed, match_names
 from clearfit.workflow.job import Job, Rows, Split
 from clearfit.workflow.leaks import stop_on_leak
 from clearfit.workflow.options import Options, source_name
-from clearfit.workflow.scores import Task
 from clearfit.workflow.sources import is_large, read_whole
 from clearfit.workflow.split_choice import choose_splitter, count_copies
-from clearfit.workflow.splits import Fold
 
 _FEWEST_ROWS = 5
 
@@ -34,7 +34,7 @@ def open_job(
     """`prepare`, also for a table that is larger than memory and so is kept on disk meanwhile."""
     if not is_large(data, options):
         return nullcontext(prepare(data, target, options, hold_out))
-    from clearfit.workflow.large import large_job
+    from clearfit.workflow.store.large import large_job
 
     return large_job(data, target, options, client, hold_out)
 

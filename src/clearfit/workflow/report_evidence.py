@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from clearfit.diagnosis.scoring import LOG_LOSS, RMSE
+from clearfit.learners.predictors import LinearPredictor
 from clearfit.report import probing, summaries
 from clearfit.report.records import Coefficients, Evidence, Losses, PenaltyPath
 from clearfit.tables import Encoder, Table
 from clearfit.workflow.job import Rows, Scored, sample_positions
-from clearfit.workflow.predictors import LinearPredictor
 from clearfit.workflow.table_model import TableModel
 
 _SUMMARISED_ROWS = 20_000

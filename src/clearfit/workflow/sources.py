@@ -12,12 +12,12 @@ from clearfit.cluster.connection import is_lazy, require_dask
 from clearfit.cluster.memory import local_memory
 from clearfit.errors import InputError
 from clearfit.tables import Column, Schema, Table, read_chunks, read_table
-from clearfit.tables.cells import without_gap_words
-from clearfit.tables.folders import is_folder, parts_of, placing_errors
+from clearfit.tables.columns.cells import without_gap_words
 from clearfit.tables.names import fold
-from clearfit.tables.read import NoRowsError
-from clearfit.tables.size import size_in_memory
-from clearfit.tables.stream import concatenate
+from clearfit.tables.read.folders import is_folder, parts_of, placing_errors
+from clearfit.tables.read.size import size_in_memory
+from clearfit.tables.read.stream import concatenate
+from clearfit.tables.read.training import NoRowsError
 from clearfit.workflow.options import Options, source_name
 
 # A fit in memory takes a few times the table's size, for its encodings and folds.

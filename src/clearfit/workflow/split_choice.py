@@ -4,13 +4,13 @@ import numpy as np
 import polars as pl
 
 from clearfit.errors import InputError
+from clearfit.evaluation.metrics import Task
+from clearfit.evaluation.splits import Splitter, number_by_appearance, target_bands
 from clearfit.tables import Column
-from clearfit.tables.summary import summarise
-from clearfit.tables.useless import identifier_reason, sameness_reason
+from clearfit.tables.encode.summary import summarise
+from clearfit.tables.encode.useless import identifier_reason, sameness_reason
 from clearfit.workflow.job import Rows
 from clearfit.workflow.options import Options
-from clearfit.workflow.scores import Task
-from clearfit.workflow.splits import Splitter, number_by_appearance, target_bands
 
 _ROWS_TO_SPOT_IDS = 2000
 _COARSE_VALUES = 50

@@ -10,13 +10,13 @@ import numpy as np
 from clearfit.diagnosis.display import printable
 from clearfit.diagnosis.records import Diagnosis
 from clearfit.errors import InputError
+from clearfit.evaluation.intervals import ErrorSizes
+from clearfit.evaluation.metrics import Task
+from clearfit.formats.files import FilePath, write_atomically
+from clearfit.learners.predictors import Choice, LinearPredictor, Predictor, TargetScale
 from clearfit.report.records import Evidence
 from clearfit.tables import Encoder, Schema, Table, read_chunks
-from clearfit.workflow.files import FilePath, write_atomically
-from clearfit.workflow.intervals import ErrorSizes
 from clearfit.workflow.options import reading_options
-from clearfit.workflow.predictors import Choice, LinearPredictor, Predictor, TargetScale
-from clearfit.workflow.scores import Task
 
 # Rows are encoded for a network in batches of this many numbers, which stay in the cache.
 _BATCH_CELLS = 2_000_000

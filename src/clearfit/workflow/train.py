@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from clearfit.evaluation.metrics import row_losses
+from clearfit.learners.linear.tuning import rival_of_the_network, tune_linear
+from clearfit.learners.predictors import TargetScale, Trained
 from clearfit.workflow.job import Job, Progress, no_progress, part_of
-from clearfit.workflow.predictors import TargetScale, Trained
-from clearfit.workflow.scores import row_losses
 from clearfit.workflow.table_model import TableModel
-from clearfit.workflow.tuning import rival_of_the_network, tune_linear
 
 _CLOSE = 1.1
 
@@ -70,7 +70,7 @@ def _table_model(job: Job, scale: TargetScale, trained: Trained) -> TableModel:
 
 
 def _network(job: Job, y: np.ndarray, progress: Progress) -> Trained:
-    from clearfit.workflow.recipe import train_network
+    from clearfit.learners.ensemble.recipe import train_network
 
     X = job.train.encode(job.encoder("network"), np.float32)
     class_count = 0 if job.classes is None else len(job.classes)

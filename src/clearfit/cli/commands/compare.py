@@ -61,9 +61,9 @@ def command(
     """Score many models on the same folds, and say which differences are noise."""
     from rich.console import Console
 
+    from clearfit.formats.files import write_atomically
     from clearfit.report.page import comparison_html
-    from clearfit.workflow.compare import compare
-    from clearfit.workflow.files import write_atomically
+    from clearfit.workflow.compare.run import compare
 
     # Checked before the work; and a page must not replace the data or a model by a slip.
     if out is not None and (out.suffix.lower() not in (".html", ".htm") or not out.parent.is_dir()):

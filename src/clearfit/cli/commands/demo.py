@@ -28,8 +28,8 @@ def command(out: options.Folder = None) -> None:
     import polars as pl
     from sklearn.datasets import load_diabetes
 
-    from clearfit.workflow.files import new_folder, write_atomically
-    from clearfit.workflow.model_file import MODEL_FILE
+    from clearfit.formats.files import new_folder, write_atomically
+    from clearfit.formats.model_file import MODEL_FILE
 
     X, y = load_diabetes(return_X_y=True, scaled=False)
     table = pl.DataFrame(X, schema=_COLUMNS).with_columns(pl.Series(_TARGET, y))

@@ -31,8 +31,8 @@ def command(
     ] = "markdown",
 ) -> None:
     """Write a backpropagation worksheet, and its answer key as a separate file."""
+    from clearfit.formats.files import new_folder, write_atomically
     from clearfit.trace.exercise import make_exercise
-    from clearfit.workflow.files import new_folder, write_atomically
 
     try:
         sizes = [int(size) for size in layers.replace("-", ",").split(",")]

@@ -21,9 +21,9 @@ def command(
         raise InputError(
             'Export needs the onnx package. In clearfit\'s folder, run: pip install ".[onnx]"'
         )
-    from clearfit.workflow.files import write_atomically
-    from clearfit.workflow.model_file import MODEL_FILE, load
-    from clearfit.workflow.onnx_export import to_onnx
+    from clearfit.formats.files import write_atomically
+    from clearfit.formats.model_file import MODEL_FILE, load
+    from clearfit.workflow.export import to_onnx
     from clearfit.workflow.table_model import TableModel
 
     source = model / MODEL_FILE if model.is_dir() else model

@@ -42,9 +42,9 @@ def command(
     date_format: options.DateFormat = None,
 ) -> None:
     """Write a saved model's predictions for a table, as CSV."""
-    from clearfit.tables.folders import parts_of
-    from clearfit.workflow.files import replacing
-    from clearfit.workflow.model_file import MODEL_FILE
+    from clearfit.formats.files import replacing
+    from clearfit.formats.model_file import MODEL_FILE
+    from clearfit.tables.read.folders import parts_of
     from clearfit.workflow.predictions import Wanted, write_predictions
 
     wanted = Wanted(id_column, interval, positive, threshold)

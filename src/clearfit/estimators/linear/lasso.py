@@ -1,0 +1,228 @@
+"""ElasticNet, Lasso and MultiTaskLasso."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import MultiOutputMixin
+from sklearn.utils import Tags
+
+from clearfit.errors import InputError
+from clearfit.estimators import parameters as rules
+from clearfit.estimators.linear.squares_base import (
+    PENALTY_RULES,
+    SquaresRegressor,
+    join_targets,
+    regression_design,
+)
+from clearfit.estimators.validation import check_penalty_factor, require_fitted
+from clearfit.maths.finite import require_finite
+from clearfit.solvers.blas import with_one_blas_thread
+from clearfit.solvers.squares.lasso import LassoSettings, LassoSolver, lasso_problem
+from clearfit.solvers.squares.problem import Solution, SumOfSquares
+
+DESCENT_RULES = PENALTY_RULES | {
+    "precompute": rules.BOOLEAN | rules.one_of("auto") | rules.ARRAY,
+    "copy_X": rules.BOOLEAN,
+    "max_iter": rules.integer(1),
+    "tol": rules.NON_NEGATIVE,
+    "positive": rules.BOOLEAN,
+    "random_state": rules.RANDOM_STATE,
+    "selection": rules.one_of("cyclic", "random"),
+}
+
+
+def settings_of(estimator: Any, l1_ratio: float) -> LassoSettings:
+    return LassoSettings(
+        float(l1_ratio),
+        check_penalty_factor(estimator.penalty_factor, estimator.n_features_in_),
+        estimator.standardize,
+        bool(estimator.positive),
+        float(estimator.tol),
+        int(estimator.max_iter),
+    )
+
+
+def dual_gap(solution: Solution) -> float:
+    """The duality gap in the units of the objective."""
+    return float(solution.optimality[-1] * solution.loss[-1])
+
+
+class ElasticNet(MultiOutputMixin, SquaresRegressor):
+    """Least squares with L1 and L2 penalties, where r is `l1_ratio` and n the sum of the weights:
+
+    SSE/(2n) + alpha·Σ penalty_factor·(r·|w| + (1 − r)·w²/2)
+
+    The parameters and attributes are scikit-learn's. `tol` bounds `optimality_`, the duality gap
+    as a share of the objective. With `standardize`, the penalty falls on the coefficients of
+    standardised columns, while `coef_` stays in the columns' own units.
+    """
+
+    _rules: ClassVar = DESCENT_RULES | {
+        "alpha": rules.NON_NEGATIVE,
+        "l1_ratio": rules.FRACTION,
+        "warm_start": rules.BOOLEAN,
+    }
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        l1_ratio: float = 0.5,
+        fit_intercept: bool = True,
+        precompute: Any = False,
+        copy_X: bool = True,
+        max_iter: int = 1000,
+        tol: float = 1e-4,
+        warm_start: bool = False,
+        positive: bool = False,
+        random_state: Any = None,
+        selection: str = "cyclic",
+        standardize: bool = False,
+        penalty_factor: Any = None,
+    ) -> None:
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.precompute = precompute
+        self.copy_X = copy_X
+        self.max_iter = max_iter
+        self.tol = tol
+        self.warm_start = warm_start
+        self.positive = positive
+        self.random_state = random_state
+        self.selection = selection
+        self.standardize = standardize
+        self.penalty_factor = penalty_factor
+
+    @with_one_blas_thread
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+        """Each target is fitted by itself. The input is checked whatever `check_input` says."""
+        problem, is_matrix = self._problem(X, y, sample_weight)
+        settings, start = settings_of(self, self.l1_ratio), self._start(problem)
+        solutions = [
+            LassoSolver(problem.of_targets(target), settings, start[target]).solve(self.alpha)
+            for target in np.arange(len(start))[:, None]
+        ]
+        counts, gaps = [len(found.loss) for found in solutions], list(map(dual_gap, solutions))
+        self.n_iter_: Any = counts if len(counts) > 1 else counts[0]
+        self.dual_gap_ = np.array(gaps) if len(gaps) > 1 else gaps[0]
+        self._record(problem, join_targets(solutions), self.tol, y_is_matrix=is_matrix)
+        return self
+
+    @staticmethod
+    def path(X: Any, y: Any, **parameters: Any) -> tuple[Any, ...]:
+        """`enet_path`. As in scikit-learn, it reads none of the estimator's parameters."""
+        from clearfit.estimators.linear.paths import enet_path
+
+        return enet_path(X, y, **parameters)
+
+    def _problem(self, X: Any, y: Any, sample_weight: Any) -> tuple[SumOfSquares, bool]:
+        rules.check_parameters(self, self._rules)
+        design, is_matrix = regression_design(self, X, y, sample_weight, several=True)
+        return lasso_problem(design, self.fit_intercept), is_matrix
+
+    def _start(self, problem: SumOfSquares) -> np.ndarray:
+        if not (self.warm_start and hasattr(self, "coef_")):
+            return np.zeros_like(problem.cross)
+        start = np.array(self.coef_, np.float64, ndmin=2)
+        if start.shape != problem.cross.shape:
+            raise InputError(
+                f"warm_start needs the same (targets, columns) as before: coef_ has {start.shape}, "
+                f"and the data have {problem.cross.shape}."
+            )
+        require_finite(start, "coef_")
+        return start
+
+    @property
+    def sparse_coef_(self) -> sparse.csr_matrix:
+        require_fitted(self, "coef_")
+        return sparse.csr_matrix(np.atleast_2d(self.coef_))
+
+
+class Lasso(ElasticNet):
+    """Least squares with an L1 penalty: SSE/(2n) + alpha·Σ penalty_factor·|w|. See `ElasticNet`."""
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        fit_intercept: bool = True,
+        precompute: Any = False,
+        copy_X: bool = True,
+        max_iter: int = 1000,
+        tol: float = 1e-4,
+        warm_start: bool = False,
+        positive: bool = False,
+        random_state: Any = None,
+        selection: str = "cyclic",
+        standardize: bool = False,
+        penalty_factor: Any = None,
+    ) -> None:
+        super().__init__(
+            l1_ratio=1.0,
+            alpha=alpha,
+            fit_intercept=fit_intercept,
+            precompute=precompute,
+            copy_X=copy_X,
+            max_iter=max_iter,
+            tol=tol,
+            warm_start=warm_start,
+            positive=positive,
+            random_state=random_state,
+            selection=selection,
+            standardize=standardize,
+            penalty_factor=penalty_factor,
+        )
+
+
+class MultiTaskLasso(Lasso):
+    """A lasso that uses each column for all the targets or for none.
+
+    The objective is SSE/(2n) + alpha·Σ penalty_factor·‖w‖, where w holds one column's coefficients
+    across the targets. See `ElasticNet`.
+    """
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        max_iter: int = 1000,
+        tol: float = 1e-4,
+        warm_start: bool = False,
+        random_state: Any = None,
+        selection: str = "cyclic",
+        standardize: bool = False,
+        penalty_factor: Any = None,
+    ) -> None:
+        super().__init__(
+            alpha=alpha,
+            fit_intercept=fit_intercept,
+            copy_X=copy_X,
+            max_iter=max_iter,
+            tol=tol,
+            warm_start=warm_start,
+            random_state=random_state,
+            selection=selection,
+            standardize=standardize,
+            penalty_factor=penalty_factor,
+        )
+
+    @with_one_blas_thread
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:  # type: ignore[override]
+        problem, is_matrix = self._problem(X, y, sample_weight)
+        if not is_matrix:
+            raise InputError("y must have one column per task. For mono-task outputs, use Lasso.")
+        solver = LassoSolver(problem, settings_of(self, 1.0), self._start(problem))
+        solution = solver.solve(self.alpha)
+        self.n_iter_, self.dual_gap_ = len(solution.loss), dual_gap(solution)
+        self.eps_ = float(self.tol * solution.loss[-1])
+        self._record(problem, solution, self.tol, y_is_matrix=True, keep_matrix=True)
+        return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.single_output = False
+        return tags

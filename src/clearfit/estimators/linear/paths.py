@@ -1,0 +1,130 @@
+"""Regularisation paths: the coefficients at each of many penalties."""
+
+from typing import Any
+
+import numpy as np
+
+from clearfit.errors import InputError
+from clearfit.estimators import parameters as rules
+from clearfit.estimators.linear.lasso import ElasticNet, dual_gap, settings_of
+from clearfit.estimators.linear.least_squares import Ridge
+from clearfit.estimators.linear.squares_base import (
+    check_alphas,
+    regression_design,
+    warn_unless_converged,
+)
+from clearfit.estimators.validation import check_penalty_factor
+from clearfit.maths.finite import require_finite
+from clearfit.solvers.blas import with_one_blas_thread
+from clearfit.solvers.squares import lasso_cv, ridge_cv
+from clearfit.solvers.squares.cancellation import cancels
+from clearfit.solvers.squares.lasso import LassoSettings, LassoSolver, lasso_problem
+from clearfit.solvers.squares.problem import SumOfSquares
+from clearfit.solvers.squares.ridge import RidgeSolver, ridge_factor, ridge_problem
+
+GRID_RULES = {"alphas": rules.integer(1) | rules.ARRAY, "eps": rules.number(0, 1, "(]")}
+
+
+def path_grid(
+    problem: SumOfSquares, settings: LassoSettings, alphas: Any, eps: float
+) -> np.ndarray:
+    """The given alphas, or that many scaled to the data; the largest first."""
+    if np.ndim(alphas) == 0:
+        return lasso_cv.default_grid(problem, settings, alphas, eps)
+    return -np.sort(-check_alphas(alphas))
+
+
+def _alphas_last(values: np.ndarray, y_is_matrix: bool) -> np.ndarray:
+    """From (alphas, targets, ...) to (targets, ..., alphas), without targets for a flat y."""
+    return np.moveaxis(values if y_is_matrix else values[:, 0], 0, -1)
+
+
+@with_one_blas_thread
+def enet_path(
+    X: Any,
+    y: Any,
+    *,
+    l1_ratio: float = 0.5,
+    eps: float = 1e-3,
+    alphas: Any = None,
+    n_alphas: int = 100,
+    coef_init: Any = None,
+    return_n_iter: bool = False,
+    fit_intercept: bool = False,
+    sample_weight: Any = None,
+    Xy: Any = None,
+    verbose: int = False,
+    check_input: bool = True,
+    **parameters: Any,
+) -> tuple[Any, ...]:
+    """The elastic net at each α, largest first: ``(alphas, coefs, dual_gaps)``, as in scikit-learn.
+
+    `alphas` is a list, or the length of a grid from the α that leaves every coefficient at zero
+    down to `eps` times that. `coefs` is (columns, alphas). A matrix y gives the multi-task fit,
+    (targets, columns, alphas). `return_n_iter` adds the iteration counts, and then `fit_intercept`
+    adds the intercepts. Other parameters are those of `ElasticNet`.
+    """
+    model = ElasticNet(l1_ratio=l1_ratio, fit_intercept=fit_intercept, **parameters)
+    alphas = n_alphas if alphas is None else alphas
+    rules.check_parameters(model, model._rules)
+    GRID_RULES["alphas"].check("alphas", alphas)
+    GRID_RULES["eps"].check("eps", eps)
+    design, is_matrix = regression_design(model, X, y, sample_weight, several=True)
+    if is_matrix and model.positive:
+        raise InputError("positive=True is not allowed for a y with several columns.")
+    problem = lasso_problem(design, fit_intercept, is_path=True)
+    settings = settings_of(model, l1_ratio)
+    grid = path_grid(problem, settings, alphas, eps)
+    if coef_init is not None:
+        coef_init = np.array(coef_init, np.float64, ndmin=2)
+        if coef_init.shape != problem.cross.shape:
+            raise InputError(f"coef_init must have (targets, columns) = {problem.cross.shape}.")
+        require_finite(coef_init, "coef_init")
+    path = lasso_cv.follow(LassoSolver(problem, settings, coef_init), grid)
+    if cancels(problem, path[-1].coef):
+        solver = LassoSolver(problem, settings, coef_init)
+        path = [solver.solve(alpha, final=True) for alpha in grid.tolist()]
+    worst = max(solution.optimality[-1] for solution in path)
+    warn_unless_converged("A fit on the path", worst, model.tol)
+    coefs = np.array([solution.coef for solution in path])
+    found: list[Any] = [grid, _alphas_last(coefs, is_matrix), np.array(list(map(dual_gap, path)))]
+    if return_n_iter:
+        found.append([len(solution.loss) for solution in path])
+    if fit_intercept:
+        found.append(_alphas_last(problem.intercept(coefs), is_matrix))
+    return tuple(found)
+
+
+def lasso_path(X: Any, y: Any, **parameters: Any) -> tuple[Any, ...]:
+    """The lasso at each α: `enet_path` with `l1_ratio=1`."""
+    return enet_path(X, y, l1_ratio=1.0, **parameters)
+
+
+@with_one_blas_thread
+def ridge_path(
+    X: Any,
+    y: Any,
+    *,
+    alphas: Any = None,
+    fit_intercept: bool = False,
+    sample_weight: Any = None,
+    standardize: bool = False,
+    penalty_factor: Any = None,
+) -> tuple[np.ndarray, ...]:
+    """Ridge at each α, largest first: ``(alphas, coefs)``, and the intercepts with `fit_intercept`.
+
+    The shapes are those of `enet_path`. Without `alphas`, the grid is scaled to the data.
+    """
+    model = Ridge(fit_intercept=fit_intercept, standardize=standardize)
+    rules.check_parameters(model, model._rules)
+    design, is_matrix = regression_design(model, X, y, sample_weight, several=True)
+    problem = ridge_problem(design, fit_intercept)
+    factor = check_penalty_factor(penalty_factor, design.n_columns)
+    factor = ridge_factor(problem, factor, standardize)
+    grid = ridge_cv.default_grid(problem, factor) if alphas is None else check_alphas(alphas)
+    grid = -np.sort(-grid)
+    solver = RidgeSolver(problem, factor, model.tol)
+    coefs = solver.path(grid)
+    warn_unless_converged("A fit on the path", solver.worst_optimality, model.tol)
+    found = (grid, _alphas_last(coefs, is_matrix))
+    return (*found, _alphas_last(problem.intercept(coefs), is_matrix)) if fit_intercept else found

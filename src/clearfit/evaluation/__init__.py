@@ -1,0 +1,1 @@
+"""Objectives, metrics, splits and intervals."""

@@ -1,0 +1,90 @@
+"""Dates in an ONNX graph, which has no operator for them: from text to seconds and to parts."""
+
+import numpy as np
+
+from clearfit.formats.onnx.graph import Tensor
+from clearfit.tables.columns.dates import DAY
+from clearfit.tables.names import quoted
+
+_MONTH, _DAY = "(0?[1-9]|1[0-2])", "(0?[1-9]|[12][0-9]|3[01])"
+_DAYS = {
+    "ymd": rf"\d{{4}}[-/.]{_MONTH}[-/.]{_DAY}",
+    "dmy": rf"{_DAY}[-/.]{_MONTH}[-/.]\d{{4}}",
+    "mdy": rf"{_MONTH}[-/.]{_DAY}[-/.]\d{{4}}",
+}
+_CLOCK = r"([ T]\d\d?:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d)?)?"
+# Years are counted from March, which puts the leap day last. This is 1970-01-01 on that count.
+_EPOCH_DAY = 719_468
+
+
+def read_seconds(text: Tensor, column: str, order: str) -> Tensor:
+    """Seconds since 1970, or NaN for "". Dates are year first, or in the training file's `order`.
+
+    Other text stops the run, since a wrong date would give a wrong prediction.
+    """
+    orders = "|".join(_DAYS[name] for name in {"ymd": 0, order or "ymd": 0})
+    valid = text.op("RegexFullMatch", pattern=f"(({orders}){_CLOCK})?", dtype=bool)
+    zero = text.graph.constant([0.0], np.float64).op(
+        "Gather",
+        valid.op("Not").cast(np.int64),
+        name=f"Column {quoted(column)} needs dates like 2024-01-31 or 2024-01-31 18:30:00",
+    )
+    day, clock = _pieces(_replaced(valid.choose(text, "", object), "T", " ", 1), " ", 2)
+    year, month, date = _numbers(_replaced(_replaced(day, "/", "-", 2), ".", "-", 2), "-", 3)
+    is_gap = month.equals(0)
+    if order in ("dmy", "mdy"):
+        year_last = date > 31
+        parts = (date, month, year) if order == "dmy" else (date, year, month)
+        year, month, date = map(year_last.choose, parts, (year, month, date))
+    return is_gap.choose(np.nan, _days(year, month, date) * DAY + _clock_seconds(clock)) + zero
+
+
+def calendar_part(seconds: Tensor, part: str) -> Tensor:
+    """As `tables.dates.calendar_part`."""
+    if part == "hour":
+        return seconds // 3600 % 24
+    days = seconds // DAY
+    if part == "weekday":
+        return (days + 3) % 7
+    in_era = (days + _EPOCH_DAY) % 146_097
+    years = (in_era - in_era // 1460 + in_era // 36_524 - in_era // 146_096) // 365
+    since_march = in_era - _days_before(years)
+    return ((since_march * 5 + 2) // 153 + 2) % 12
+
+
+def _days_before(years: Tensor) -> Tensor:
+    return years * 365 + years // 4 - years // 100 + years // 400
+
+
+def _days(year: Tensor, month: Tensor, day: Tensor) -> Tensor:
+    years, since_march = (month > 2).choose(year, year - 1), (month + 9) % 12
+    return _days_before(years) + (since_march * 153 + 2) // 5 + day - (1 + _EPOCH_DAY)
+
+
+def _clock_seconds(clock: Tensor) -> Tensor:
+    clock, east = _pieces(_pieces(clock, "Z", 1)[0], "+", 2)
+    clock, west = _pieces(clock, "-", 2)
+    local, ahead, behind = (
+        (hours * 60 + minutes) * 60 + seconds
+        for hours, minutes, seconds in (_numbers(text, ":", 3) for text in (clock, east, west))
+    )
+    return local - ahead + behind
+
+
+def _pieces(text: Tensor, separator: str, count: int) -> list[Tensor]:
+    """The first `count` pieces, with "" for those that are absent."""
+    padded = text.op("StringConcat", separator * count).reshape(-1)
+    pieces, _ = text.graph.node("StringSplit", [padded], [object, np.int64], delimiter=separator)
+    return [pieces.column([position]) for position in range(count)]
+
+
+def _replaced(text: Tensor, old: str, new: str, times: int) -> Tensor:
+    joined, *rest = _pieces(text, old, times + 1)
+    for piece in rest:
+        joined = joined.op("StringConcat", new).op("StringConcat", piece)
+    return joined
+
+
+def _numbers(text: Tensor, separator: str, count: int) -> list[Tensor]:
+    zero = text.like("0")
+    return [zero.op("StringConcat", p).cast(np.float64) for p in _pieces(text, separator, count)]

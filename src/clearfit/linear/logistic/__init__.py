@@ -1,1 +1,0 @@
-"""Logistic regression: the objective, the steps that lower it, and the solvers made of them."""

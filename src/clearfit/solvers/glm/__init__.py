@@ -1,0 +1,1 @@
+"""Generalised linear models: a loss, a penalty, and the Newton solver."""

@@ -1,0 +1,212 @@
+"""The weighted sum of squared errors of a design, with the intercept solved out.
+
+Coefficients are (targets, columns) throughout.
+"""
+
+import copy
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clearfit.errors import InputError
+from clearfit.kernels.linear.compensated import add_product
+from clearfit.kernels.linear.layout import splits_by_columns
+from clearfit.kernels.linear.products import column_sums, row_sums, there_and_back
+from clearfit.solvers.design import Design, Rows, add
+from clearfit.solvers.moments import Moments, moments
+
+# A chunk this large is still in cache when it is read for the second time.
+_CHUNK_ENTRIES = 1 << 19
+_SMALLEST_UNIT = 1e-150
+# From here, the time saved in float32 pays for the passes that correct it.
+_ROUGH_COLUMNS = 250
+
+
+class Solution(NamedTuple):
+    """What a solver found. `loss` and `optimality` have one entry per iteration."""
+
+    coef: np.ndarray
+    loss: np.ndarray
+    optimality: np.ndarray
+
+
+def rough_gram_pays(design: Design, n_columns: float) -> bool:
+    return n_columns >= _ROUGH_COLUMNS and not (design.is_sparse or design.pass_overhead)
+
+
+class SumOfSquares:
+    """SSE(w) = target_squares − 2·cross·w + wᵀ·gram·w, and the passes over the rows that it needs.
+
+    The sums are centred if there is an intercept. A column that is constant then has `squares` 0.
+    """
+
+    def __init__(self, design: Design, measured: Moments, fit_intercept: bool) -> None:
+        self.design, self.moments, self.fit_intercept = design, measured, fit_intercept
+        self.targets: Any = slice(None)
+        self.weight = weight = measured.weight
+        if not weight > 0:
+            raise InputError("Every sample_weight of the rows to fit is zero.")
+        mean, target_mean = measured.mean, measured.target_mean
+        if fit_intercept:
+            self.centre, self.target_centre = mean, target_mean
+            live = measured.varies
+            self.squares, self.cross = measured.squares * live, measured.cross * live
+            self.target_squares = measured.target_squares
+        else:
+            self.centre, self.target_centre = np.zeros_like(mean), np.zeros_like(target_mean)
+            self.squares = measured.squares + weight * mean**2
+            self.cross = measured.cross + weight * np.outer(target_mean, mean)
+            self.target_squares = measured.target_squares + weight * target_mean**2
+        self.live = self.squares > 0
+        if not self.live.all():
+            sizes = np.abs(mean[~self.live])
+            if ((sizes > 0) & (sizes < _SMALLEST_UNIT)).any():
+                raise InputError("X has values too small to square. Use smaller units.")
+        self.gram = None if measured.gram is None else self._gram_of(measured, slice(None))
+
+    @property
+    def magnitudes(self) -> np.ndarray:
+        """The columns' lengths before centring, which set the size of their rounding errors."""
+        return np.sqrt(self.squares + self.weight * self.centre**2)
+
+    def _gram_of(self, measured: Moments, columns: Any) -> np.ndarray:
+        if not self.fit_intercept:
+            return measured.gram + np.outer(self.weight * measured.mean, measured.mean)
+        live = self.live[columns]
+        return measured.gram if live.all() else measured.gram * np.outer(live, live)
+
+    def gram_matrix(self, columns: np.ndarray | None = None) -> np.ndarray:
+        """The Gram matrix of some columns, or the whole one, which is then kept."""
+        if self.gram is not None:
+            return self.gram if columns is None else self.gram[np.ix_(columns, columns)]
+        if columns is not None:
+            return self._gram_of(moments(self.design, columns), columns)
+        self.gram = self._gram_of(moments(self.design), slice(None))
+        return self.gram
+
+    def rough_gram(self, columns: np.ndarray | None = None) -> np.ndarray | None:
+        """The Gram matrix to five digits in half the time; None unless float32 is safe and pays.
+
+        Its diagonal is raised by about its error. Steps taken with it need checking on the rows.
+        """
+        chosen: Any = slice(None) if columns is None else columns
+        squares = self.squares[chosen]
+        if self.gram is not None or not rough_gram_pays(self.design, len(squares)):
+            return None
+        if squares.max() > 1e30 or squares[squares > 0].min(initial=np.inf) < 1e-20 * self.weight:
+            return None
+        gram = self._gram_of(moments(self.design, columns, np.float32), chosen)
+        gram.flat[:: len(gram) + 1] *= 1 + 1e-6
+        return gram
+
+    def of_targets(self, targets: np.ndarray) -> "SumOfSquares":
+        """The same problem for some of the targets."""
+        part = copy.copy(self)
+        part.targets = targets
+        part.cross = self.cross[targets]
+        part.target_centre = self.target_centre[targets]
+        part.target_squares = self.target_squares[targets]
+        return part
+
+    def intercept(self, coef: np.ndarray) -> np.ndarray:
+        return self.target_centre - np.einsum("...p,p", coef, self.centre)
+
+    def slopes(self, coef: np.ndarray, compensated: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """XᵀWr and each target's SSE for the true residual r; `compensated` doubles the digits."""
+        function = _compensated_sums if compensated else _residual_sums
+        *parts, totals, errors = self.design.sum_over_rows(
+            function, coef, self.intercept(coef), self.targets
+        )
+        if self.fit_intercept:
+            errors = errors - totals**2 / self.weight
+        return (sum(parts) - totals[:, None] * self.centre) * self.live, errors
+
+    def slopes_at(self, weighted_residual: np.ndarray) -> np.ndarray:
+        """XᵀWr for a known Wr, which saves reading X to find it."""
+        sums = self.design.sum_over_rows(_sums_with, weighted_residual)
+        return (sums - weighted_residual.sum(axis=1)[:, None] * self.centre) * self.live
+
+    def times_gram(self, vectors: np.ndarray) -> np.ndarray:
+        """``vectors @ gram`` through the rows, which does not square their rounding errors."""
+        offsets = np.einsum("kp,p", vectors, self.centre)
+        sums, totals = self.design.sum_over_rows(_gram_sums, vectors, offsets)
+        return (sums - totals[:, None] * self.centre) * self.live
+
+    def spread(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        """``vectors @ gram`` and ``vectors @ gram @ vectors.T`` through the rows, and X's epsilon.
+
+        The second stays accurate for a vector that X maps to almost nothing.
+        """
+        offsets = np.einsum("kp,p", vectors, self.centre)
+        sums, totals, inner, epsilons = self.design.sum_over_rows(_spread_sums, vectors, offsets)
+        if self.fit_intercept:
+            inner = inner - np.outer(totals, totals) / self.weight
+        return (sums - totals[:, None] * self.centre) * self.live, inner, max(epsilons)
+
+
+def relative(excess: Any, objective: Any, at_zero: Any) -> Any:
+    """An excess over the optimum as a share of the objective, which an exact fit takes to 0."""
+    return np.maximum(excess, 0.0) / np.maximum(objective, 1e-9 * at_zero + 1e-300)
+
+
+def _chunks(rows: Rows, n_vectors: int) -> Any:
+    n_rows, n_columns = rows.X.shape
+    if isinstance(rows.X, np.ndarray) and not splits_by_columns(rows.X):
+        return rows.chunks(max(_CHUNK_ENTRIES // (n_columns + 4 * n_vectors), 256))
+    return rows.chunks(n_rows if n_vectors < 8 else max(_CHUNK_ENTRIES // n_vectors, 256))
+
+
+def _targets_of(rows: Rows, targets: Any) -> np.ndarray:
+    return rows.y.reshape(len(rows.y), -1)[:, targets].T
+
+
+def _weighted(values: np.ndarray, rows: Rows) -> np.ndarray:
+    return values if rows.weight is None else values * rows.weight
+
+
+def _sums_with(rows: Rows, vectors: np.ndarray) -> np.ndarray:
+    return column_sums(rows.X, vectors[:, rows.start : rows.start + len(rows.y)])
+
+
+def _gram_sums(rows: Rows, vectors: np.ndarray, offsets: np.ndarray) -> tuple:
+    return there_and_back(rows.X, rows.weight, vectors, offsets)
+
+
+def _residual_sums(rows: Rows, coef: np.ndarray, intercept: np.ndarray, targets: Any) -> tuple:
+    def sums(chunk: Rows) -> tuple:
+        residual = _targets_of(chunk, targets) - intercept[:, None] - row_sums(chunk.X, coef)
+        weighted = _weighted(residual, chunk)
+        errors = np.einsum("kn,kn->k", weighted, residual)
+        return column_sums(chunk.X, weighted), weighted.sum(axis=1), errors
+
+    return reduce(add, map(sums, _chunks(rows, len(coef))))
+
+
+def _compensated_sums(rows: Rows, coef: np.ndarray, intercept: np.ndarray, targets: Any) -> tuple:
+    sums = np.zeros((len(coef), 2, coef.shape[1]))
+    totals, errors = np.zeros((len(coef), 2, 1)), np.zeros(len(coef))
+    for chunk in _chunks(rows, 1):
+        ones = np.ones((1, len(chunk.y)))
+        for target, values in enumerate(_targets_of(chunk, targets)):
+            parts = np.zeros((2, len(values)))
+            parts[0] = values
+            add_product(parts, -intercept[target : target + 1], ones)
+            add_product(parts, -coef[target], chunk.X.T)
+            residual = parts[0] + parts[1]
+            weighted = _weighted(residual, chunk)
+            add_product(sums[target], weighted, chunk.X)
+            add_product(totals[target], weighted, ones.T)
+            errors[target] += np.einsum("n,n", weighted, residual)
+    # The high and low parts stay apart until the blocks have cancelled each other.
+    return sums[:, 0], sums[:, 1], totals.sum(axis=(1, 2)), errors
+
+
+def _spread_sums(rows: Rows, vectors: np.ndarray, offsets: np.ndarray) -> tuple:
+    def sums(chunk: Rows) -> tuple:
+        scores = row_sums(chunk.X, vectors) - offsets[:, None]
+        weighted = _weighted(scores, chunk)
+        return column_sums(chunk.X, weighted), weighted.sum(axis=1), column_sums(scores.T, weighted)
+
+    epsilon = float(np.finfo(rows.X.dtype).eps) if rows.X.dtype.kind == "f" else 0.0
+    return *reduce(add, map(sums, _chunks(rows, len(vectors)))), [epsilon]

@@ -1,0 +1,270 @@
+"""Least squares and ridge: minimise SSE + α·Σ factor·w². Of equal fits, the shortest is given."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg
+
+from clearfit.errors import InputError
+from clearfit.solvers.design import Design
+from clearfit.solvers.moments import column_moments, moments
+from clearfit.solvers.squares.conjugate import conjugate_gradients
+from clearfit.solvers.squares.problem import Solution, SumOfSquares, relative, rough_gram_pays
+from clearfit.solvers.squares.whitening import Whitening, cholesky, shortest, whiten
+from clearfit.solvers.squares.wide import RowSystem, compress
+
+# Up to this condition the normal equations alone keep about 11 digits.
+_WELL_CONDITIONED = 1e4
+_ROUGHLY_CONDITIONED = 2e3
+# A Gram matrix this small is cheap whatever the number of rows, and for sparse rows too.
+_FEW_COLUMNS = 128
+_FEW_SPARSE_COLUMNS = 400
+# The side of the largest square matrix that a sparse design is turned into: 288 MB.
+LARGEST_SQUARE = 6000
+_MOST_REFINEMENTS = 10
+_EPS = np.finfo(np.float64).eps
+
+
+def is_wide(design: Design) -> bool:
+    return design.n_columns > max(design.n_rows, _FEW_COLUMNS)
+
+
+def is_factorised(design: Design) -> bool:
+    """Whether a factorisation is the first choice, rather than conjugate gradients."""
+    return not design.is_sparse or min(design.n_rows, design.n_columns) <= _FEW_SPARSE_COLUMNS
+
+
+def needs_gram(design: Design) -> bool:
+    return is_factorised(design) and not is_wide(design)
+
+
+def ridge_problem(design: Design, fit_intercept: bool, allow_rough: bool = False) -> SumOfSquares:
+    """With `allow_rough`, a large Gram matrix is left for the solver to take in float32."""
+    is_rough = allow_rough and rough_gram_pays(design, design.n_columns / 1.5)
+    measure = moments if needs_gram(design) and not is_rough else column_moments
+    return SumOfSquares(design, measure(design), fit_intercept)
+
+
+def ridge_factor(problem: SumOfSquares, factor: np.ndarray, standardize: bool) -> np.ndarray:
+    """The penalty factors in the columns' own units."""
+    return factor * problem.moments.scale**2 if standardize else factor
+
+
+class RidgeSolver:
+    """Solves one problem for any α, and keeps what the values of α share."""
+
+    def __init__(
+        self, problem: SumOfSquares, factor: np.ndarray, tol: float, max_iter: int | None = None
+    ) -> None:
+        self.problem, self.factor, self.tol, self.max_iter = problem, factor, tol, max_iter
+        self.method, self.worst_optimality = "cholesky", 0.0
+        self._whitened: tuple[float, Whitening] | None = None
+
+    def of_targets(self, targets: np.ndarray) -> "RidgeSolver":
+        return RidgeSolver(self.problem.of_targets(targets), self.factor, self.tol, self.max_iter)
+
+    @cached_property
+    def by_rows(self) -> RowSystem | None:
+        """The quick way with a wide design, where it applies."""
+        design = self.problem.design
+        is_small = design.n_rows <= LARGEST_SQUARE or not design.is_sparse
+        applies = is_wide(design) and is_small and self.factor.all() and self.problem.live.any()
+        return RowSystem(self.problem, self.factor) if applies else None
+
+    @cached_property
+    def narrow(self) -> tuple["RidgeSolver", Callable[[np.ndarray], np.ndarray]]:
+        """A solver with the same fits and few enough columns to factorise, and the way back."""
+        design = self.problem.design
+        side = min(design.n_rows, design.n_columns)
+        if design.is_sparse and side > LARGEST_SQUARE:
+            raise InputError(
+                f"This needs a dense {side:,} × {side:,} matrix, and the limit for sparse X is "
+                f"{LARGEST_SQUARE:,} a side. For cross-validation, pass cv=5."
+            )
+        problem, factor, expand = (
+            compress(self.problem, self.factor)
+            if is_wide(design)
+            else (self.problem, self.factor, np.asarray)
+        )
+        return RidgeSolver(problem, factor, self.tol), expand
+
+    def solve(self, alpha: float, start: np.ndarray | None = None) -> Solution:
+        problem, design = self.problem, self.problem.design
+        if problem.gram is None and not is_factorised(design):
+            solution = self._iterate(
+                alpha, np.zeros_like(problem.cross) if start is None else start
+            )
+            if solution is not None:
+                self.method = "sparse_cg"
+                self.worst_optimality = max(self.worst_optimality, solution.optimality[-1])
+                return solution
+        if not is_wide(design):
+            return self._factorise(alpha)
+        if self.by_rows and (found := self.by_rows.solve(alpha)):
+            return self._solution(found[0], [found[1:]])
+        narrow, expand = self.narrow
+        solution = narrow._factorise(alpha)
+        return solution._replace(coef=expand(solution.coef))
+
+    def _solution(self, coef: np.ndarray, steps: list) -> Solution:
+        objective, excess = np.array(steps).transpose(1, 0, 2)
+        optimality = relative(excess, objective, self.problem.target_squares).max(axis=1)
+        return Solution(coef, np.maximum(objective, 0.0).sum(axis=1), optimality)
+
+    def _whiten(self, alpha: float) -> Whitening:
+        if self._whitened is None or self._whitened[0] != alpha:
+            self._whitened = (alpha, whiten(self.problem, alpha * self.factor))
+        return self._whitened[1]
+
+    def _shortest(self, vectors: np.ndarray) -> np.ndarray:
+        """The shortest vectors with the same fits, by the last whitening's aliased columns."""
+        if self._whitened is None:
+            return vectors
+        # An unpenalised column costs next to nothing.
+        least = 1e-8 * self.factor[self.factor > 0].min(initial=1.0)
+        return shortest(vectors, self._whitened[1], np.maximum(self.factor, least))
+
+    def inverse_root(self) -> np.ndarray:
+        """B such that BᵀB inverts the unpenalised Gram matrix, and gives the shortest answers."""
+        return self._shortest(self._whiten(0.0).basis)
+
+    def _factorise(self, alpha: float) -> Solution:
+        problem, penalty = self.problem, alpha * self.factor
+        self._whitened = None
+        rough = problem.rough_gram()
+        if rough is not None and (solve := cholesky(rough, penalty, _ROUGHLY_CONDITIONED)):
+            solution = self._refine(solve, penalty, compensated=False)
+            if solution.optimality[-1] < 1e-9:
+                return solution
+        gram = problem.gram_matrix()
+        solve = cholesky(gram.copy(), penalty, _WELL_CONDITIONED)
+        if solve is None:
+            basis, _, inflation, *_ = self._whiten(alpha)
+            compensated = inflation.max() > _WELL_CONDITIONED
+            return self._refine(lambda rows: (rows @ basis.T) @ basis, penalty, compensated)
+        coef = solve(problem.cross)
+        fitted = np.einsum("kp,qp->kq", coef, gram) if len(coef) < 4 else coef @ gram
+        slopes = problem.cross - fitted - penalty * coef
+        objective = problem.target_squares - (coef * (problem.cross + slopes)).sum(axis=1)
+        return self._solution(coef, [(objective, (slopes * solve(slopes)).sum(axis=1))])
+
+    def _refine(
+        self, solve: Callable[[np.ndarray], np.ndarray], penalty: np.ndarray, compensated: bool
+    ) -> Solution:
+        """Newton steps on the true residual, until the coefficients stop changing."""
+        problem = self.problem
+        scale = np.sqrt(problem.squares + penalty)
+        coef, steps, before = self._shortest(solve(problem.cross)), [], 1.0
+
+        def step_from(coef: np.ndarray, compensated: bool) -> np.ndarray:
+            slopes, errors = problem.slopes(coef, compensated)
+            slopes -= penalty * coef
+            change = solve(slopes)
+            # No fit can be closer than the rounding of its scores.
+            rounding = (_EPS * np.einsum("kp,p", np.abs(coef), problem.magnitudes)) ** 2
+            steps.append((errors + coef**2 @ penalty, (slopes * change).sum(axis=1) - rounding))
+            return change
+
+        for _ in range(_MOST_REFINEMENTS):
+            change = step_from(coef, compensated)
+            coef = coef + change
+            size = np.abs(change * scale).max(axis=1) / (np.abs(coef * scale).max(axis=1) + 1e-300)
+            # Each step shrinks the error by about the same factor as the one before it.
+            left = size.max() ** 2 / before
+            if left < (1e-15 if compensated else 1e-10) or (steps[1:] and size.max() > before / 2):
+                break
+            coef, before = self._shortest(coef), size.max()
+        # A step measures the point before it, which beside an exact fit can still look far off.
+        for _ in range(2):
+            solution = self._solution(coef, steps)
+            if solution.optimality[-1] <= self.tol:
+                return solution
+            coef = coef + step_from(coef, True)
+        return self._solution(coef, steps)
+
+    def _iterate(self, alpha: float, start: np.ndarray) -> Solution | None:
+        """Conjugate gradients; None if factorising turns out to be the shorter way."""
+        problem, design, penalty = self.problem, self.problem.design, alpha * self.factor
+        side = min(design.n_rows, design.n_columns)
+        # The coefficients' error is the root of the optimality times the condition of X.
+        tol = max(min(self.tol, 1.0) ** 3, 1e-14)
+        limit = self.max_iter or 10_000
+        can_factorise = side <= LARGEST_SQUARE and self.max_iter is None
+        if can_factorise:
+            # A step costs about 100 of a factorisation's flops per stored entry.
+            limit = 30 + side**3 // (100 * (design.n_entries + 50_000))
+        steps: list[Solution] = []
+        if alpha == 0 and self.factor.all():
+            # Scaling the columns would change which of several equal fits is found.
+            tried = limit if can_factorise else (limit + 1) // 2
+            steps.append(conjugate_gradients(problem, penalty, self.factor, 0 * start, tol, tried))
+            start, limit = steps[0].coef, limit - tried
+        if not steps or (limit and steps[0].optimality[-1] > tol):
+            scaling = problem.squares + penalty
+            steps.append(conjugate_gradients(problem, penalty, scaling, start, tol, limit))
+        if can_factorise and steps[-1].optimality[-1] > tol:
+            return None
+        _, losses, optimality = zip(*steps, strict=True)
+        return Solution(steps[-1].coef, np.concatenate(losses), np.concatenate(optimality))
+
+    def spectrum(self, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """V and d such that the inverse of gram + alphas[i]·diag(factor) is Vᵀ·diag(d[i])·V.
+
+        Whitening at a middle α first makes this accurate whatever the columns' units.
+        """
+        middle = np.sqrt(alphas.min()) * np.sqrt(alphas.max())
+        basis = self._whiten(middle).basis
+        values, vectors = np.linalg.eigh((basis * (middle * self.factor)) @ basis.T)
+        values = np.clip(values, 0.0, 1.0)
+        return vectors.T @ basis, 1 / (1 - values + np.outer(alphas / middle, values))
+
+    def path(self, alphas: np.ndarray) -> np.ndarray:
+        """The coefficients at each α: (alphas, targets, columns)."""
+        coefs = np.empty((len(alphas), *self.problem.cross.shape))
+        shared = (alphas > 0) & (len(alphas) > 3 and is_factorised(self.problem.design))
+        if shared.all() and self.by_rows and (found := self.by_rows.path(alphas)) is not None:
+            return found
+        for part in spans(alphas, shared):
+            narrow, expand = self.narrow
+            vectors, shrink = narrow.spectrum(alphas[part])
+            along = (narrow.problem.cross @ vectors.T) * shrink[:, None, :]
+            short = along.reshape(len(part) * coefs.shape[1], -1) @ vectors
+            coefs[part] = expand(narrow._shortest(short)).reshape(len(part), *coefs.shape[1:])
+        start = None
+        for index in np.argsort(-alphas):
+            if not shared[index]:
+                coefs[index] = start = self.solve(alphas[index], start).coef
+        return coefs
+
+    def singular_values(self) -> tuple[int, np.ndarray]:
+        """After solving without a penalty: the rank and singular values of the centred X."""
+        design = self.problem.design
+        if (
+            is_wide(design)
+            and self.by_rows
+            and (values := self.by_rows.singular_values()) is not None
+        ):
+            return int(np.count_nonzero(values)), values
+        solver = self.narrow[0] if is_wide(design) else self
+        problem = solver.problem
+        values = np.sqrt(np.maximum(np.linalg.eigvalsh(problem.gram_matrix())[::-1], 0.0))
+        rank = int(problem.live.sum())
+        if rank and (solver._whitened or values[rank - 1] < 1e-4 * values[0]):
+            # The Gram matrix gives the large ones accurately, and its inverse the small ones.
+            basis = solver.inverse_root()
+            rank = len(basis)
+            from_inverse = 1 / np.maximum(linalg.svdvals(basis)[::-1], 1e-300)
+            small = values[:rank] < 1e-4 * values[0]
+            values[:rank][small] = np.minimum(from_inverse[small], 1e-4 * values[0])
+        singular = np.zeros(min(design.n_rows, design.n_columns))
+        singular[:rank] = values[:rank]
+        return rank, singular
+
+
+def spans(alphas: np.ndarray, chosen: np.ndarray) -> list[np.ndarray]:
+    """The positions of the chosen values, in groups close enough to share one spectrum."""
+    positions = np.flatnonzero(chosen)
+    decades = np.log10(alphas[positions])
+    groups = (decades - decades.min(initial=np.inf)) // 12
+    return [positions[groups == group] for group in np.unique(groups)]

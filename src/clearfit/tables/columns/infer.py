@@ -1,0 +1,211 @@
+"""Decide whether a column of a training table holds numbers, dates or text."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from clearfit.errors import InputError
+from clearfit.tables.columns.cells import GAP_WORDS, Places, without_gap_words
+from clearfit.tables.columns.dates import (
+    SERIAL_DAYS,
+    may_hold_dates,
+    read_dates,
+    require_clear_order,
+)
+from clearfit.tables.columns.levels import as_text, text_column
+from clearfit.tables.columns.numerals import (
+    DIGIT_CODE,
+    Marks,
+    agreed_mark,
+    find_marks,
+    find_unit,
+    has_percents,
+    is_sign,
+    looks_numeric,
+    plain_columns,
+    read_numbers,
+)
+from clearfit.tables.columns.typed import (
+    clear_mark,
+    not_a_date,
+    require_clear_scale,
+    stray_cells,
+    unread_note,
+    usual_mark,
+)
+from clearfit.tables.names import names_a_date, names_a_key, quoted
+from clearfit.tables.options import ReadOptions
+from clearfit.tables.table import Column, ColumnFormat
+
+_SAMPLE = 300
+_DIGIT_SOON = re.compile(r"\s*[^a-z]{0,8}[\d-]")
+# With this share of numbers, the other cells are more likely slips than levels.
+_MOSTLY = 0.8
+# Up to this many different numbers beside some words are levels: 1, 2, 3, "4+".
+_FEW_NUMBERS = 12
+
+Typed = tuple[Column, ColumnFormat]
+
+
+@dataclass
+class Typist:
+    """Types the columns of one table, with what the user said and what the other columns show."""
+
+    options: ReadOptions
+    separator: str | None
+    categorical: set[str]
+    numeric: set[str]
+    decimal: str = ""
+    notes: list[str] = field(default_factory=list)
+
+    def settle(self, frame: pl.DataFrame) -> dict[str, ColumnFormat]:
+        """The formats of the columns that the first block shows to be numbers, beyond doubt."""
+        texts = [c for c in frame if c.name not in self.categorical and c.dtype == pl.String]
+        plain = {} if self.options.decimal == "," else plain_columns(texts)
+        written = {}
+        for cells in texts:
+            unit, marks = ("", plain[cells.name]) if cells.name in plain else self._spelling(cells)
+            if unit is not None:
+                written[cells.name] = cells, unit, marks
+        self.decimal = self.options.decimal or agreed_mark(m for _, _, m in written.values())
+        formats = {}
+        for name, (cells, unit, marks) in written.items():
+            decimal = marks.decimal or self.decimal or usual_mark(self.separator, cells, marks)
+            if not decimal or unit == "%" or (unit and not is_sign(unit)):
+                continue
+            if name in plain or not len(read_numbers(cells, decimal, unit).unread):
+                formats[name] = ColumnFormat("number", name in self.numeric, decimal, unit)
+        return formats
+
+    def infer(self, cells: pl.Series, places: Places) -> Typed:
+        """Type a whole column."""
+        name = cells.name
+        if name in self.categorical:
+            return text_column(name, cells, True), ColumnFormat("text", True)
+        if cells.dtype.is_integer() and names_a_key(name) and name not in self.numeric:
+            # Floats would merge long ids that differ in their last digits.
+            cells = cells.cast(pl.String) if (cells > 2**53).any() else cells
+        if isinstance(cells.dtype, pl.Categorical):
+            if name not in self.numeric and not self._may_hold_values(cells):
+                return text_column(name, cells), ColumnFormat("text")
+            cells = cells.cast(pl.String)
+        typed = self._as_numbers(cells, places) or self._as_dates(cells, places)
+        return typed or (text_column(name, cells), ColumnFormat("text"))
+
+    def finish_numbers(self, name: str, values: np.ndarray, form: ColumnFormat) -> Typed:
+        """A column of numbers, unless they are all dates like 20240131 or a spreadsheet's 45322."""
+        low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+        digits_only = re.fullmatch(r"(%\w){3,}", self.options.date_format or "") and low >= 10_000
+        serials = SERIAL_DAYS[0] <= low and high <= SERIAL_DAYS[1] and names_a_date(name)
+        may_be_dates = digits_only or serials or (low >= 19000101 and high <= 20991231)
+        if may_be_dates and not form.declared and not form.unit:
+            dates = read_dates(pl.Series(values), self.options.date_format or "")
+            if not len(dates.unread):
+                return Column(name, "date", dates.values), ColumnFormat(
+                    "date", dates=dates.spelling
+                )
+        fraction = not form.unit and _mostly_fractions(values)
+        form = ColumnFormat("number", form.declared, form.decimal, form.unit, fraction)
+        return Column(name, "number", values, declared=form.declared), form
+
+    def _may_hold_values(self, cells: pl.Series) -> bool:
+        sample = _sample(cells).cast(pl.String)
+        words = without_gap_words(sample).drop_nulls()
+        return self._spelling(sample)[0] is not None or may_hold_dates(
+            words, self.options.date_format
+        )
+
+    def _spelling(self, cells: pl.Series) -> tuple[str | None, Marks]:
+        """The unit and decimal mark of text that may be numbers; no unit at all if it is not."""
+        declared = cells.name in self.numeric
+        sample = _sample(cells)
+        if not declared and (_mostly_words(sample) or cells.str.contains(DIGIT_CODE).any()):
+            return None, Marks("", None)
+        unit = ""
+        if sample.cast(pl.Float64, strict=False).has_nulls():
+            sample = without_gap_words(sample).drop_nulls()
+            unit = find_unit(sample)
+            bare = sample.str.strip_suffix(unit) if unit else sample
+            if not declared and 2 * looks_numeric(bare).sum() < len(sample):
+                return None, Marks("", None)
+        # The sample may miss a few percentages, which are on another scale than the rest.
+        unit = unit or ("%" if has_percents(cells) else "")
+        given = self.options.decimal
+        return unit, Marks(given, None) if given else find_marks(cells, unit)
+
+    def _as_numbers(self, cells: pl.Series, places: Places) -> Typed | None:
+        name, declared = cells.name, cells.name in self.numeric
+        if not (cells.dtype.is_numeric() or cells.dtype == pl.String or declared):
+            return None
+        cells = as_text(cells) if cells.dtype.is_temporal() else cells
+        unit, marks = self._spelling(cells) if cells.dtype == pl.String else ("", Marks("", None))
+        if unit is None:
+            return None
+        fallback = self.decimal or usual_mark(self.separator, cells, marks)
+        values, unread = read_numbers(cells, marks.decimal or fallback, unit)
+        read = ~np.isnan(values)
+        if unit and not declared and not is_sign(unit) and cells.n_unique() <= _FEW_NUMBERS:
+            return None  # 2WD and 4WD
+        if len(unread) and not declared:
+            if cells.dtype == pl.String and _are_levels(name, values[read], len(unread)):
+                return None
+            column = Column(name, "number", values, doubt=stray_cells(cells, unread, places))
+            return column, ColumnFormat(
+                "number", False, marks.decimal or fallback, unit, strays=True
+            )
+        if not read.any() and cells.count() and cells.dtype == pl.String:
+            if declared:
+                raise InputError(f"Column {quoted(name)} holds no numbers, so --numeric is wrong.")
+            return None
+        decimal = clear_mark(marks, fallback, cells, places)
+        require_clear_scale(cells, values, unit, places)
+        self.notes += unread_note(cells, unread, places)
+        return self.finish_numbers(name, values, ColumnFormat("number", declared, decimal, unit))
+
+    def _as_dates(self, cells: pl.Series, places: Places) -> Typed | None:
+        pattern = self.options.date_format
+        if not cells.dtype.is_temporal():
+            if cells.dtype != pl.String:
+                return None
+            if not may_hold_dates(without_gap_words(_sample(cells)).drop_nulls(), pattern):
+                return None
+        dates = read_dates(cells, pattern or "", insist=True)
+        read = np.count_nonzero(~np.isnan(dates.values))
+        if read < len(dates.unread):
+            return None
+        if len(dates.unread):
+            hint = f" If they are labels, say --categorical {quoted(cells.name)}."
+            raise InputError(not_a_date(cells, dates.unread, places) + hint)
+        require_clear_order(dates, cells, places)
+        return Column(cells.name, "date", dates.values), ColumnFormat("date", dates=dates.spelling)
+
+
+def _sample(cells: pl.Series) -> pl.Series:
+    """Filled cells from all over the column."""
+    filled = cells.drop_nulls()
+    return filled.gather_every(max(1, len(filled) // _SAMPLE))
+
+
+def _mostly_fractions(values: np.ndarray) -> bool:
+    """Shares and growth rates are mostly below 1, though 150% is 1.5. A zero shows nothing."""
+    sizes = np.abs(values[:: max(1, len(values) // (10 * _SAMPLE))])
+    return bool(np.sum(sizes > 1) < (1 - _MOSTLY) * np.sum(sizes > 0))
+
+
+def _mostly_words(sample: pl.Series) -> bool:
+    """A quick test, which spares ordinary text the patterns for numbers."""
+    cells = Counter(sample.to_list())
+    filled = [cell for cell in cells if cell.strip().lower() not in GAP_WORDS]
+    words = sum(cells[cell] for cell in filled if not _DIGIT_SOON.match(cell))
+    return 2 * words > sum(cells[cell] for cell in filled)
+
+
+def _are_levels(name: str, numbers: np.ndarray, words: int) -> bool:
+    """Whether a mixture of numbers and words is a text column."""
+    if len(numbers) < _MOSTLY * (len(numbers) + words) or names_a_key(name):
+        return True
+    distinct = np.unique(numbers)
+    return words > 1 and len(distinct) <= _FEW_NUMBERS and bool(np.all(distinct % 1 == 0))

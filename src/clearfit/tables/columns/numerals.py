@@ -1,0 +1,177 @@
+"""Numbers as people write them: 1,234.5 and 1.234,5 and $12 and (3) and 45%."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from clearfit.tables.columns.cells import evaluate, without_gap_words
+
+_CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CAD|AUD|CNY|INR)"
+_SIGN = rf"(?:{_CURRENCY}|%)"
+_UNIT = rf"^[-+( ]*({_CURRENCY})|[0-9] ?({_SIGN}|[\p{{L}}°][\p{{L}}/]{{0,5}})[-)]?$"
+_SAMPLE = 1_000
+# A leading zero marks a postcode or the like, and float64 cannot tell 17 digits apart.
+DIGIT_CODE = r"^\s*(?:0[0-9]+|[0-9]{17,})\s*$"
+
+
+class Numbers(NamedTuple):
+    """Values with NaN for gaps, and the rows that hold neither a finite number nor a gap."""
+
+    values: np.ndarray
+    unread: np.ndarray
+
+
+class Marks(NamedTuple):
+    """Which decimal mark a column shows ("" for neither), and a row that either could read."""
+
+    decimal: str
+    doubtful_row: int | None
+
+
+def read_numbers(cells: pl.Series, decimal: str, unit: str = "", fraction: bool = False) -> Numbers:
+    """Read cells with the given decimal mark. ``unit`` may stand beside any of them."""
+    if cells.dtype != pl.String:
+        values = cells.to_numpy().astype(np.float64, copy=False)
+        unread = np.isinf(values).nonzero()[0]
+        return Numbers(
+            np.where(np.isinf(values), np.nan, values) if len(unread) else values, unread
+        )
+    plain = plain_numbers(cells, decimal)
+    if plain.null_count() > cells.null_count():
+        plain = plain_numbers(cells.str.strip_chars(" "), decimal)
+    values = plain.to_numpy()
+    finite = np.isfinite(values)
+    if finite.all():
+        return Numbers(values, np.empty(0, np.intp))
+    rest = np.flatnonzero(~finite)
+    text = without_gap_words(cells.gather(rest))
+    written = text.is_not_null().to_numpy()
+    values = np.where(finite, values, np.nan)
+    rest = rest[written]
+    if len(rest):
+        values[rest] = _decorated(_normalised(text.drop_nulls()), decimal, unit, fraction)
+    return Numbers(values, rest[np.isnan(values[rest])])
+
+
+def find_marks(cells: pl.Series, unit: str = "") -> Marks:
+    """Work out the decimal mark from the cells that can be read in only one way."""
+    if cells.dtype != pl.String:
+        return Marks("", None)
+    rows = cells.str.contains("[.,]").arg_true()
+    if not len(rows):
+        return Marks("", None)
+    text = _normalised(cells.gather(rows))
+    point, comma = (text.str.contains(_pattern(mark, unit)) for mark in ".,")
+    votes = (point & ~comma).sum(), (comma & ~point).sum()
+    either = rows.filter(point & comma)
+    decimal = "" if not any(votes) else "." if votes[0] >= votes[1] else ","
+    return Marks(decimal, either[0] if len(either) else None)
+
+
+def plain_columns(columns: Sequence[pl.Series]) -> dict[str, Marks]:
+    """The marks of those text columns that hold plain numbers, with no doubt about their mark.
+
+    They are examined end to end as one column, since a wide table would spend its time on calls.
+    """
+    if not columns:
+        return {}
+    cell = pl.first()
+    flags = (
+        pl.concat(columns, rechunk=True)
+        .str.strip_chars_start(" ")
+        .to_frame()
+        .select(
+            other=cell.cast(pl.Float64, strict=False).is_finite().fill_null(cell.is_null()).not_()
+            | cell.str.contains(DIGIT_CODE),
+            point=cell.str.contains(".", literal=True),
+            proof=cell.str.contains(_pattern(",", "")).not_(),
+        )
+    )
+    other, point, proof = (
+        flag.fill_null(False).to_numpy().reshape(len(columns), -1).sum(axis=1) for flag in flags
+    )
+    return {
+        cells.name: Marks("." if point[index] else "", None)
+        for index, cells in enumerate(columns)
+        if not other[index] and (proof[index] or not point[index])
+    }
+
+
+def agreed_mark(marks: Iterable[Marks]) -> str:
+    """The decimal mark of a file, if all the columns that show one show the same."""
+    shown = {mark.decimal for mark in marks} - {""}
+    return shown.pop() if len(shown) == 1 else ""
+
+
+def find_unit(cells: pl.Series) -> str:
+    """The commonest currency or percent sign among the first cells, or the unit of them all."""
+    if cells.dtype != pl.String:
+        return ""
+    text = _normalised(cells.drop_nulls().head(_SAMPLE))
+    if not text.str.contains(_UNIT).any():
+        return ""
+    units = text.str.extract_groups(_UNIT).struct.unnest().select(pl.coalesce(pl.all())).to_series()
+    commonest = units.drop_nulls().mode().sort()[0]
+    on_most = 2 * (units == commonest).sum() > without_gap_words(text).count()
+    return commonest if on_most or is_sign(commonest) else ""
+
+
+def has_percents(cells: pl.Series) -> bool:
+    return cells.dtype == pl.String and cells.str.contains("%", literal=True).any()
+
+
+def is_sign(unit: str) -> bool:
+    """Whether a unit is a currency or a percent sign."""
+    return bool(pl.Series([unit]).str.contains(f"^{_SIGN}$")[0])
+
+
+def looks_numeric(cells: pl.Series) -> pl.Series:
+    """Whether each cell is a number under either decimal mark."""
+    either = f"{_pattern('.', '')}|{_pattern(',', '')}"
+    return _normalised(cells).str.contains(either).fill_null(False)
+
+
+def plain_numbers(cells: pl.Series, decimal: str) -> pl.Series:
+    """The cells that hold a number and nothing else; null for the others."""
+    if decimal == ",":
+        cells = cells.str.replace(".", "_", literal=True).str.replace(",", ".", literal=True)
+    return cells.cast(pl.Float64, strict=False)
+
+
+def _normalised(cells: pl.Series) -> pl.Series:
+    cells = cells.str.strip_chars()
+    if cells.str.contains(r"[^\x00-\x7f€£]").any():
+        cells = cells.str.normalize("NFKC").str.replace_many(["−", "–", "’"], ["-", "-", "'"])
+    return cells
+
+
+def _pattern(decimal: str, unit: str) -> str:
+    """A whole cell that holds one number, with its sign, grouping and unit."""
+    point, group = (",", r"\.") if decimal == "," else (r"\.", ",")
+    grouped = rf"[1-9][0-9]{{0,2}}(?:[{group} '][0-9]{{3}})+"
+    # Groups of two are India's lakhs and crores.
+    grouped += rf"|[1-9][0-9]?(?:{group}[0-9]{{2}})+{group}[0-9]{{3}}"
+    digits = rf"(?:(?:{grouped}|[0-9]+)(?:{point}[0-9]*)?|{point}[0-9]+)"
+    sign = re.escape(unit) if unit else _SIGN
+    amount = rf"(?:{sign} *)?{digits}(?: *{sign})?"
+    signed = rf"[-+]? *{amount}|{sign} *-{digits}|{amount}-|(?:{sign} *)?\({amount}\)"
+    # A spreadsheet's accounting format writes zero as "$ -".
+    return rf"^(?:{signed}|[-+]?{digits}[eE][-+]?[0-9]+|{sign} *-|- *{sign})$"
+
+
+def _decorated(text: pl.Series, decimal: str, unit: str, fraction: bool) -> np.ndarray:
+    cell = pl.first()
+    mark = "," if decimal == "," else "."
+    size = cell.str.replace_all(f"[^0-9{mark}]+", "").str.replace(",", ".", literal=True)
+    amount = size.cast(pl.Float64, strict=False).fill_null(0)
+    amount = pl.when(cell.str.contains("[-(]") & (amount > 0)).then(-amount).otherwise(amount)
+    if fraction:
+        amount = pl.when(cell.str.contains("%")).then(amount / 100).otherwise(amount)
+    valid = cell.str.contains(_pattern(mark, unit)) & ~cell.str.contains("[0-9.,][eE][-+]?[0-9]")
+    values = (
+        plain_numbers(text, mark).fill_null(evaluate(text, pl.when(valid).then(amount))).to_numpy()
+    )
+    return np.where(np.isfinite(values), values, np.nan)

@@ -1,0 +1,1 @@
+"""From a file or a frame to cells, and from cells to a table."""

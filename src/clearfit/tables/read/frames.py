@@ -1,0 +1,172 @@
+"""Sources whose columns already have types: Parquet files and data frames."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from clearfit.errors import InputError
+from clearfit.tables.columns.cells import (
+    GAP_WORDS,
+    Block,
+    Places,
+    Source,
+    duration_seconds,
+    without_gap_words,
+)
+from clearfit.tables.limits import MAX_COLUMNS, require_within
+from clearfit.tables.names import match_names
+from clearfit.tables.read.layout import unique_names
+
+_BLOCK_CELLS = 2_000_000
+# How the gaps of NumPy, pandas and Decimal print.
+_GAP_OBJECTS = {"nan", "NaN", "NaT", "<NA>"}
+
+
+def open_parquet(file: Path | bytes, label: str) -> Source:
+    """A Parquet file, read some rows at a time."""
+
+    def guarded(read: Callable[[], Any]) -> Any:
+        try:
+            return read()
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+            raise InputError(f"{label} is not a readable Parquet file ({error}).") from None
+
+    scan = pl.scan_parquet(file, glob=False, hive_partitioning=False)
+    stored = guarded(scan.collect_schema).names()
+    names = _names(stored, label)
+    rows = guarded(scan.select(pl.len()).collect).item()
+
+    def blocks(wanted: list[str], plain: Mapping[str, str]) -> Iterator[Block]:
+        position = {name: index for index, name in enumerate(names)}
+        chosen = scan.select(pl.nth(position[name]).alias(name) for name in wanted)
+        step = max(1_000, 2 * _BLOCK_CELLS // max(len(wanted), 1))
+        for start in range(0, max(rows, 1), step):
+            yield _block(guarded(chosen.slice(start, step).collect).get_columns(), start)
+
+    return Source(label, names, blocks)
+
+
+def open_frame(data: Any) -> Source:
+    """A frame of any library that Narwhals knows, a dict of columns, or a list of dicts."""
+    stored, column_at = _columns_of(data)
+    names = _names(stored, "the frame")
+    index = _index_of_dates(data, names)
+
+    def blocks(wanted: list[str], plain: Mapping[str, str]) -> Iterator[Block]:
+        position = {name: place for place, name in enumerate(names)}
+        columns = (index[name] if name in index else column_at(position[name]) for name in wanted)
+        yield _block([cells.alias(name) for cells, name in zip(columns, wanted, strict=True)], 0)
+
+    return Source("The frame", [*names, *index], blocks, index=tuple(index))
+
+
+def _index_of_dates(data: Any, names: list[str]) -> dict[str, pl.Series]:
+    """pandas keeps the times of a time series in its index, and the split must know of them."""
+    index: Any = getattr(data, "index", None)
+    for level in (index.get_level_values(n) for n in range(getattr(index, "nlevels", 0))):
+        times = level.to_timestamp() if level.inferred_type == "period" else level
+        if times.dtype.kind == "M" or times.inferred_type in ("date", "datetime"):
+            (name,) = unique_names([str(level.name or "index")], "the frame")
+            if not match_names([name], names):
+                return {name: _columns_of(times.to_frame(index=False, name=name))[1](0)}
+    return {}
+
+
+def _names(stored: list[Any], place: str) -> list[str]:
+    require_within(len(stored), MAX_COLUMNS, "columns", "")
+    if not stored:
+        raise InputError("The table is empty: it has no columns.")
+    return unique_names([str(name) for name in stored], place)
+
+
+def _columns_of(data: Any) -> tuple[list[Any], Callable[[int], pl.Series]]:
+    if isinstance(data, list) and all(isinstance(row, Mapping) for row in data):
+        keys = dict.fromkeys(key for row in data for key in row)
+        data = {key: [row.get(key) for row in data] for key in keys}
+    if isinstance(data, Mapping):
+        columns = [list(cells) if _is_column(cells) else [cells] for cells in data.values()]
+        if len(set(map(len, columns))) > 1:
+            raise InputError("The columns differ in length.")
+        return list(data), lambda position: _from_objects(columns[position])
+    if isinstance(data, pl.DataFrame):
+        return data.columns, data.to_series
+    import narwhals as nw  # spared on the way from a file to its predictions
+
+    try:
+        frame = nw.from_native(data)
+    except nw.exceptions.DuplicateError:
+        unique_names([str(name) for name in data.columns], "the frame")
+        raise
+    except TypeError:
+        raise InputError(
+            f"A table is a path or a data frame with named columns, not {type(data).__name__}."
+        ) from None
+    eager = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
+    stored = eager.columns
+    return stored, lambda position: _from_narwhals(eager.get_column(stored[position]))
+
+
+def _is_column(cells: Any) -> bool:
+    return (
+        isinstance(cells, Iterable) and not isinstance(cells, str) and getattr(cells, "ndim", 1) > 0
+    )
+
+
+def _from_narwhals(cells: Any) -> pl.Series:
+    # These fail for mixed objects, and for a type that Polars takes only through PyArrow.
+    with suppress(ImportError, NotImplementedError, OverflowError, TypeError, ValueError):
+        if not isinstance((converted := cells.to_polars()).dtype, pl.BaseExtension):
+            return converted
+    gaps = cells.is_null().to_list()
+    return _from_objects([None if g else c for c, g in zip(cells.to_list(), gaps, strict=True)])
+
+
+def _from_objects(cells: list[Any]) -> pl.Series:
+    if all(cell is None or _is_exact_float(cell) for cell in cells):
+        return pl.Series(cells, dtype=pl.Float64, strict=False)
+    texts = (None if cell is None else str(cell) for cell in cells)
+    pairs = zip(cells, texts, strict=True)
+    column = pl.Series(
+        [None if t in _GAP_OBJECTS and not isinstance(c, str) else t for c, t in pairs],
+        dtype=pl.String,
+    )
+    if any(isinstance(c, str) and c.strip().lower() not in GAP_WORDS for c in cells):
+        return column
+    # As text, the number 1.125 would be 1125 to a model that was trained on decimal commas.
+    filled = without_gap_words(column)
+    numbers = filled.cast(pl.Float64, strict=False)
+    has_points = filled.str.contains(".", literal=True).any()
+    return numbers if has_points and numbers.count() == filled.count() else column
+
+
+def _is_exact_float(cell: Any) -> bool:
+    return type(cell) in (float, np.float64) or (type(cell) is int and abs(cell) <= 2**53)
+
+
+def _block(columns: list[pl.Series], start: int) -> Block:
+    frame = pl.DataFrame([_simple(cells) for cells in columns])
+    return Block(frame, Places("row", start + 1 + np.arange(frame.height)))
+
+
+def _simple(cells: pl.Series) -> pl.Series:
+    """The column as numbers, dates, booleans or text."""
+    dtype = cells.dtype
+    if dtype == pl.Duration:
+        return duration_seconds(cells)
+    if dtype in (pl.Decimal, pl.Int128, pl.UInt128):
+        # Databases store ids as wide whole numbers, whose last digits a float would lose.
+        return cells.cast(pl.Float64 if getattr(dtype, "scale", 0) else pl.String)
+    if dtype.is_numeric() or dtype.is_temporal() or dtype in (pl.Boolean, pl.String):
+        return cells
+    if isinstance(dtype, pl.Categorical | pl.Enum | pl.Null):
+        return cells.cast(pl.String)
+    if dtype == pl.Object:
+        return _from_objects(cells.to_list()).alias(cells.name)
+    raise InputError(
+        f"Column {cells.name!r} holds {dtype} values, which are neither numbers, dates nor text. "
+        "Leave it out with --drop."
+    )

@@ -1,0 +1,193 @@
+"""Read new rows the way that a model's training rows were read."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from clearfit.errors import InputError
+from clearfit.tables.columns.cells import Source, skipped_notes
+from clearfit.tables.columns.dates import read_dates
+from clearfit.tables.columns.levels import as_text, join_text
+from clearfit.tables.columns.numerals import agreed_mark, find_marks, plain_columns
+from clearfit.tables.columns.typed import typed_column, usual_mark
+from clearfit.tables.names import counted, find_name, fold, listed, match_names
+from clearfit.tables.options import ReadOptions
+from clearfit.tables.read.folders import parts_of, placed, placing_errors
+from clearfit.tables.read.layout import with_empty_rows
+from clearfit.tables.read.sources import open_source, resolved
+from clearfit.tables.table import Column, ColumnFormat, Schema, Table, is_plain
+
+_EXTRA = "the first file does not have it"
+
+
+def read_chunks(
+    source: Any,
+    schema: Schema,
+    columns: Sequence[str],
+    options: ReadOptions | None = None,
+    verbatim: Sequence[str] = (),
+    keep_empty_rows: bool = False,
+) -> Iterator[Table]:
+    """The named columns, some rows at a time, under their training names and types.
+
+    There is always a chunk, though it may have no rows. ``verbatim`` columns come as text.
+    """
+    options = options or ReadOptions()
+    for part in parts_of(source):
+        with placing_errors(part, source):
+            for chunk in _chunks(part, schema, columns, options, verbatim, keep_empty_rows):
+                yield _with_place(chunk, part, source)
+
+
+def _with_place(chunk: Table, part: Any, source: Any) -> Table:
+    doubted = {
+        name: replace(column, doubt=placed(column.doubt, part, source))
+        for name, column in chunk.columns.items()
+        if column.doubt
+    }
+    notes = [placed(note, part, source) for note in chunk.notes]
+    return replace(chunk, columns=chunk.columns | doubted, notes=notes)
+
+
+def _chunks(
+    source: Any,
+    schema: Schema,
+    columns: Sequence[str],
+    options: ReadOptions,
+    verbatim: Sequence[str],
+    keep_empty_rows: bool,
+) -> Iterator[Table]:
+    with resolved(source) as (data, label):
+        opened, stored = _open_like(data, label, schema, columns, options)
+        copied = {name: find_name(name, opened.names) for name in verbatim}
+        wanted = list(dict.fromkeys([*stored.values(), *copied.values()])) or opened.names[:1]
+        plain: dict[str, str] = {}
+        formats = None
+        notes = list(opened.notes)
+        others = set(opened.names if opened.header else ()) - set(schema.names)
+        known = set(map(fold, schema.names)) if others else set()
+        extra = {
+            name: _EXTRA for name in opened.names if name in others and fold(name) not in known
+        }
+        blocks = opened.blocks(wanted, plain)
+        for block in with_empty_rows(blocks) if keep_empty_rows else blocks:
+            cells = {name: block.frame[stored[name]] for name in columns}
+            if formats is None:
+                formats = _adapt(cells, schema, opened.separator, options)
+                plain |= {
+                    stored[name]: form.decimal
+                    for name, form in formats.items()
+                    if is_plain(form) and stored[name] not in copied.values()
+                }
+            notes += skipped_notes([block])
+            typed = {
+                name: typed_column(name, cells[name], formats[name], block.places, notes)
+                for name in columns
+            }
+            texts = {name: as_text(block.frame[found]) for name, found in copied.items()}
+            yield Table(typed, block.frame.height, schema, notes, extra, texts)
+            notes = []
+
+
+def read_like(
+    source: Any,
+    schema: Schema,
+    columns: Sequence[str],
+    options: ReadOptions | None = None,
+    verbatim: Sequence[str] = (),
+) -> Table:
+    """All the chunks of ``read_chunks`` as one table."""
+    return concatenate(list(read_chunks(source, schema, columns, options, verbatim)))
+
+
+def concatenate(chunks: list[Table]) -> Table:
+    """Chunks of one table, joined. They are emptied on the way, so that memory is not doubled."""
+    schema, verbatim = chunks[0].schema, chunks[0].verbatim
+    if len(chunks) == 1:
+        return chunks[0]
+    return Table(
+        {name: _joined([chunk.columns.pop(name) for chunk in chunks]) for name in chunks[0].names},
+        sum(chunk.rows for chunk in chunks),
+        schema,
+        [note for chunk in chunks for note in chunk.notes],
+        {name: why for chunk in chunks for name, why in chunk.dropped.items()},
+        {name: pl.concat([chunk.verbatim[name] for chunk in chunks]) for name in verbatim},
+    )
+
+
+def _joined(pieces: list[Column]) -> Column:
+    if pieces[0].kind == "text":
+        return join_text(pieces)
+    doubt = next((piece.doubt for piece in pieces if piece.doubt), "")
+    values = np.concatenate([piece.values for piece in pieces])
+    return replace(pieces[0], values=values, doubt=doubt)
+
+
+def _open_like(
+    data: Any, label: str, schema: Schema, columns: Sequence[str], options: ReadOptions
+) -> tuple[Source, dict[str, str]]:
+    """Open the data, and find what each needed column is called there."""
+    if options.header is None and not schema.header and isinstance(data, Path):
+        bare = open_source(data, label, replace(options, header=False), ())
+        options = replace(options, header=_starts_with_names(bare, schema))
+    opened = open_source(data, label, options, columns)
+    stored = match_names(columns, opened.names)
+    if not opened.header or not (schema.header or stored):
+        stored = _by_position(opened, schema, columns)
+    if missing := [name for name in columns if name not in stored]:
+        raise InputError(
+            f"{opened.label} lacks {counted(len(missing), 'column')} that the model needs: "
+            f"{listed(missing)}. It has {listed(opened.names)}."
+        )
+    return opened, stored
+
+
+def _starts_with_names(bare: Source, schema: Schema) -> bool:
+    """Whether a file for a model trained without a header has column_1, column_2, ... on top."""
+    top = next(bare.blocks(bare.names, {})).frame.head(1).rows()
+    return bool(top) and bool(match_names(schema.names, [str(cell) for cell in top[0]]))
+
+
+def _by_position(opened: Source, schema: Schema, columns: Sequence[str]) -> dict[str, str]:
+    """Match nameless columns to the training file's, of which the target may be absent."""
+    names = schema.names
+    if len(opened.names) == len(names) - 1:
+        names = [name for name in names if name != schema.target]
+    if len(opened.names) != len(names):
+        raise InputError(
+            f"{opened.label} has {counted(len(opened.names), 'column')} and no header. It needs "
+            f"the {len(schema.names)} of the training file in their order, with or without "
+            "the target."
+        )
+    stored = dict(zip(names, opened.names, strict=True))
+    return {name: stored[name] for name in columns if name in stored}
+
+
+def _adapt(
+    cells: dict[str, pl.Series], schema: Schema, separator: str | None, options: ReadOptions
+) -> dict[str, ColumnFormat]:
+    """The training formats, changed where the first block shows another dialect."""
+    formats = {name: schema.formats[name] for name in cells}
+    numbers = [name for name, form in formats.items() if form.kind == "number"]
+    texts = [cells[name].alias(name) for name in numbers if cells[name].dtype == pl.String]
+    plain = plain_columns(texts)
+    marks = {n: plain.get(n) or find_marks(cells[n], formats[n].unit) for n in numbers}
+    shown = agreed_mark(marks.values())
+    same_dialect = separator in (None, schema.separator) and all(
+        marks[name].decimal in ("", formats[name].decimal) for name in numbers
+    )
+    for name in numbers:
+        remembered = formats[name].decimal if same_dialect else ""
+        decimal = options.decimal or marks[name].decimal or remembered or shown
+        decimal = decimal or usual_mark(separator, cells[name], marks[name])
+        if decimal != formats[name].decimal:
+            formats[name] = replace(formats[name], decimal=decimal)
+    for name, form in formats.items():
+        if form.kind == "date":
+            spelling = options.date_format or read_dates(cells[name], form.dates).spelling
+            formats[name] = replace(form, dates=spelling)
+    return formats

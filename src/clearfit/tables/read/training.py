@@ -1,0 +1,141 @@
+"""Read a training table, deciding what each column holds."""
+
+from collections.abc import Sequence
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from clearfit.errors import InputError
+from clearfit.tables.columns.cells import Block, Places, Source, new_categories, skipped_notes
+from clearfit.tables.columns.infer import Typist
+from clearfit.tables.columns.numerals import has_percents, read_numbers
+from clearfit.tables.names import find_name, listed, quoted
+from clearfit.tables.options import ReadOptions
+from clearfit.tables.read.layout import without_row_of_sums
+from clearfit.tables.read.sources import open_source, resolved
+from clearfit.tables.table import ColumnFormat, Schema, Table, is_plain
+
+
+class NoRowsError(InputError):
+    """The table has names and nothing below them. Among other files, that is no mistake."""
+
+
+def read_table(
+    source: Any,
+    options: ReadOptions | None = None,
+    *,
+    target: str | None = None,
+    drop: Sequence[str] = (),
+    categorical: Sequence[str] = (),
+    numeric: Sequence[str] = (),
+    time: str | None = None,
+    most_blocks: int | None = None,
+) -> Table:
+    """Read a path, ``"-"`` (standard input) or a frame. ``time`` must hold dates or numbers."""
+    options = options or ReadOptions()
+    with resolved(source) as (data, label):
+        opened = open_source(data, label, options, [] if target is None else [target])
+        target = None if target is None else find_name(target, opened.names)
+        dropped, texts, numbers = (
+            {find_name(name, opened.names) for name in names}
+            for names in (drop, categorical, numeric)
+        )
+        if texts & numbers:
+            raise InputError(f"{listed(texts & numbers)} cannot be --categorical and --numeric.")
+        if target in dropped:
+            raise InputError(f"The target {quoted(target)} cannot be dropped.")
+        time = None if time is None else find_name(time, opened.names)
+        names = [name for name in opened.names if name not in dropped or name == time]
+        typist = Typist(options, opened.separator, texts, numbers)
+        table = _read_columns(opened, names, target, typist, most_blocks)
+    table.dropped.update(dict.fromkeys(opened.index, "it is the frame's index"))
+    table.dropped.update({name: "left out by --drop" for name in opened.names if name in dropped})
+    if time is not None and table[time].doubt:
+        raise InputError(table[time].doubt)
+    if time is not None and table[time].kind == "text":
+        raise InputError(
+            f"--time needs dates or numbers, but column {quoted(time)} holds text such as "
+            f"{listed(table[time].levels.head(1))}. If those are dates, give their --date-format."
+        )
+    return table
+
+
+def _read_columns(
+    source: Source, names: list[str], target: str | None, typist: Typist, most_blocks: int | None
+) -> Table:
+    """Turn the columns that start as numbers into floats block by block; keep the rest as text.
+
+    A column that stops being numbers further down is fetched again as text.
+    """
+    plain: dict[str, str] = {}
+    blocks = islice(source.blocks(names, plain), most_blocks)
+    first = next(blocks)
+    settled = typist.settle(pl.DataFrame([first.frame[name] for name in names]))
+    plain |= {name: form.decimal for name, form in settled.items() if is_plain(form)}
+    rows = source.likely_rows if most_blocks is None else 0
+    floats = {name: _Floats(form, rows) for name, form in settled.items()}
+    texts = {name: _Cells(first.frame[name]) for name in names if name not in settled}
+    seen = [_gather(block, floats, texts) for block in chain([first], blocks)]
+    places = Places(first.places.unit, np.concatenate([block.places.numbers for block in seen]))
+    if not len(places.numbers):
+        raise NoRowsError(f"{source.label} is empty: it has column names but no rows.")
+    if late := {name: _Cells(first.frame[name]) for name in settled if name not in floats}:
+        for block in islice(source.blocks(list(late), {}), most_blocks):
+            _gather(block, {}, late)
+        texts |= late
+    columns, formats = {}, {}
+    for name in names:
+        if name in floats:
+            typed = typist.finish_numbers(name, floats[name].values, settled[name])
+        else:
+            typed = typist.infer(pl.concat(texts.pop(name).pieces), places)
+        columns[name], formats[name] = typed
+    stored = [name for name in source.names if name not in source.index]
+    schema = Schema(stored, formats, target, source.header, source.separator)
+    notes = [*source.notes, *skipped_notes(seen), *typist.notes]
+    table = Table(columns, len(places.numbers), schema, notes)
+    return table if target is None else without_row_of_sums(table, table[target], places)
+
+
+class _Floats:
+    """A growing column of numbers. Room that is never written costs no memory."""
+
+    def __init__(self, form: ColumnFormat, likely_rows: int) -> None:
+        self.form = form
+        self.room = np.empty(likely_rows)
+        self.values = self.room[:0]
+
+    def add(self, cells: pl.Series) -> bool:
+        """Add the cells, and say whether all of them were gaps or numbers on one scale."""
+        values, unread = read_numbers(cells, self.form.decimal, self.form.unit)
+        start, stop = len(self.values), len(self.values) + len(values)
+        if stop > len(self.room):
+            self.room = np.empty(3 * stop if start else stop)
+            self.room[:start] = self.values
+        self.room[start:stop] = values
+        self.values = self.room[:stop]
+        return not len(unread) and not has_percents(cells)
+
+
+class _Cells:
+    """A growing column that is not typed yet. Text that repeats is kept as codes."""
+
+    def __init__(self, first: pl.Series) -> None:
+        repeats = first.dtype == pl.String and 2 * first.n_unique() < len(first)
+        self.dtype = new_categories() if repeats else None
+        self.pieces: list[pl.Series] = []
+
+    def add(self, cells: pl.Series) -> None:
+        self.pieces.append(cells if self.dtype is None else cells.cast(self.dtype))
+
+
+def _gather(block: Block, floats: dict[str, _Floats], texts: dict[str, _Cells]) -> Block:
+    """Move a block's cells into the columns, and give what is left of it."""
+    for name, column in texts.items():
+        column.add(block.frame[name])
+    for name in list(floats):
+        if not floats[name].add(block.frame[name]):
+            del floats[name]
+    return block._replace(frame=pl.DataFrame())

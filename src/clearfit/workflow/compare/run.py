@@ -1,0 +1,204 @@
+"""`clearfit.compare`: every model on the same folds of a table, and which differences matter."""
+
+import copy
+import time
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clearfit.cluster.connection import connected
+from clearfit.diagnosis.comparison import Comparison, Curve
+from clearfit.diagnosis.curves import LABELS, check_parameter, collect_curve
+from clearfit.diagnosis.scoring import LOG_LOSS, RMSE
+from clearfit.errors import DivergenceError, InputError
+from clearfit.evaluation.metrics import row_losses
+from clearfit.workflow.compare import curves as compare_curves
+from clearfit.workflow.compare.curves import CurveTrial
+from clearfit.workflow.compare.models import CONTENDERS, check_polynomial, linear_weights, names_for
+from clearfit.workflow.compare.ranking import Outcome, conclusions, ranked
+from clearfit.workflow.job import Job, Progress, no_progress, part_of, sample_positions
+from clearfit.workflow.options import Options
+from clearfit.workflow.prepare import open_job
+
+# By default a comparison takes as many rows as keep rows × weights of a linear model within this.
+_WORK, _FEWEST_ROWS, _MOST_ROWS = 30_000_000, 4000, 50_000
+
+
+class Trial(NamedTuple):
+    model: str
+    fold: int
+
+    def run(self, job: Job) -> Outcome | str:
+        """The outcome, or the reason why the model cannot be fitted to this fold."""
+        fit, validation = job.folds[self.fold]
+        held_out = job.train.take(validation)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                start = time.perf_counter()
+                contender = CONTENDERS[self.model](job.take(fit))
+                seconds = time.perf_counter() - start
+        except (InputError, DivergenceError) as error:
+            return str(error)
+        outputs = contender.outputs(held_out)
+        accuracy = None if outputs.ndim == 1 else np.mean(outputs.argmax(axis=1) == held_out.y)
+        return Outcome(row_losses(held_out.y, outputs), accuracy, seconds, contender.parameters)
+
+
+# Gives `trial.run(job)` for each trial, in order.
+Runner = Callable[[Job, Sequence[Trial] | Sequence[CurveTrial]], Iterable[Any]]
+
+
+def _run_here(job: Job, trials: Sequence[Trial] | Sequence[CurveTrial]) -> Iterable[Any]:
+    return (trial.run(job) for trial in trials)
+
+
+def _run_on_cluster(
+    client: Any, job: Job, trials: Sequence[Trial] | Sequence[CurveTrial]
+) -> Iterable[Any]:
+    # Not scattered: Dask can make a task's result again after losing a worker, but not such data.
+    shared = client.submit(partial(copy.copy, job), pure=False)
+    futures = [client.submit(trial.run, shared, pure=False) for trial in trials]
+    return (future.result() for future in futures)
+
+
+def compare(
+    data: Any,
+    target: str,
+    *,
+    models: Sequence[str] | str | None = None,
+    curves: Sequence[str] | str | None = None,
+    max_rows: int | None = None,
+    progress: Progress = no_progress,
+    **options: Any,
+) -> Comparison:
+    """Score the baseline, the linear models, the network and two kinds of trees on the same folds.
+
+    `data`, `target` and the options are those of `clearfit.fit`. `models` names the ones to
+    compare with the baseline. `curves` names any of "rows" (the learning curve), "penalty",
+    "degree", "learning_rate", "batch_size" and "epochs", or is "all". A table with more than
+    `max_rows` rows is sampled; the default is 50,000, and less for a wide table or many classes.
+    """
+    for name in options.keys() & {"model", "test", "test_size"}:
+        hint = "Pass models=[...]." if name == "model" else "Every row is tested on, in its fold."
+        raise TypeError(f"compare takes no {name!r}. {hint}")
+    if max_rows is not None and not (isinstance(max_rows, Integral) and max_rows >= 20):
+        raise InputError(f"--max-rows must be a whole number, 20 or more; got {max_rows!r}.")
+    parameters = _curve_names(curves)
+    progress("Reading the table", 0.0)
+    checked = Options.from_keywords(**options)
+    with connected(checked.scheduler) as client:
+        with open_job(data, str(target), checked, hold_out=False) as job:
+            job = _sampled(job, max_rows)
+        runner = _run_here if client is None else partial(_run_on_cluster, client)
+        return _compare(job, models, parameters, runner, progress)
+
+
+def _compare(
+    job: Job,
+    models: Sequence[str] | str | None,
+    parameters: list[str],
+    runner: Runner,
+    progress: Progress,
+) -> Comparison:
+    names, skipped = _model_names(job, models)
+    share = 1 / (1 + len(parameters))
+    outcomes = _run_models(job, names, skipped, runner, part_of(progress, 0.0, share))
+    scores = ranked(_metric(job), outcomes)
+    best = next((s.name for s in scores if not s.reference and s.name != "baseline"), "baseline")
+    drawn = {
+        parameter: _curve(
+            job, parameter, best, runner, part_of(progress, share * i, share * i + share)
+        )
+        for i, parameter in enumerate(parameters, start=1)
+    }
+    return Comparison(
+        job.task,
+        job.target,
+        _metric(job),
+        scores,
+        [*conclusions(scores), *job.notes],
+        len(job.train),
+        job.split.kind,
+        skipped,
+        drawn,
+    )
+
+
+def _metric(job: Job) -> str:
+    return RMSE if job.classes is None else LOG_LOSS
+
+
+def _listed(names: Sequence[str] | str) -> list[str]:
+    """Names as users type them: in any case, and perhaps several with commas between."""
+    words = ",".join([names] if isinstance(names, str) else names).lower().split(",")
+    return list(dict.fromkeys(word.strip() for word in words if word.strip()))
+
+
+def _curve_names(curves: Sequence[str] | str | None) -> list[str]:
+    names = _listed("all" if curves is True else curves or ())
+    names = list(LABELS) if "all" in names else [name.replace("-", "_") for name in names]
+    for name in names:
+        check_parameter(name)
+    return names
+
+
+def _sampled(job: Job, most: int | None) -> Job:
+    if most is None:
+        most = int(np.clip(round(_WORK // linear_weights(job), -3), _FEWEST_ROWS, _MOST_ROWS))
+    rows = job.table_rows - job.rows_without_target
+    most = min(most, len(job.train))
+    if rows <= most:
+        return job
+    note = f"Compared on {most:,} of the {rows:,} rows; --max-rows changes that."
+    sample = job.take(sample_positions(len(job.train), most, job.options.seed))
+    return replace(sample, notes=[*job.notes, note])
+
+
+def _model_names(job: Job, models: Sequence[str] | str | None) -> tuple[list[str], dict[str, str]]:
+    """The models to run, and the reasons for those that cannot be."""
+    known = names_for(job.task)
+    names = [name.replace("_", "-") for name in _listed(models)] if models else known
+    for name in set(names) - set(known):
+        raise InputError(f"For {job.task}, the models are {', '.join(known)}; got {name!r}.")
+    skipped = {}
+    if "polynomial" in names:
+        try:
+            check_polynomial(job, max(job.options.degree, 2))
+        except InputError as error:
+            skipped["polynomial"] = str(error)
+    return [name for name in known if name in ("baseline", *names) and name not in skipped], skipped
+
+
+def _run_models(
+    job: Job, names: list[str], skipped: dict[str, str], runner: Runner, progress: Progress
+) -> dict[str, list[Outcome]]:
+    trials = [Trial(name, fold) for name in names for fold in range(len(job.folds))]
+    outcomes: dict[str, list[Outcome]] = {name: [] for name in names}
+    results = iter(runner(job, trials))
+    for done, trial in enumerate(trials):
+        progress(f"Fitting {trial.model}, fold {trial.fold + 1}", done / len(trials))
+        result = next(results)
+        if isinstance(result, str):
+            skipped[trial.model] = result
+        else:
+            outcomes[trial.model].append(result)
+    return {name: folds for name, folds in outcomes.items() if name not in skipped}
+
+
+def _curve(job: Job, parameter: str, best: str, runner: Runner, progress: Progress) -> Curve:
+    values = compare_curves.values_for(job, parameter)
+    trials = [
+        CurveTrial(parameter, value, fold, best)
+        for value in values.tolist()
+        for fold in range(len(job.folds))
+    ]
+    points = []
+    for point in runner(job, trials):
+        points.append(point)
+        progress(f"Tracing the curve over {LABELS[parameter]}", len(points) / len(trials))
+    return collect_curve(parameter, compare_curves.model_name(job, parameter, best), values, points)

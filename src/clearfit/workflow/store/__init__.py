@@ -1,0 +1,1 @@
+"""The rows of a job, in memory or on disk."""

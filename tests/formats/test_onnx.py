@@ -1,0 +1,198 @@
+"""ONNX Runtime gives the same answers as the model."""
+
+import json
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import onnx
+import onnxruntime
+import polars as pl
+import pytest
+from clearfit.workflow.export import to_onnx
+from hypothesis import given
+from hypothesis import strategies as st
+
+import clearfit
+from clearfit.cli.main import main
+from clearfit.formats.onnx.columns import encode_columns
+from clearfit.formats.onnx.dates import calendar_part, read_seconds
+from clearfit.formats.onnx.graph import Graph, side_by_side
+from clearfit.tables import learn_encoder, read_like, read_table
+
+
+def session(model):
+    onnx.checker.check_model(model, full_check=True)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    return onnxruntime.InferenceSession(model.SerializeToString(), options)
+
+
+def run(model, frame):
+    runner = session(model)
+    feed = {}
+    for needed in runner.get_inputs():
+        cells = frame[needed.name]
+        if needed.type == "tensor(string)":
+            feed[needed.name] = cells.cast(pl.String).fill_null("").to_numpy()[:, None]
+        else:
+            feed[needed.name] = cells.cast(pl.Float64).to_numpy()[:, None]
+    return runner.run(None, feed)
+
+
+def houses(rows=400, seed=0):
+    rng = np.random.default_rng(seed)
+    area, floor = rng.normal(100, 20, rows), rng.integers(0, 5, rows)
+    towns = ["Zürich", "King's Bay", "a.b (c)", "007", "7", "NA", None]
+    town = rng.integers(len(towns), size=rows)
+    sold = [datetime(2020, 1, 1) + timedelta(hours=int(h)) for h in rng.integers(0, 20000, rows)]
+    price = area + 9 * floor + 5 * town + rng.normal(size=rows)
+    return pl.DataFrame(
+        {
+            "area": pl.Series(np.where(rng.random(rows) < 0.1, np.nan, area), nan_to_null=True),
+            "floor": floor,
+            "shop_id": rng.choice([11, 500, 900_001], rows),
+            "town": [f"rare {row}" if row < 5 else towns[k] for row, k in enumerate(town)],
+            "prediction": rng.random(rows) < 0.5,
+            "sold": [None if row % 17 == 0 else str(day) for row, day in enumerate(sold)],
+            "price": price,
+        }
+    )
+
+
+def awkward_rows():
+    towns = [" ZÜRICH ", "Zu\u0308rich", "king’s  bay", "aXb (c)", "A.B (C)", "007", "07", "7.0"]
+    return houses(12, seed=1).with_columns(
+        town=pl.Series([*towns, "new", "n/a", "na", ""]),
+        floor=pl.Series([None, 17, 2.5, -1, *range(8)], strict=False),
+        shop_id=pl.Series([None, 12, *[500] * 10]),
+    )
+
+
+@pytest.mark.parametrize("degree", [1, 3])
+def test_the_graph_encodes_as_the_encoder_does(degree):
+    table = read_table(houses())
+    encoder = learn_encoder(table, table.names[:-1], degree=degree)
+    graph = Graph()
+    graph.output("X", encode_columns(graph, encoder, table.schema), encoder.width)
+    for rows in (houses(seed=2), awkward_rows()):
+        expected = encoder.transform(read_like(rows, table.schema, encoder.columns))
+        np.testing.assert_allclose(run(graph.to_model({}), rows)[0], expected, atol=1e-10)
+
+
+@pytest.fixture(scope="module")
+def date_reader():
+    graph = Graph()
+    seconds = read_seconds(graph.input("day", object, 1), "day", "dmy")
+    parts = [calendar_part(seconds, part) for part in ("month", "weekday", "hour")]
+    graph.output("parts", side_by_side([seconds, *parts]), 4)
+    runner = session(graph.to_model({}))
+    return lambda text: runner.run(None, {"day": np.array([[text]], object)})[0][0]
+
+
+@given(
+    st.datetimes(datetime(1001, 1, 1), datetime(9998, 1, 1)),
+    st.sampled_from(["%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S", "%d.%m.%Y %H:%M:%S"]),
+    st.sampled_from([("", 0), ("Z", 0), ("+05:30", 330), ("-04:00", -240)]),
+)
+def test_dates_agree_with_the_standard_library(date_reader, stamp, pattern, zone):
+    moment = stamp.replace(microsecond=0, tzinfo=UTC) - timedelta(minutes=zone[1])
+    expected = [moment.timestamp(), moment.month - 1, moment.weekday(), moment.hour]
+    assert date_reader(stamp.strftime(pattern) + zone[0]).tolist() == expected
+
+
+@pytest.mark.parametrize("text", ["soon", "12/31/2020", "2020-13-01", "2020-01-01 1:00 PM"])
+def test_an_unreadable_date_stops_the_run(date_reader, text):
+    with pytest.raises(Exception, match="'day' needs dates like"):
+        date_reader(text)
+
+
+@pytest.mark.parametrize(
+    ("bands", "options"),
+    [
+        (None, {"model": "ridge", "degree": 2, "log_target": True}),
+        (None, {"model": "mlp"}),
+        (["low", "high"], {"model": "logistic"}),
+        ([False, True], {"model": "mlp"}),
+        ([3, 1, 2], {"model": "perceptron"}),
+        (["a", "b", "c"], {"model": "mlp"}),
+    ],
+)
+def test_table_models(bands, options):
+    data = houses(200)
+    if bands:
+        ranks = data["price"].rank("ordinal").to_numpy() - 1
+        data = data.with_columns(price=np.array(bands)[ranks * len(bands) // len(ranks)])
+    model = clearfit.fit(data, target="price", **options)
+    rows = pl.concat([houses(50, seed=3), awkward_rows()], how="vertical_relaxed")
+    exported = to_onnx(model)
+    outputs = run(exported, rows)
+    if bands:
+        assert outputs[0].tolist() == model.predict(rows).tolist()
+        np.testing.assert_allclose(outputs[1], model.predict_proba(rows), atol=2e-5)
+        metadata = {entry.key: entry.value for entry in exported.metadata_props}
+        assert json.loads(metadata["classes"]) == sorted(bands)
+    else:
+        np.testing.assert_allclose(outputs[0], model.predict(rows), rtol=1e-5)
+
+
+SMALL = {"hidden_layer_sizes": (5, 4), "max_iter": 5, "random_state": 0}
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("name", "parameters", "target"),
+    [
+        ("LinearRegression", {}, "number"),
+        ("Ridge", {}, "numbers"),
+        ("LassoCV", {}, "number"),
+        ("LMSRegressor", {}, "number"),
+        ("SGDRegressor", {}, "number"),
+        ("LogisticRegression", {}, "two"),
+        ("LogisticRegression", {}, "three"),
+        ("Perceptron", {}, "two"),
+        ("SGDClassifier", {}, "three"),
+        ("SGDClassifier", {"loss": "log_loss"}, "three"),
+        ("SGDClassifier", {"loss": "modified_huber"}, "two"),
+        ("SGDClassifier", {"loss": "modified_huber"}, "three"),
+        ("MLPRegressor", SMALL | {"activation": "tanh"}, "numbers"),
+        ("MLPRegressor", SMALL | {"activation": "leaky_relu", "loss": "poisson"}, "number"),
+        ("MLPClassifier", SMALL | {"activation": "silu"}, "two"),
+        ("MLPClassifier", SMALL, "three"),
+        ("MLPClassifier", SMALL | {"activation": "logistic", "multi_class": "ovr"}, "three"),
+        ("MLPClassifier", SMALL, "labels"),
+    ],
+)
+def test_estimators(name, parameters, target):
+    X = np.random.default_rng(0).normal(size=(60, 4))
+    y = {
+        "number": np.exp(X[:, 0]),
+        "numbers": X[:, :2] * 10 + 3,
+        "two": X[:, 0] + X[:, 3] ** 2 > 1,
+        "three": np.array(["x", "y", "z"])[X[:, :3].argmax(axis=1)],
+        "labels": (X[:, :3] > 0).astype(int),
+    }[target]
+    model = getattr(clearfit, name)(**parameters).fit(X * 3 + 1, y)
+    outputs = session(to_onnx(model)).run(None, {"X": X})
+    if target.startswith("number"):
+        np.testing.assert_allclose(outputs[0], model.predict(X), atol=1e-4, strict=True)
+    else:
+        assert outputs[0].tolist() == model.predict(X).tolist()
+    assert len(outputs) == 1 + hasattr(model, "predict_proba")
+    for shares in outputs[1:]:
+        np.testing.assert_allclose(shares, model.predict_proba(X), atol=1e-5)
+
+
+def test_the_command_exports_a_saved_network(tmp_path, monkeypatch):
+    weights, biases = [[[20, 20], [-20, -20]], [[20, 20]]], [[-10, 30], [-30]]
+    saved, exported = tmp_path / "xor.clearfit", tmp_path / "xor.onnx"
+    clearfit.save(clearfit.Network(weights, biases, ["step", "step"]), saved)
+    assert not main(["export", str(saved), "--onnx", str(exported)])
+    corners = np.array([[0.0, 0], [0, 1], [1, 0], [1, 1]])
+    assert session(onnx.load(exported)).run(None, {"X": corners})[0].tolist() == [
+        [0],
+        [1],
+        [1],
+        [0],
+    ]
+    assert main(["export", str(saved), "--onnx", str(saved)]) == 2
+    assert clearfit.load(saved).counts.neurons == 3
