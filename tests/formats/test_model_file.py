@@ -14,13 +14,13 @@ from scipy import sparse
 from sklearn import linear_model
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import KFold
-from tests.workflow.version_1.make import FOLDER, KINDS, answers, arrays, fitted, new_rows
 
 import clearfit
 from clearfit import InputError
 from clearfit.formats import model_file
 from clearfit.formats.model_classes import CLASSES
 from clearfit.formats.model_state import flatten, rebuild
+from tests.formats.version_1.make import FOLDER, KINDS, answers, arrays, fitted, new_rows
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:.*did not see", "ignore::sklearn.exceptions.ConvergenceWarning"

@@ -8,7 +8,6 @@ import onnx
 import onnxruntime
 import polars as pl
 import pytest
-from clearfit.workflow.export import to_onnx
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -18,6 +17,7 @@ from clearfit.formats.onnx.columns import encode_columns
 from clearfit.formats.onnx.dates import calendar_part, read_seconds
 from clearfit.formats.onnx.graph import Graph, side_by_side
 from clearfit.tables import learn_encoder, read_like, read_table
+from clearfit.workflow.export import to_onnx
 
 
 def session(model):

@@ -54,7 +54,7 @@ def test_kernels_compile_once_and_again_after_a_change_or_damage(start, tmp_path
     assert outcome(start()) == (False, -2)
     formulas = tmp_path / "clearfit" / "maths" / "activations.py"
     source = formulas.read_text("utf-8")
-    formulas.write_text(source.replace("z * self.slope(z)", "3 * z * self.slope(z)"), "utf-8")
+    formulas.write_text(source.replace("z * self.gradient(z)", "3 * z * self.gradient(z)"), "utf-8")
     assert outcome(start()) == (True, -6)
     for path in (tmp_path / "cache").iterdir():
         path.write_bytes(path.read_bytes()[:-100])

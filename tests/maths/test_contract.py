@@ -33,7 +33,7 @@ def derivative(function, x):
 def curve_in_kernel(formula, x, out):
     for start in range(0, len(x), lanes(x)):
         store(out[0], start, formula.value(load(x, start)))
-        store(out[1], start, formula.slope(load(x, start)))
+        store(out[1], start, formula.gradient(load(x, start)))
 
 
 @kernel
@@ -42,7 +42,7 @@ def loss_in_kernel(formula, x, y, out):
         store(out[0], start, formula.value(load(x, start), load(y, start)))
         store(out[1], start, formula.curvature(load(x, start), load(y, start)))
     for index in range(len(x)):
-        out[2, index] = formula.slope(x[index], y[index])
+        out[2, index] = formula.gradient(x[index], y[index])
 
 
 @kernel
@@ -57,14 +57,16 @@ def rate_in_kernel(formula, t):
 
 @each(CURVES)
 def test_slope_is_the_derivative(formula):
-    np.testing.assert_allclose(formula.slope(POINTS), derivative(formula.value, POINTS), atol=1e-7)
+    np.testing.assert_allclose(
+        formula.gradient(POINTS), derivative(formula.value, POINTS), atol=1e-7
+    )
 
 
 @each(LOSSES)
 def test_loss_derivatives(formula):
     slope = derivative(lambda z: formula.value(z, TARGETS), POINTS)
-    curvature = derivative(lambda z: formula.slope(z, TARGETS), POINTS)
-    np.testing.assert_allclose(formula.slope(POINTS, TARGETS), slope, atol=1e-6)
+    curvature = derivative(lambda z: formula.gradient(z, TARGETS), POINTS)
+    np.testing.assert_allclose(formula.gradient(POINTS, TARGETS), slope, atol=1e-6)
     np.testing.assert_allclose(formula.curvature(POINTS, TARGETS), curvature, atol=1e-6)
     assert (curvature <= formula.curvature_bound + 1e-6).all()
     assert (formula.value(POINTS, TARGETS) >= 0).all()
@@ -77,8 +79,8 @@ def test_softmax_loss_derivatives():
     def value(shift):
         return loss.value(scipy.special.log_softmax(scores + shift * first), target).sum()
 
-    def slope(shift):
-        return loss.slope(scipy.special.softmax(scores + shift * first), target)[0]
+    def gradient(shift):
+        return loss.gradient(scipy.special.softmax(scores + shift * first), target)[0]
 
     assert slope(0) == pytest.approx(derivative(value, 0))
     curvature = loss.curvature(scipy.special.softmax(scores), target)[0]
@@ -91,12 +93,12 @@ def test_extreme_inputs_stay_finite_and_keep_their_dtype(formula, dtype):
     x = np.array([-1e15, -800, -1e-30, 0, 1e-30, 800, 1e15], dtype)
     arguments = (x, np.ones_like(x)) if hasattr(formula, "curvature") else (x,)
     with np.errstate(over="raise", invalid="raise", divide="raise"):
-        results = [formula.value(*arguments), formula.slope(*arguments)]
+        results = [formula.value(*arguments), formula.gradient(*arguments)]
     assert all(np.isfinite(result).all() and result.dtype == dtype for result in results)
 
 
 def test_log_loss_keeps_its_digits_when_nearly_certain():
-    assert LogLoss().slope(50.0, 1.0) == pytest.approx(-np.exp(-50), rel=1e-12, abs=0)
+    assert LogLoss().gradient(50.0, 1.0) == pytest.approx(-np.exp(-50), rel=1e-12, abs=0)
     assert LogLoss().value(50.0, 1.0) == pytest.approx(np.exp(-50), rel=1e-12, abs=0)
 
 
@@ -105,7 +107,7 @@ def test_curves_agree_in_kernels(formula):
     x = np.concatenate([POINTS, POINTS * 1e4]).astype(np.float32)
     out = np.empty((2, len(x)), np.float32)
     curve_in_kernel(formula, x, out)
-    np.testing.assert_allclose(out, [formula.value(x), formula.slope(x)], rtol=1e-6, atol=1e-6)
+    np.testing.assert_allclose(out, [formula.value(x), formula.gradient(x)], rtol=1e-6, atol=1e-6)
 
 
 @each(LOSSES)

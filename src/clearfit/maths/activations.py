@@ -16,7 +16,7 @@ class Identity(NamedTuple):
     def value(self, z: Any) -> Any:
         return z
 
-    def slope(self, z: Any) -> Any:
+    def gradient(self, z: Any) -> Any:
         return np.ones_like(z)
 
 
@@ -28,7 +28,7 @@ class ReLU(NamedTuple):
     def value(self, z: Any) -> Any:
         return np.maximum(z, 0.0)
 
-    def slope(self, z: Any) -> Any:
+    def gradient(self, z: Any) -> Any:
         return np.where(z > 0.0, np.ones_like(z), 0.0)
 
 
@@ -39,9 +39,9 @@ class LeakyReLU(NamedTuple):
     leak: float = 0.01
 
     def value(self, z: Any) -> Any:
-        return z * self.slope(z)
+        return z * self.gradient(z)
 
-    def slope(self, z: Any) -> Any:
+    def gradient(self, z: Any) -> Any:
         return np.where(z > 0.0, np.ones_like(z), self.leak)
 
 
@@ -54,7 +54,7 @@ class Sigmoid(NamedTuple):
         larger, smaller = sigmoid_pair(z)
         return np.where(z >= 0.0, larger, smaller)
 
-    def slope(self, z: Any) -> Any:
+    def gradient(self, z: Any) -> Any:
         larger, smaller = sigmoid_pair(z)
         return larger * smaller
 
@@ -67,7 +67,7 @@ class Tanh(NamedTuple):
     def value(self, z: Any) -> Any:
         return np.tanh(z)
 
-    def slope(self, z: Any) -> Any:
+    def gradient(self, z: Any) -> Any:
         return 1.0 - np.square(self.value(z))
 
 
@@ -79,8 +79,8 @@ class SiLU(NamedTuple):
     def value(self, z: Any) -> Any:
         return z * Sigmoid().value(z)
 
-    def slope(self, z: Any) -> Any:
-        return Sigmoid().value(z) + z * Sigmoid().slope(z)
+    def gradient(self, z: Any) -> Any:
+        return Sigmoid().value(z) + z * Sigmoid().gradient(z)
 
 
 class Step(NamedTuple):
@@ -89,9 +89,9 @@ class Step(NamedTuple):
     gain: float = 1.0
 
     def value(self, z: Any) -> Any:
-        return ReLU().slope(z)
+        return ReLU().gradient(z)
 
-    def slope(self, z: Any) -> Any:
+    def gradient(self, z: Any) -> Any:
         return np.zeros_like(z)
 
 
@@ -103,7 +103,7 @@ class Exponential(NamedTuple):
     def value(self, z: Any) -> Any:
         return np.exp(z)
 
-    def slope(self, z: Any) -> Any:
+    def gradient(self, z: Any) -> Any:
         return np.exp(z)
 
 

@@ -1,6 +1,6 @@
 """Losses of one raw score and its target.
 
-`slope` and `curvature` are the first and second derivatives in the score, and `curvature_bound`
+`gradient` and `curvature` are the first and second derivatives in the score, and `curvature_bound`
 is the most that the curvature can be.
 """
 
@@ -19,7 +19,7 @@ class SquaredError(NamedTuple):
     def value(self, score: Any, target: Any) -> Any:
         return 0.5 * np.square(score - target)
 
-    def slope(self, score: Any, target: Any) -> Any:
+    def gradient(self, score: Any, target: Any) -> Any:
         return score - target
 
     def curvature(self, score: Any, target: Any) -> Any:
@@ -34,13 +34,13 @@ class LogLoss(NamedTuple):
     def value(self, score: Any, target: Any) -> Any:
         return np.maximum(score, 0.0) - target * score + np.log1p(np.exp(-np.abs(score)))
 
-    def slope(self, score: Any, target: Any) -> Any:
+    def gradient(self, score: Any, target: Any) -> Any:
         # This is p − y, arranged to keep its digits when p is nearly 1.
         _, smaller = sigmoid_pair(score)
         return np.where(score >= 0.0, (1.0 - target) - smaller, smaller - target)
 
     def curvature(self, score: Any, target: Any) -> Any:
-        return Sigmoid().slope(score)
+        return Sigmoid().gradient(score)
 
 
 class PoissonLoss(NamedTuple):
@@ -52,7 +52,7 @@ class PoissonLoss(NamedTuple):
         log_target = np.log(np.where(target > 0.0, target, 1.0))
         return target * (log_target - score - 1.0) + np.exp(score)
 
-    def slope(self, score: Any, target: Any) -> Any:
+    def gradient(self, score: Any, target: Any) -> Any:
         return np.exp(score) - target
 
     def curvature(self, score: Any, target: Any) -> Any:
@@ -63,7 +63,7 @@ class SoftmaxLoss(NamedTuple):
     """One class's term −y·log p of the cross-entropy, where p = softmax(scores) for that class.
 
     The classes are coupled through the softmax, so the methods take what it gives: log p or p.
-    `slope` and `curvature` are those of the sum over classes, in this class's score.
+    `gradient` and `curvature` are those of the sum over classes, in this class's score.
     """
 
     curvature_bound: float = 0.5
@@ -71,7 +71,7 @@ class SoftmaxLoss(NamedTuple):
     def value(self, log_probability: Any, target: Any) -> Any:
         return -target * log_probability
 
-    def slope(self, probability: Any, target: Any) -> Any:
+    def gradient(self, probability: Any, target: Any) -> Any:
         return probability - target
 
     def curvature(self, probability: Any, target: Any) -> Any:

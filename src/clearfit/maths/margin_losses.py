@@ -1,6 +1,6 @@
 """Losses with a kink, a flat stretch or a straight tail.
 
-The hinge family takes targets of ±1. At a kink, `slope` is that of the side on which there is a
+The hinge family takes targets of ±1. At a kink, `gradient` is that of the side on which there is a
 loss to learn from, so the perceptron learns from a score of exactly 0.
 """
 
@@ -17,7 +17,7 @@ class Hinge(NamedTuple):
     def value(self, score: Any, target: Any) -> Any:
         return np.maximum(self.threshold - target * score, 0.0)
 
-    def slope(self, score: Any, target: Any) -> Any:
+    def gradient(self, score: Any, target: Any) -> Any:
         return np.where(target * score <= self.threshold, -target, 0.0)
 
 
@@ -34,7 +34,7 @@ class SquaredHinge(NamedTuple):
         held = np.minimum(shortfall, self.limit)
         return held * (2.0 * shortfall - held)
 
-    def slope(self, score: Any, target: Any) -> Any:
+    def gradient(self, score: Any, target: Any) -> Any:
         return -2.0 * target * np.minimum(Hinge().value(score, target), self.limit)
 
 
@@ -44,10 +44,10 @@ class Huber(NamedTuple):
     epsilon: float = 0.1
 
     def value(self, score: Any, target: Any) -> Any:
-        slope = self.slope(score, target)
+        slope = self.gradient(score, target)
         return slope * (score - target - 0.5 * slope)
 
-    def slope(self, score: Any, target: Any) -> Any:
+    def gradient(self, score: Any, target: Any) -> Any:
         return np.clip(score - target, -self.epsilon, self.epsilon)
 
 
@@ -59,7 +59,7 @@ class EpsilonInsensitive(NamedTuple):
     def value(self, score: Any, target: Any) -> Any:
         return np.maximum(np.abs(score - target) - self.epsilon, 0.0)
 
-    def slope(self, score: Any, target: Any) -> Any:
+    def gradient(self, score: Any, target: Any) -> Any:
         return np.where(np.abs(score - target) > self.epsilon, np.sign(score - target), 0.0)
 
 
@@ -71,5 +71,5 @@ class SquaredEpsilonInsensitive(NamedTuple):
     def value(self, score: Any, target: Any) -> Any:
         return np.square(EpsilonInsensitive(self.epsilon).value(score, target))
 
-    def slope(self, score: Any, target: Any) -> Any:
-        return 2.0 * (score - target - Huber(self.epsilon).slope(score, target))
+    def gradient(self, score: Any, target: Any) -> Any:
+        return 2.0 * (score - target - Huber(self.epsilon).gradient(score, target))

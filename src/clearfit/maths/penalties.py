@@ -13,7 +13,7 @@ class L1(NamedTuple):
     def value(self, weight: Any) -> Any:
         return self.strength * np.abs(weight)
 
-    def slope(self, weight: Any) -> Any:
+    def gradient(self, weight: Any) -> Any:
         return self.strength * np.sign(weight)
 
 
@@ -25,7 +25,7 @@ class L2(NamedTuple):
     def value(self, weight: Any) -> Any:
         return 0.5 * self.strength * weight * weight
 
-    def slope(self, weight: Any) -> Any:
+    def gradient(self, weight: Any) -> Any:
         return self.strength * weight
 
 
@@ -38,8 +38,8 @@ class Penalty(NamedTuple):
     def value(self, weight: Any) -> Any:
         return L1(self.l1).value(weight) + L2(self.l2).value(weight)
 
-    def slope(self, weight: Any) -> Any:
-        return L1(self.l1).slope(weight) + L2(self.l2).slope(weight)
+    def gradient(self, weight: Any) -> Any:
+        return L1(self.l1).gradient(weight) + L2(self.l2).gradient(weight)
 
     def prox(self, weight: Any, step: Any) -> Any:
         """The v that minimises ½(v − weight)² + step·value(v): soft-threshold, then shrink."""

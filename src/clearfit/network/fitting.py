@@ -115,7 +115,7 @@ class Run:
             model.parameters[used] = point
             loss, gradient = batch.loss_and_gradient()
             latest_gradient = gradient[used]
-            latest_gradient[: len(weights)] += penalty.slope(point[: len(weights)])
+            latest_gradient[: len(weights)] += penalty.gradient(point[: len(weights)])
             return loss + penalty.value(point[: len(weights)]).sum(), latest_gradient
 
         def record(loss: float) -> bool:

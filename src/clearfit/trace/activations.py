@@ -55,7 +55,7 @@ def properties(name: str) -> Properties:
     activation = ACTIVATIONS[name]
     far = 40.0
     z = np.arange(-far, far + 1e-3, 2.0**-8)
-    values, slopes = activation.value(z), activation.slope(z)
+    values, slopes = activation.value(z), activation.gradient(z)
     flat_below, flat_above = np.abs(slopes[[0, -1]]) < 1e-9
     return Properties(
         lowest=round(float(values.min()), 3) if flat_below else -np.inf,
@@ -99,7 +99,7 @@ def activation_plot() -> "Figure":
     z = np.linspace(-5, 5, 1001)
     for panel, name in zip(panels, FORMULAS, strict=True):
         activation, facts = ACTIVATIONS[name], properties(name)
-        slopes = activation.slope(z)
+        slopes = activation.gradient(z)
         flat = np.abs(slopes) <= 0.1 * facts.steepest
         panel.fill_between(
             z, -2, 3, where=flat, color="0.92", lw=0, label="slope under 10% of its top"

@@ -133,11 +133,11 @@ def _slips(
         from_errors(arriving),
     )
     if activation := ACTIVATIONS.get(name):
-        slopes = activation.slope(trace.pre_activations[layer - 1])
+        slopes = activation.gradient(trace.pre_activations[layer - 1])
         yield (
             "slope_of_output",
             f"take the slope of {name} at the neuron's output a, not at its weighted sum z.",
-            from_errors(arriving * activation.slope(trace.activations[layer - 1])),
+            from_errors(arriving * activation.gradient(trace.activations[layer - 1])),
         )
         if is_output and trace.loss_name == "log_loss":
             yield (

@@ -193,9 +193,9 @@ def trace_step(
 
     with np.errstate(all="ignore"):
         score = weights @ x + (bias or 0.0)
-        loss, slope = float(_LOSSES[kind].value(score, y)), float(_LOSSES[kind].slope(score, y))
+        loss, slope = float(_LOSSES[kind].value(score, y)), float(_LOSSES[kind].gradient(score, y))
         data_change = -rate * slope * x
-        l2_change = -rate * Penalty(l2=penalty.l2).slope(weights)
+        l2_change = -rate * Penalty(l2=penalty.l2).gradient(weights)
         moved = weights + data_change + l2_change
         updated = Penalty(l1=penalty.l1).prox(moved, rate)
     if not np.isfinite([loss, *updated]).all():

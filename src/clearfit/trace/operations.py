@@ -79,7 +79,7 @@ FUNCTIONS = dict(
         _function("sin", np.sin, "cos(<0>)", np.cos),
         _function("cos", np.cos, "(−sin(<0>))", lambda a: -np.sin(a)),
         *(
-            _function(name, activation.value, FORMULAS[name].slope_at("<0>"), activation.slope)
+            _function(name, activation.value, FORMULAS[name].slope_at("<0>"), activation.gradient)
             for name, activation in ACTIVATIONS.items()
         ),
     ]

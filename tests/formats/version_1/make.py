@@ -1,7 +1,7 @@
 """Make one small model file of each kind from synthetic rows, with what each one predicts.
 
 The files prove that later releases still open format version 1. Once a release has shipped them,
-they are never made again. Run from the repository's root: python -m tests.workflow.version_1.make
+they are never made again. Run from the repository's root: python -m tests.formats.version_1.make
 """
 
 import json

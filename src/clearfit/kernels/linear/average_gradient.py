@@ -43,7 +43,7 @@ _update_row = for_each_entry(_update)
 @inlined
 def _to_slopes(scores: Any, code: int) -> None:
     if len(scores) == 1:
-        scores[0] = _BINARY.slope(scores[0], code)
+        scores[0] = _BINARY.gradient(scores[0], code)
         return
     peak, mass = scores[0], 0.0
     for k in range(len(scores)):
@@ -52,7 +52,7 @@ def _to_slopes(scores: Any, code: int) -> None:
         scores[k] = np.exp(scores[k] - peak)
         mass += scores[k]
     for k in range(len(scores)):
-        scores[k] = _SOFTMAX.slope(scores[k] / mass, 1.0 if k == code else 0.0)
+        scores[k] = _SOFTMAX.gradient(scores[k] / mass, 1.0 if k == code else 0.0)
 
 
 @kernel

@@ -53,7 +53,7 @@ def lms_batches(
                 fetch_row(table)(table, places[visit + LOOK_AHEAD])
             score = row_dot(table)(table, places[visit], zeros, coef, zeros)[0]
             score += intercept[0] if len(intercept) else 0.0
-            slopes[visit - first] = _LOSS.slope(score, targets[visit])
+            slopes[visit - first] = _LOSS.gradient(score, targets[visit])
         if per_row.l2 > 0:
             for at in range(0, vectors.shape[1], lanes(coef)):
                 store(coef, at, load(coef, at) * (1 - rate * count * per_row.l2))

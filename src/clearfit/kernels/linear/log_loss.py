@@ -51,7 +51,7 @@ def _binary_link(rows: Any, first: int, count: int, scores: Any, h: Any, totals:
     for at in range(0, count, lanes(scores)):
         score, target = load(scores, at), load_as(scores, codes, first + at, count - at)
         weight = _row_weights(weights, first + at, count - at)
-        slope = weight * _BINARY.slope(score, target)
+        slope = weight * _BINARY.gradient(score, target)
         store(scores, at, slope)
         store(h, at, weight * _BINARY.curvature(score, target))
         loss += weight * _BINARY.value(score, target)
@@ -86,7 +86,7 @@ def _softmax_link(rows: Any, first: int, count: int, scores: Any, h: Any, totals
                     store(h, (pair + other) * tile + at, coupling)
                 pair += classes - k
             target = np.where(code == k, splat(scores, 1.0), 0.0)
-            slope = weight * _SOFTMAX.slope(share, target)
+            slope = weight * _SOFTMAX.gradient(share, target)
             store(shares, k * tile, slope)
             totals[2 + k] += total(slope)
     totals[0] += total(mass)

@@ -17,7 +17,7 @@ def shortest_slope(coef: np.ndarray, gradient: np.ndarray, l1: np.ndarray, out: 
             left = len(l1) - at
             w, g = load(coef, first + at, left), load(gradient, first + at, left)
             strength = load(l1, at, left)
-            slope = np.where(w == 0, _UNIT.prox(g, strength), g + strength * _UNIT.slope(w))
+            slope = np.where(w == 0, _UNIT.prox(g, strength), g + strength * _UNIT.gradient(w))
             store(out, first + at, slope, left)
 
 

@@ -74,22 +74,22 @@ class Rule(NamedTuple):
 @inlined
 def _value_and_slope(loss: int, epsilon: float, score: float, y: float) -> tuple[float, float]:
     if loss == 0:
-        return _SQUARED.value(score, y), _SQUARED.slope(score, y)
+        return _SQUARED.value(score, y), _SQUARED.gradient(score, y)
     if loss <= 2:
         hinge = _HINGE if loss == 1 else _PERCEPTRON
-        return hinge.value(score, y), hinge.slope(score, y)
+        return hinge.value(score, y), hinge.gradient(score, y)
     if loss == 3:
-        return _LOG.value(score, 0.5 + 0.5 * y), _LOG.slope(score, 0.5 + 0.5 * y)
+        return _LOG.value(score, 0.5 + 0.5 * y), _LOG.gradient(score, 0.5 + 0.5 * y)
     if loss <= 5:
         squared = _SQUARED_HINGE if loss == 4 else _MODIFIED_HUBER
-        return squared.value(score, y), squared.slope(score, y)
+        return squared.value(score, y), squared.gradient(score, y)
     if loss == 6:
-        return Huber(epsilon).value(score, y), Huber(epsilon).slope(score, y)
+        return Huber(epsilon).value(score, y), Huber(epsilon).gradient(score, y)
     if loss == 7:
         tube = EpsilonInsensitive(epsilon)
-        return tube.value(score, y), tube.slope(score, y)
+        return tube.value(score, y), tube.gradient(score, y)
     squared_tube = SquaredEpsilonInsensitive(epsilon)
-    return squared_tube.value(score, y), squared_tube.slope(score, y)
+    return squared_tube.value(score, y), squared_tube.gradient(score, y)
 
 
 @kernel

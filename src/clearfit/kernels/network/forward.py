@@ -18,7 +18,7 @@ from clearfit.kernels.vectors import lanes, load, pointer, splat, store
 # This many units of a panel stay in the level 1 cache while their weights stream by.
 _BLOCK = 128
 
-_value_and_slope = one_of(list(ELEMENT_WISE.values()), lambda f, z: (f.value(z), f.slope(z)))
+_value_and_slope = one_of(list(ELEMENT_WISE.values()), lambda f, z: (f.value(z), f.gradient(z)))
 
 
 @routine

@@ -14,7 +14,7 @@ from clearfit.maths.losses import LogLoss, PoissonLoss, SoftmaxLoss, SquaredErro
 
 # In the order of LOSS_NAMES.
 _value_and_slope = one_of(
-    [SquaredError(), LogLoss(), PoissonLoss()], lambda f, z, y: (f.value(z, y), f.slope(z, y))
+    [SquaredError(), LogLoss(), PoissonLoss()], lambda f, z, y: (f.value(z, y), f.gradient(z, y))
 )
 _CROSS_ENTROPY = SoftmaxLoss()
 
@@ -57,7 +57,7 @@ def measure_loss(
             for unit in range(units):
                 index, target = unit * width, _target(targets, unit, width, are_classes)
                 row_loss += _CROSS_ENTROPY.value(load(sums, index) - normaliser, target)
-                store(deltas, index, weight * _CROSS_ENTROPY.slope(load(values, index), target))
+                store(deltas, index, weight * _CROSS_ENTROPY.gradient(load(values, index), target))
         else:
             scores = values if loss == SQUARED_ERROR else sums
             for unit in range(units):

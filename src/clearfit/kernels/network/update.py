@@ -32,10 +32,10 @@ def update(job: Any, rules: Any, turn: Any, layer: Any, top: int, tall: int, sla
         )
         while index < end:
             weight, first = load(weights, index), load(firsts, index)
-            slope = load(slab, index) + l2.slope(weight)
+            slope = load(slab, index) + l2.gradient(weight)
             penalties += l2.value(weight)
             if rule.l1 > 0:
-                slope += l1.slope(weight)
+                slope += l1.gradient(weight)
                 penalties += l1.value(weight)
             weight *= kept
             if rule.kind == ADAM:

@@ -34,7 +34,7 @@ def _error_sums(rows: Rows, model: np.ndarray) -> tuple[float, np.ndarray, float
     with np.errstate(over="ignore", invalid="ignore"):
         for X, y, _, _ in rows.chunks(_CHUNK_ENTRIES * len(rows.y) // max(rows.X.size, 1)):
             scores = row_sums(X, model[None, :-1]) + model[-1]
-            slopes = _LOSS.slope(scores, y)
+            slopes = _LOSS.gradient(scores, y)
             loss, pull = loss + _LOSS.value(scores, y).sum(), pull + slopes.sum()
             gradient += column_sums(X, slopes)[0]
     return loss, gradient, pull
