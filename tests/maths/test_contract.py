@@ -79,7 +79,7 @@ def test_softmax_loss_derivatives():
     def value(shift):
         return loss.value(scipy.special.log_softmax(scores + shift * first), target).sum()
 
-    def gradient(shift):
+    def slope(shift):
         return loss.gradient(scipy.special.softmax(scores + shift * first), target)[0]
 
     assert slope(0) == pytest.approx(derivative(value, 0))
@@ -114,7 +114,7 @@ def test_curves_agree_in_kernels(formula):
 def test_losses_agree_in_kernels(formula):
     out = np.empty((3, len(POINTS)))
     loss_in_kernel(formula, POINTS, TARGETS, out)
-    methods = [formula.value, formula.curvature, formula.slope]
+    methods = [formula.value, formula.curvature, formula.gradient]
     np.testing.assert_allclose(out, [method(POINTS, TARGETS) for method in methods], rtol=1e-13)
 
 

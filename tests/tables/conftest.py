@@ -1,6 +1,6 @@
 import pytest
 
-from clearfit.tables import lines
+from clearfit.tables.read import lines
 
 
 @pytest.fixture

@@ -12,7 +12,8 @@ import pytest
 import xlsxwriter
 
 from clearfit.errors import InputError
-from clearfit.tables import ReadOptions, limits, lines, read_table
+from clearfit.tables import ReadOptions, limits, read_table
+from clearfit.tables.read import lines
 
 CLEAN = """town,area,sold,price
 Zürich,1200.5,2024-01-13,-3
