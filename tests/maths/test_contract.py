@@ -4,16 +4,26 @@ import numpy as np
 import pytest
 import scipy.optimize
 import scipy.special
+from sklearn.metrics import mean_tweedie_deviance
 
 from clearfit.kernels.compile import kernel
 from clearfit.kernels.vectors import lanes, load, store
 from clearfit.maths.activations import ACTIVATIONS
-from clearfit.maths.losses import LogLoss, PoissonLoss, SoftmaxLoss, SquaredError
+from clearfit.maths.losses import (
+    GammaLoss,
+    IdentityLink,
+    LogLoss,
+    PoissonLoss,
+    SoftmaxLoss,
+    SquaredError,
+    TweedieLoss,
+    tweedie_loss,
+)
 from clearfit.maths.optimisers import Adam, Momentum
 from clearfit.maths.penalties import Penalty
 from clearfit.maths.schedules import Constant, Cosine, InverseScaling, Textbook
 
-LOSSES = [SquaredError(), LogLoss(), PoissonLoss()]
+LOSSES = [SquaredError(), LogLoss(), PoissonLoss(), GammaLoss(), TweedieLoss(1.3)]
 CURVES = [*ACTIVATIONS.values(), Penalty(0.3, 0.7)]
 OPTIMISERS = [Momentum(), Momentum(0.9), Momentum(0.9, 1.0), Adam()]
 SCHEDULES = [Constant(0.5), InverseScaling(0.5), Textbook(0.5, 1.0, 1.0), Cosine(0.5, 100.0)]
@@ -69,7 +79,21 @@ def test_loss_derivatives(formula):
     np.testing.assert_allclose(formula.gradient(POINTS, TARGETS), slope, atol=1e-6)
     np.testing.assert_allclose(formula.curvature(POINTS, TARGETS), curvature, atol=1e-6)
     assert (curvature <= formula.curvature_bound + 1e-6).all()
-    assert (formula.value(POINTS, TARGETS) >= 0).all()
+    assert (formula.value(POINTS, TARGETS)[TARGETS > 0] >= 0).all()
+    np.testing.assert_allclose(formula.link(formula.mean(POINTS)), POINTS)
+
+
+@pytest.mark.parametrize("power", [-1, 0, 1, 1.5, 2, 3])
+def test_tweedie_losses_are_half_the_deviance_under_both_links(power):
+    mean, y = np.exp(POINTS / 3), TARGETS * 3 + (power >= 2) - (power <= 0)
+    deviance = mean_tweedie_deviance(y, mean, power=power)
+    for loss in (tweedie_loss(power), IdentityLink(tweedie_loss(power))):
+        score = loss.link(mean)
+        assert 2 * loss.value(score, y).mean() == pytest.approx(deviance)
+        gradient = derivative(lambda z, loss=loss: loss.value(z, y), score)
+        curvature = derivative(lambda z, loss=loss: loss.gradient(z, y), score)
+        np.testing.assert_allclose(loss.gradient(score, y), gradient, rtol=1e-6, atol=1e-6)
+        np.testing.assert_allclose(loss.curvature(score, y), curvature, rtol=1e-6, atol=1e-6)
 
 
 def test_softmax_loss_derivatives():
