@@ -122,7 +122,9 @@ class TweedieLoss(NamedTuple):
     def value(self, score: Any, target: Any) -> Any:
         low, high = 1.0 - self.power, 2.0 - self.power
         rising, falling = self._terms(score, target)
-        own = np.where(target > 0.0, np.exp(high * _log_of_positive(target)), 0.0)
+        # Only the normal distribution, p = 0, counts a negative target in its first term.
+        size = np.where(self.power == 0.0, np.abs(target), target)
+        own = np.where(size > 0.0, np.exp(high * _log_of_positive(size)), 0.0)
         return own / (low * high) - falling / low + rising / high
 
     def gradient(self, score: Any, target: Any) -> Any:
