@@ -14,3 +14,7 @@ class DivergenceError(ArithmeticError, ValueError):
 
 class SeparationWarning(UserWarning):
     """Some columns separate the classes, so an unpenalised logistic fit has no optimum."""
+
+
+class DriftWarning(UserWarning):
+    """New rows are unlike the training rows. The message names the columns, and how many rows."""

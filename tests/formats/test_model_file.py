@@ -1,6 +1,6 @@
+import dataclasses
 import hashlib
 import json
-from importlib import import_module
 
 import numpy as np
 import pandas as pd
@@ -18,8 +18,9 @@ from sklearn.model_selection import KFold
 import clearfit
 from clearfit import InputError
 from clearfit.formats import model_file
-from clearfit.formats.model_classes import CLASSES
-from clearfit.formats.model_state import flatten, rebuild
+from clearfit.formats.files import replacing
+from clearfit.formats.records import class_of, schema
+from clearfit.formats.values import flatten, rebuild
 from tests.formats.version_1.make import FOLDER, KINDS, answers, arrays, fitted, new_rows
 
 pytestmark = pytest.mark.filterwarnings(
@@ -139,10 +140,22 @@ def test_sparse_weights_and_random_states_come_back():
     assert (generator.random(), state.rand()) == (values[1].random(), values[2].rand())
 
 
-def test_every_listed_class_is_where_the_list_says():
-    for place in CLASSES.values():
-        module, name = place.split(":")
-        assert getattr(import_module(module), name).__module__ == module
+@pytest.mark.parametrize("name", schema())
+def test_the_schema_describes_each_record(name):
+    kind, record = class_of(name), schema()[name]
+    assert kind.__module__ == f"clearfit.{record.module}"
+    if record.fields is not None:
+        is_dataclass = dataclasses.is_dataclass(kind)
+        own = [f.name for f in dataclasses.fields(kind) if f.init] if is_dataclass else kind._fields
+        assert sorted(record.fields) == sorted(own)
+        assert not any(field.startswith("_") for field in record.fields)
+
+
+def test_many_levels_are_stored_outside_the_header():
+    levels, tensors = pl.Series(["é\0", None, *map(str, range(1000))]), {}
+    description = flatten(levels, tensors)
+    assert len(json.dumps(description)) < 50
+    assert rebuild(description, tensors).equals(levels)
 
 
 def test_a_file_holds_no_training_rows_and_does_not_grow_with_them():
@@ -169,7 +182,7 @@ def test_a_truncation_or_a_changed_bit_anywhere_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"format_version": 2}, "newer clearfit"),
+        ({"format_version": 3}, "newer clearfit"),
         ({"model": {"type": "object", "class": "Path", "fields": {}}}, "unknown class"),
         ({"model": {"type": "object", "class": "TableModel", "fields": {}}}, "malformed"),
         ({"model": [1, 2]}, "no model"),
@@ -217,3 +230,19 @@ def test_what_cannot_be_saved_leaves_the_earlier_file_alone(tmp_path):
     with pytest.raises(InputError, match="cannot be saved"):
         clearfit.save(linear_model.Ridge().fit(*arrays()[:2]), path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_a_folder_stands_for_the_model_in_it(tmp_path):
+    clearfit.save(clearfit.load(RIDGE), tmp_path / "model.clearfit")
+    assert np.array_equal(clearfit.load(tmp_path).coef_, clearfit.load(RIDGE).coef_)
+
+
+def test_a_save_clears_a_killed_run_s_draft_but_not_a_running_one_s(tmp_path):
+    path, model = tmp_path / "m[1].clearfit", clearfit.load(RIDGE)
+    with replacing(path) as running:
+        running.write(b"later")
+        clearfit.save(model, path)
+    assert path.read_bytes() == b"later"
+    (tmp_path / ".m[1].clearfit.0123abcd.part").write_bytes(b"half a model")
+    clearfit.save(model, path)
+    assert list(tmp_path.iterdir()) == [path]

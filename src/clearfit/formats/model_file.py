@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -12,29 +13,39 @@ from safetensors import SafetensorError
 import clearfit
 from clearfit.errors import InputError
 from clearfit.formats.files import FilePath, write_atomically
-from clearfit.formats.model_state import flatten, rebuild
+from clearfit.formats.records import fields_of, is_record, make_record
+from clearfit.formats.values import flatten, flatten_record, rebuild, unstorable
+from clearfit.formats.version_1 import upgrade
 
 MODEL_FILE = "model.clearfit"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_FILE_BYTES = 2**31
 # safetensors itself reads no longer header.
 MAX_HEADER_BYTES = 100_000_000
+
+# The fields that are kept apart from the predictor. A model predicts the same without them.
+OPTIONAL_PARTS = {"report": ("diagnosis_", "evidence_"), "training": ("training_state_",)}
 
 _METADATA_KEY = "clearfit"
 _BLANK_CHECKSUM = "0" * 64
 _LENGTH_BYTES = 8
 
 
-def save(model: Any, path: FilePath) -> None:
+def save(model: Any, path: FilePath, *, report: bool = True, training: bool = True) -> None:
     """Write a model from `clearfit.fit`, or a fitted clearfit estimator, to one file.
 
-    An earlier file at `path` stays whole until the new one is complete.
+    `report=False` leaves out what a table model's report draws, and `training=False` what an
+    estimator needs to resume `partial_fit` exactly. An earlier file at `path` stays whole until
+    the new one is complete.
     """
-    write_atomically({path: to_bytes(model)})
+    parts = [part for part, wanted in (("report", report), ("training", training)) if wanted]
+    write_atomically({path: to_bytes(model, parts)})
 
 
 def load(path: FilePath) -> Any:
-    """Read a model that `save` wrote. No code from the file is run."""
+    """Read a model file, or the one in a folder that `fit` wrote. No code from it is run."""
+    if os.path.isdir(path):
+        path = os.path.join(path, MODEL_FILE)
     try:
         with open(path, "rb") as file:
             size = os.fstat(file.fileno()).st_size
@@ -45,7 +56,7 @@ def load(path: FilePath) -> Any:
         raise InputError(f"Cannot load {os.fspath(path)}: {error}.") from error
 
 
-def to_bytes(model: Any) -> bytes:
+def to_bytes(model: Any, parts: Collection[str] = tuple(OPTIONAL_PARTS)) -> bytes:
     if not hasattr(model, "predict"):
         raise InputError(
             f"save(model, path) takes a fitted model first; got a {type(model).__name__}."
@@ -60,7 +71,7 @@ def to_bytes(model: Any) -> bytes:
             "format_version": FORMAT_VERSION,
             "sha256": _BLANK_CHECKSUM,
             "written_by": f"clearfit {clearfit.__version__}",
-            "model": flatten(model, arrays),
+            **_flatten_parts(model, parts, arrays),
         },
         separators=(",", ":"),
         allow_nan=False,
@@ -77,6 +88,26 @@ def to_bytes(model: Any) -> bytes:
     return blank.replace(_BLANK_CHECKSUM.encode(), hashlib.sha256(blank).hexdigest().encode(), 1)
 
 
+def _flatten_parts(
+    model: object, parts: Collection[str], arrays: dict[str, np.ndarray]
+) -> dict[str, Any]:
+    if not is_record(model):
+        raise unstorable(model)
+    fields, flat = fields_of(model), {}
+    for part, names in OPTIONAL_PARTS.items():
+        optional = {name: fields.pop(name) for name in names if name in fields}
+        if optional and part in parts:
+            flat[part] = {name: flatten(value, arrays) for name, value in optional.items()}
+    return {"model": flatten_record(model, fields, arrays), **flat}
+
+
+def _rebuild_parts(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> Any:
+    for part in OPTIONAL_PARTS.keys() & description:
+        description["model"]["fields"].update(description[part])
+    make = upgrade if description["format_version"] == 1 else make_record
+    return rebuild(description["model"], arrays, make)
+
+
 def _from_bytes(content: bytes) -> Any:
     description = _description(content)
     if description["format_version"] > FORMAT_VERSION:
@@ -89,7 +120,7 @@ def _from_bytes(content: bytes) -> Any:
     if hashlib.sha256(blank).hexdigest() != checksum:
         raise ValueError("it is truncated or has been altered (its checksum does not match)")
     try:
-        model = rebuild(description["model"], safetensors.numpy.load(content))
+        model = _rebuild_parts(description, safetensors.numpy.load(content))
     except (
         LookupError,
         TypeError,

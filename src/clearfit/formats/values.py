@@ -3,19 +3,19 @@
 JSON's own values stand for themselves. Anything else is an object whose `type` says what it is.
 """
 
-import dataclasses
+import json
 import math
 import sys
 import warnings
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from clearfit.errors import InputError
-from clearfit.formats.model_classes import CLASSES
+from clearfit.formats.records import Fields, fields_of, is_record, make_record
 
-_NAME_BY_PLACE = {place: name for name, place in CLASSES.items()}
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 _WRITTEN_AS = {"m": "int64", "M": "int64", "S": "U"}
@@ -24,6 +24,13 @@ _SPARSE_KINDS = ("csr_array", "csr_matrix", "csc_array", "csc_matrix")
 
 class UnstorableError(InputError):
     """A value that the format has no place for."""
+
+
+def unstorable(value: object) -> UnstorableError:
+    return UnstorableError(
+        f"A {type(value).__name__} cannot be saved: a model file holds a model from clearfit.fit "
+        "or one of clearfit's estimators."
+    )
 
 
 def flatten(value: Any, arrays: dict[str, np.ndarray]) -> Any:
@@ -41,8 +48,8 @@ def flatten(value: Any, arrays: dict[str, np.ndarray]) -> Any:
         return [flatten(item, arrays) for item in value]
     if kind in _COLLECTIONS.values():
         return {"type": kind.__name__, "items": flatten(list(value), arrays)}
-    if name := _NAME_BY_PLACE.get(f"{kind.__module__}:{kind.__qualname__}"):
-        return {"type": "object", "class": name, "fields": _flatten_fields(value, arrays)}
+    if is_record(value):
+        return flatten_record(value, fields_of(value), arrays)
     if isinstance(value, dict):
         return {"type": "dict", "items": flatten([list(item) for item in value.items()], arrays)}
     return _flatten_library_object(value, arrays)
@@ -66,13 +73,8 @@ def _flatten_array(array: np.ndarray, arrays: dict[str, np.ndarray] | None) -> d
     }
 
 
-def _flatten_fields(value: Any, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
-    if isinstance(value, tuple):
-        state = value._asdict()  # type: ignore[attr-defined]
-    elif dataclasses.is_dataclass(value) and not hasattr(value, "__setstate__"):
-        state = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    else:
-        state = value.__getstate__() or {}
+def flatten_record(value: Any, state: Fields, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
+    """The JSON form of a record with the fields `state`."""
     parameters = value.get_params(deep=False) if hasattr(value, "get_params") else {}
     fields = {}
     for name, item in state.items():
@@ -88,7 +90,7 @@ def _flatten_fields(value: Any, arrays: dict[str, np.ndarray]) -> dict[str, Any]
                 stacklevel=2,
             )
             fields[name] = None
-    return fields
+    return {"type": "object", "class": type(value).__name__, "fields": fields}
 
 
 def _flatten_library_object(value: Any, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
@@ -98,53 +100,65 @@ def _flatten_library_object(value: Any, arrays: dict[str, np.ndarray]) -> dict[s
         return {"type": "generator", "state": flatten(value.bit_generator.state, arrays)}
     if isinstance(value, np.random.RandomState):
         return {"type": "random_state", "state": flatten(value.get_state(legacy=False), arrays)}
+    polars = sys.modules.get("polars")
+    if polars and isinstance(value, polars.Series) and value.dtype == polars.String:
+        # A million levels would take seconds one by one, and would not fit in the header.
+        text = np.frombuffer(json.dumps(value.to_list(), separators=(",", ":")).encode(), np.uint8)
+        return {"type": "strings", "key": _flatten_array(text, arrays)["key"]}
     if hasattr(value, "to_numpy"):
         return _flatten_array(value.to_numpy(), arrays)
     kind = type(value).__name__
     if kind in _SPARSE_KINDS and sys.modules["scipy.sparse"].issparse(value):
         parts = flatten([value.data, value.indices, value.indptr], arrays)
         return {"type": "sparse", "kind": kind, "shape": list(value.shape), "parts": parts}
-    raise UnstorableError(
-        f"A {kind} cannot be saved: a model file holds a model from clearfit.fit or one of "
-        "clearfit's estimators."
-    )
+    raise unstorable(value)
 
 
-def rebuild(node: Any, arrays: dict[str, np.ndarray]) -> Any:
+def rebuild(
+    node: Any, arrays: dict[str, np.ndarray], make: Callable[[str, Fields], Any] = make_record
+) -> Any:
     """The value that `flatten` described. Each array is used up, so a file cannot multiply it."""
+
+    def inner(part: Any) -> Any:
+        return rebuild(part, arrays, make)
+
     match node:
         case None | bool() | int() | float() | str():
             return node
         case list():
-            return [rebuild(item, arrays) for item in node]
+            return [inner(item) for item in node]
         case {"type": "float", "value": "nan" | "inf" | "-inf" as text}:
             return float(text)
         case {"type": "scalar", "array": array}:
-            return rebuild(array, arrays)[()]
+            return inner(array)[()]
         case {"type": "tensor", "key": key, "order": order}:
             return np.array(arrays.pop(key), order=order)
+        case {"type": "strings", "key": key}:
+            polars = import_module("polars")
+            return polars.Series(values=json.loads(arrays.pop(key).tobytes()), dtype=polars.String)
         case {"type": "array", "dtype": dtype, "shape": shape, "items": items}:
-            return _rebuild_array(np.dtype(dtype), rebuild(items, arrays)).reshape(shape)
+            return _rebuild_array(np.dtype(dtype), inner(items)).reshape(shape)
         case {"type": "dict", "items": items}:
-            return dict(rebuild(items, arrays))
+            return dict(inner(items))
         case {"type": kind, "items": items} if kind in _COLLECTIONS:
-            return _COLLECTIONS[kind](rebuild(items, arrays))
+            return _COLLECTIONS[kind](inner(items))
         case {"type": "object", "class": name, "fields": dict(fields)}:
-            return _rebuild_object(name, {key: rebuild(fields[key], arrays) for key in fields})
+            return make(name, {key: inner(fields[key]) for key in fields})
         case {"type": "dtype", "name": name}:
             return np.dtype(name)
         case {"type": "generator", "state": state}:
-            return np.random.Generator(_bit_generator(rebuild(state, arrays)))
+            return np.random.Generator(_bit_generator(inner(state)))
         case {"type": "random_state", "state": state}:
-            state = rebuild(state, arrays)
+            state = inner(state)
             random_state = np.random.RandomState(_bit_generator(state))
             random_state.set_state(state)
             return random_state
         case {"type": "sparse", "kind": kind, "shape": shape, "parts": parts} if (
             kind in _SPARSE_KINDS
         ):
-            make = getattr(import_module("scipy.sparse"), kind)
-            matrix = make(tuple(rebuild(parts, arrays)), shape=tuple(shape))
+            matrix = getattr(import_module("scipy.sparse"), kind)(
+                tuple(inner(parts)), shape=tuple(shape)
+            )
             matrix.check_format(full_check=True)
             return matrix
     raise ValueError("it holds a value of an unknown type")
@@ -164,20 +178,3 @@ def _bit_generator(state: dict[str, Any]) -> np.random.BitGenerator:
     generator = getattr(np.random, state["bit_generator"])()
     generator.state = state
     return generator
-
-
-def _rebuild_object(name: str, fields: dict[str, Any]) -> Any:
-    if name not in CLASSES:
-        raise ValueError(f"it holds an object of the unknown class {name!r}")
-    module, class_name = CLASSES[name].split(":")
-    kind = getattr(import_module(module), class_name)
-    if hasattr(kind, "__setstate__"):
-        # A parameter that is newer than the file keeps its default.
-        instance = kind() if hasattr(kind, "get_params") else kind.__new__(kind)
-        instance.__setstate__(fields)
-        return instance
-    if issubclass(kind, tuple) or dataclasses.is_dataclass(kind):
-        return kind(**fields)
-    instance = kind.__new__(kind)
-    vars(instance).update(fields)
-    return instance

@@ -1,0 +1,45 @@
+# The public names, for editors and for the lazy loader.
+from . import augment as augment
+from . import plot as plot
+from .diagnosis.curves import learning_curve as learning_curve
+from .diagnosis.curves import validation_curve as validation_curve
+from .diagnosis.diagnose import diagnose as diagnose
+from .errors import DivergenceError as DivergenceError
+from .errors import DriftWarning as DriftWarning
+from .errors import InputError as InputError
+from .errors import SeparationWarning as SeparationWarning
+from .estimators.glm.logistic import LogisticRegression as LogisticRegression
+from .estimators.glm.logistic_cv import LogisticRegressionCV as LogisticRegressionCV
+from .estimators.linear.lasso import ElasticNet as ElasticNet
+from .estimators.linear.lasso import Lasso as Lasso
+from .estimators.linear.lasso import MultiTaskLasso as MultiTaskLasso
+from .estimators.linear.lasso_cv import ElasticNetCV as ElasticNetCV
+from .estimators.linear.lasso_cv import LassoCV as LassoCV
+from .estimators.linear.least_squares import LinearRegression as LinearRegression
+from .estimators.linear.least_squares import Ridge as Ridge
+from .estimators.linear.lms import LMSRegressor as LMSRegressor
+from .estimators.linear.paths import enet_path as enet_path
+from .estimators.linear.paths import lasso_path as lasso_path
+from .estimators.linear.paths import ridge_path as ridge_path
+from .estimators.linear.ridge_cv import RidgeCV as RidgeCV
+from .estimators.linear.sgd import Perceptron as Perceptron
+from .estimators.linear.sgd import SGDClassifier as SGDClassifier
+from .estimators.linear.sgd import SGDRegressor as SGDRegressor
+from .estimators.mlp.estimators import MLPClassifier as MLPClassifier
+from .estimators.mlp.estimators import MLPRegressor as MLPRegressor
+from .formats.model_file import load as load
+from .formats.model_file import save as save
+from .maths.norms import distance as distance
+from .maths.norms import norm as norm
+from .trace.activations import activation_plot as activation_plot
+from .trace.activations import activation_table as activation_table
+from .trace.exercise import make_exercise as make_exercise
+from .trace.expression import trace_expression as trace_expression
+from .trace.linear_step import trace_step as trace_step
+from .trace.network import Network as Network
+from .workflow.compare.run import compare as compare
+from .workflow.export import to_onnx as to_onnx
+from .workflow.fit import fit as fit
+from .workflow.table_model import TableModel as TableModel
+
+__version__: str
