@@ -1,6 +1,7 @@
 """Read a table, decide what its columns hold, and encode them for a model."""
 
 from clearfit.tables.columns.target import Target, class_indices, read_target
+from clearfit.tables.encode.blocks import Blocks
 from clearfit.tables.encode.encoder import Encoder
 from clearfit.tables.encode.learn import learn_encoder
 from clearfit.tables.encode.steps import Feature
@@ -10,6 +11,7 @@ from clearfit.tables.read.training import read_table
 from clearfit.tables.table import Column, Schema, Table
 
 __all__ = [
+    "Blocks",
     "Column",
     "Encoder",
     "Feature",

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from clearfit.tables.columns.cells import GAP_WORDS
+from clearfit.tables.encode.blocks import Blocks
 from clearfit.tables.encode.steps import NO_SLOT, Feature, Levels, Number, Product
 from clearfit.tables.limits import MAX_MATRIX_BYTES, require_within
 from clearfit.tables.names import quoted
@@ -56,6 +57,14 @@ class Encoder:
             *(product.feature(self.numbers) for product in self.products),
             *(feature for group in self.levels for feature in group.features()),
         ]
+
+    def encode(self, table: Table, rows: Rows = None, dtype: Any = np.float64) -> Blocks:
+        rows, count = selection(table, rows)
+        dense = np.empty((count, self.offsets[0]), dtype)
+        for block, numbers in self.dense_blocks(table, rows):
+            dense[block] = numbers.T
+        index = np.array(self.slots(table, rows), np.int32).reshape(len(self.levels), count)
+        return Blocks(dense, np.ascontiguousarray(index.T), np.diff(self.offsets))
 
     def transform(self, table: Table, rows: Rows = None, dtype: Any = np.float64) -> np.ndarray:
         """The encoded rows, in C order."""

@@ -1,0 +1,130 @@
+"""Encoded rows, held so that their size follows the table's cells and not its levels."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from clearfit.tables.limits import MAX_MATRIX_BYTES, require_within
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+NO_SLOT = -1
+# A dense product does about this many entries in the time that a sparse one does one.
+_DENSE_ADVANTAGE = 8
+# A matrix of this many entries stays in the cache, whatever share of them are zeros.
+_FEW_ENTRIES = 2**18
+
+
+@dataclass(frozen=True, eq=False)
+class Blocks:
+    """The matrix [dense | one-hot(index) | sparse], which is never built unless it is asked for.
+
+    Column g of ``index`` stands for ``sizes[g]`` features, of which a row sets the one at its
+    slot, or none for ``NO_SLOT``. ``sparse`` is None where there are no such features, which spares
+    most models the import of SciPy.
+    """
+
+    dense: np.ndarray  # (rows, numbers), in C order
+    index: np.ndarray  # (rows, groups) of int32, in C order
+    sizes: np.ndarray  # (groups,)
+    sparse: "csr_array | None" = None
+
+    @classmethod
+    def of(cls, dense: np.ndarray) -> "Blocks":
+        """A plain matrix as blocks."""
+        none = np.empty((len(dense), 0), np.int32)
+        return cls(np.ascontiguousarray(dense), none, np.empty(0, np.intp))
+
+    def __len__(self) -> int:
+        return len(self.dense)
+
+    @cached_property
+    def offsets(self) -> np.ndarray:
+        """The first feature of each group, and then that of the sparse block."""
+        return np.concatenate([[self.dense.shape[1]], self.sizes]).cumsum()
+
+    @property
+    def width(self) -> int:
+        return int(self.offsets[-1]) + (0 if self.sparse is None else self.sparse.shape[1])
+
+    @property
+    def entries(self) -> int:
+        """How many values are held, which is the work of one product."""
+        return self.dense.size + self.index.size + (0 if self.sparse is None else self.sparse.nnz)
+
+    @property
+    def narrow(self) -> bool:
+        """Whether the matrix is better held dense."""
+        return len(self) * self.width <= max(_DENSE_ADVANTAGE * self.entries, _FEW_ENTRIES)
+
+    def take(self, rows: np.ndarray | slice) -> "Blocks":
+        sparse = None if self.sparse is None else self.sparse[rows]
+        return Blocks(self.dense[rows], self.index[rows], self.sizes, sparse)
+
+    def dot(self, coef: np.ndarray) -> np.ndarray:
+        """X @ coef, for ``coef`` of shape (width,) or (width, outputs)."""
+        scores = self.dense @ coef[: self.dense.shape[1]]
+        for slots, offset in zip(self.index.T, self.offsets, strict=False):
+            effects = coef.take(slots + offset, axis=0)
+            effects[slots == NO_SLOT] = 0
+            scores += effects
+        if self.sparse is not None:
+            scores += self.sparse @ coef[self.offsets[-1] :]
+        return scores
+
+    def spreads(self) -> np.ndarray:
+        """Each feature's standard deviation over these rows."""
+        rest = self.lookups()
+        sums, squares = (
+            np.bincount(rest.indices, values, rest.shape[1]) / len(self)
+            for values in (rest.data, rest.data**2)
+        )
+        return np.concatenate([self.dense.std(axis=0), np.sqrt(np.maximum(squares - sums**2, 0))])
+
+    def matrix(self) -> "np.ndarray | csr_array":
+        """X for a solver: dense when it is narrow, and otherwise CSR."""
+        return self.toarray() if self.narrow else self.tocsr()
+
+    def toarray(self) -> np.ndarray:
+        count, width, numbers = len(self), self.width, self.dense.shape[1]
+        if width == numbers:
+            return self.dense
+        require_matrix_fits(count * width * self.dense.itemsize)
+        X = np.zeros((count, width), self.dense.dtype)
+        X[:, :numbers] = self.dense
+        starts = np.arange(count) * width
+        for slots, offset in zip(self.index.T, self.offsets, strict=False):
+            X.reshape(-1)[(starts + slots)[slots != NO_SLOT] + offset] = 1
+        if self.sparse is not None:
+            X[:, self.offsets[-1] :] = self.sparse.toarray()
+        return X
+
+    def tocsr(self) -> "csr_array":
+        return self._csr(self.dense)
+
+    def lookups(self) -> "csr_array":
+        """The features after the dense ones: the rows that a network's first layer looks up."""
+        return self._csr(self.dense[:, :0])
+
+    def _csr(self, dense: np.ndarray) -> "csr_array":
+        from scipy.sparse import csr_array, hstack
+
+        count, numbers = dense.shape
+        offsets = (self.offsets - self.offsets[0] + numbers).astype(np.int32)
+        features = np.empty((count, numbers + len(self.sizes)), np.int32)
+        features[:, :numbers], features[:, numbers:] = np.arange(numbers), self.index + offsets[:-1]
+        values = np.ones(features.shape, dense.dtype)
+        values[:, :numbers], values[:, numbers:] = dense, self.index != NO_SLOT
+        held = values != 0
+        starts = np.zeros(count + 1, np.int32 if held.size < 2**31 else np.int64)
+        np.cumsum(held.sum(axis=1), out=starts[1:])
+        X = csr_array((values[held], features[held], starts), shape=(count, offsets[-1]))
+        return X if self.sparse is None else hstack([X, self.sparse], format="csr")
+
+
+def require_matrix_fits(size: int) -> None:
+    remedy = "Use fewer rows or columns, a lower --degree, or a cluster (--scheduler)."
+    require_within(size, MAX_MATRIX_BYTES, "bytes in the encoded table", remedy)
