@@ -1,4 +1,4 @@
-"""Activations: `value(z)` is a neuron's output for the weighted sum z; `slope(z)` its derivative.
+"""Activations: `value(z)` is a unit's output for the weighted sum z; `gradient(z)` its derivative.
 
 `gain` is the factor on 1/fan-in in the weight variance that keeps a signal's size through a layer.
 """
@@ -125,6 +125,9 @@ ACTIVATIONS: dict[str, Activation] = {
     "silu": SiLU(),
     "step": Step(),
 }
+# With those that only an output layer takes.
+ELEMENT_WISE = {**ACTIVATIONS, "exp": Exponential()}
+ACTIVATION_NAMES = (*ELEMENT_WISE, "softmax")
 
 
 def canonical_name(activation: str) -> str:

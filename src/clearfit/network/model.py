@@ -12,6 +12,7 @@ from clearfit.kernels.network.predict import predict
 from clearfit.kernels.network.records import ACTIVATION_NAMES
 from clearfit.kernels.threads import map_parts
 from clearfit.network.data import Scaling
+from clearfit.network.layers import Layers
 from clearfit.network.layout import PANEL_ROWS, Architecture, lay_out, layer_views, weight_offsets
 
 # About a millisecond: long enough to be worth a thread, short enough to share out evenly.
@@ -36,6 +37,21 @@ class Model:
         inputs = architecture.sizes[0]
         self.set_scaling(*(scaling or (np.zeros(inputs), np.ones(inputs))))
         self.parameters = aligned_zeros(weight_offsets(architecture.sizes, self.dtype)[-1], dtype)
+
+    @classmethod
+    def from_layers(cls, layers: Layers, loss: str = "squared_error") -> "Model":
+        architecture = Architecture(layers.sizes, tuple(layers.activations), loss)
+        model = cls(architecture, layers.weights[0].dtype)
+        if layers.centre is not None and layers.scale is not None:
+            model.set_scaling(layers.centre, layers.scale)
+        return model.set_weights(layers.weights, layers.biases)
+
+    def layers(self) -> Layers:
+        """A copy of the network as plain arrays."""
+        weights, biases = ([a.copy() for a in part] for part in (self.weights, self.biases))
+        centre, scale = self.scaling.centre.copy(), self.scaling.scale.copy()
+        activations = list(self.architecture.activations)
+        return Layers(weights, biases, activations, centre=centre, scale=scale)
 
     @property
     def weights(self) -> list[NDArray]:

@@ -8,12 +8,13 @@ from clearfit.kernels.compile import inlined, routine
 from clearfit.kernels.formulas import one_of
 from clearfit.kernels.lookahead import expect, forget
 from clearfit.kernels.network.inputs import gather_dense
-from clearfit.kernels.network.records import ELEMENT_WISE, SOFTMAX
+from clearfit.kernels.network.records import SOFTMAX
 from clearfit.kernels.network.sparse import sparse_sums, zero_row_sums
 from clearfit.kernels.product import multiply_ahead
 from clearfit.kernels.random import mix, uniform
 from clearfit.kernels.softmax import softmax
 from clearfit.kernels.vectors import lanes, load, pointer, splat, store
+from clearfit.maths.activations import ELEMENT_WISE
 
 # This many units of a panel stay in the level 1 cache while their weights stream by.
 _BLOCK = 128

@@ -10,11 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clearfit.maths.activations import ACTIVATIONS, Exponential
+from clearfit.maths.activations import ACTIVATION_NAMES
 from clearfit.maths.optimisers import Adam, Momentum
 
-ELEMENT_WISE = {**ACTIVATIONS, "exp": Exponential()}
-ACTIVATION_NAMES = (*ELEMENT_WISE, "softmax")
 SOFTMAX = ACTIVATION_NAMES.index("softmax")
 
 LOSS_NAMES = ("squared_error", "log_loss", "poisson")
