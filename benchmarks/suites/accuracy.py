@@ -1,162 +1,168 @@
-"""Test error and time of `model="mlp"` beside HistGradientBoosting and scikit-learn's MLP.
+"""Test error and CPU time of the default `clearfit.fit`, beside boosting and a sparse linear model.
 
-    python -m benchmarks accuracy [FILTER] [--data FOLDER]
+    python -m benchmarks accuracy [FILTER] [--data FOLDER] [--cache FOLDER] [--only WHO]
 
-The error is RMSE or log loss on a fifth of the rows. A table in the folder that is not one of the
-known ones must be a CSV file with a header and its target last: text for classes, else numbers.
+The error is RMSE or log loss on a fifth of the rows, which no tool receives. Everything runs on
+one thread. FILTER is a kind, or part of a table's name. With `--cache` the peers run once only;
+`--only peers` just fills the cache, and `--only clearfit` leaves out the peers that are not in it.
 """
 
 import argparse
-import tempfile
+import json
+import os
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest import mock
 
 import numpy as np
-import pandas as pd
-from sklearn import datasets
-from sklearn.compose import TransformedTargetRegressor, make_column_transformer
-from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from sklearn.impute import SimpleImputer
-from sklearn.metrics import log_loss, root_mean_squared_error
-from sklearn.model_selection import train_test_split
-from sklearn.neural_network import MLPClassifier, MLPRegressor
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from threadpoolctl import threadpool_limits
 
 import clearfit
+from benchmarks.public_tables import Case, listings, load
+from benchmarks.table_peers import PEERS
 from benchmarks.timing import geometric_mean, print_header, print_row
 
-TARGET = "target"
+
+class Result(NamedTuple):
+    error: float
+    seconds: float
 
 
-class Known(NamedTuple):
-    """How to read a public table, and RealMLP-TD's recorded error on the same split of it."""
+class Line(NamedTuple):
+    """One table's results. `chain` is the CPU time that no number of cores would shorten."""
 
-    target: Any
-    classifies: bool
-    realmlp: float | None
-    drop: tuple[str, ...] = ()
-    reading: dict[str, Any] | None = None
+    case: Case
+    ours: Result
+    chain: float
+    peers: dict[str, Result]
 
-
-KNOWN = {
-    "titanic": Known("Survived", True, 0.460, ("PassengerId", "Name", "Ticket", "Cabin")),
-    "winequality-red": Known("quality", False, 0.615, reading={"sep": ";"}),
-    "abalone": Known(8, False, 2.181, reading={"header": None}),
-    "bike_sharing_hour": Known("cnt", False, 39.7, ("instant", "dteday", "casual", "registered")),
-    "california_housing": Known("median_house_value", False, 46_822),
-    "letter_recognition": Known("letter", True, 0.0707),
-    "adult": Known(14, True, 0.310, reading={"header": None, "skipinitialspace": True}),
-    "penguins": Known("species", True, None),
-    "mnist_5k": Known(784, True, None, reading={"header": None}),
-}
+    @property
+    def behind(self) -> float:
+        return self.ours.error / min(result.error for result in self.peers.values())
 
 
-class Case(NamedTuple):
-    name: str
-    train: pd.DataFrame
-    test: pd.DataFrame
-    classifies: bool
-    realmlp: float | None
+def run_clearfit(case: Case) -> tuple[Result, float]:
+    """The whole of `fit`, and its longest serial chain.
 
-    def error(self, model: Any) -> float:
-        rows, y = self.test.drop(columns=TARGET), self.test[TARGET]
-        if not self.classifies:
-            return root_mean_squared_error(y, model.predict(rows))
-        order = np.argsort(model.classes_)
-        return log_loss(y, model.predict_proba(rows)[:, order], labels=model.classes_[order])
+    Of each set of the recipe's independent tasks, only the longest is in the chain. All else
+    counts as serial, though the solvers and the reader have threads of their own.
+    """
+    from clearfit.learners.ensemble import tasks
 
+    spared, depth = 0.0, 0
 
-def split(name: str, frame: pd.DataFrame, known: Known) -> Case:
-    frame = frame.drop(columns=list(known.drop)).rename(columns={known.target: TARGET})
-    frame = frame.rename(columns=str)
-    strata = frame[TARGET] if known.classifies else None
-    train, test = train_test_split(frame, test_size=0.2, random_state=0, stratify=strata)
-    return Case(name, train, test, known.classifies, known.realmlp)
+    def timed_map(function: Callable[[Any], Any], parts: Sequence[Any]) -> list[Any]:
+        nonlocal spared, depth
+        results, marks, depth = [], [time.process_time()], depth + 1
+        for part in parts:
+            results.append(function(part))
+            marks.append(time.process_time())
+        depth -= 1
+        spared += 0.0 if depth else marks[-1] - marks[0] - np.diff(marks).max(initial=0.0)
+        return results
 
-
-def cases(folder: Path, wanted: str = "") -> Iterator[Case]:
-    for path in sorted(path for path in folder.glob("*.csv*") if wanted in path.name):
-        name = path.name.split(".")[0]
-        known = KNOWN.get(name)
-        frame = pd.read_csv(path, **(known and known.reading) or {})
-        is_text = not pd.api.types.is_numeric_dtype(frame.iloc[:, -1])
-        yield split(name, frame, known or Known(frame.columns[-1], is_text, None))
-    for name in ("breast_cancer", "diabetes", "digits"):
-        if wanted in name:
-            frame = getattr(datasets, f"load_{name}")(as_frame=True).frame
-            yield split(name, frame, Known(TARGET, name != "diabetes", None))
+    listing, start = case.listing, time.process_time()
+    columns = {"categorical": listing.codes, "text": listing.text}
+    with mock.patch.object(tasks, "map_parts", timed_map):
+        frame = case.X.assign(**{listing.target: case.y})
+        model = clearfit.fit(frame, listing.target, task=listing.task, **columns)
+    seconds = time.process_time() - start
+    if listing.classifies:
+        outputs = model.predict_proba(case.X_test)[:, np.argsort(model.classes_)]
+    else:
+        outputs = model.predict(case.X_test)
+    return Result(case.error(outputs), seconds), seconds - spared
 
 
-def fit_clearfit(case: Case) -> Any:
-    """The whole of `fit`: typing, the search for leaks, training, scores and diagnosis."""
-    with tempfile.TemporaryDirectory() as folder:
-        # With a test file, all the other rows are for training, as they are for the peers.
-        case.test.to_csv(test := Path(folder, "test.csv"), index=False)
-        task = "classification" if case.classifies else "regression"
-        return clearfit.fit(case.train, target=TARGET, model="mlp", task=task, test=test)
+def run_peer(peer: str, case: Case, cache: Path | None, may_run: bool = True) -> Result | None:
+    path = cache and cache / f"{case.listing.name}.{peer}.json"
+    if path and path.exists():
+        return Result(*json.loads(path.read_text()))
+    if not may_run:
+        return None
+    start = time.process_time()
+    result = Result(case.error(PEERS[peer](case)), time.process_time() - start)
+    if path:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(result))
+    return result
 
 
-def fit_peer(case: Case, estimator: Any) -> Any:
-    rows = case.train.drop(columns=TARGET)
-    numeric = list(rows.select_dtypes("number"))
-    preparation = make_column_transformer(
-        (make_pipeline(SimpleImputer(strategy="median"), StandardScaler()), numeric),
-        remainder=OneHotEncoder(handle_unknown="ignore", sparse_output=False),
-    )
-    return make_pipeline(preparation, estimator).fit(rows, case.train[TARGET])
+def _work(case: Case) -> int:
+    """Roughly in proportion to boosting's time."""
+    classes = case.y.nunique() - 1 if case.listing.classifies else 1
+    return (len(case.X) + 20_000) * (case.X.shape[1] + 500 * len(case.listing.text)) * classes
 
 
-def fit_boosting(case: Case) -> Any:
-    kind = HistGradientBoostingClassifier if case.classifies else HistGradientBoostingRegressor
-    return fit_peer(case, kind(random_state=0))
+def _cell(result: Result | None) -> str:
+    return f"{result.error:.4g} ({result.seconds:.1f})" if result else ""
 
 
-def fit_mlp(case: Case) -> Any:
-    regressor = TransformedTargetRegressor(
-        MLPRegressor(random_state=0), transformer=StandardScaler()
-    )
-    return fit_peer(case, MLPClassifier(random_state=0) if case.classifies else regressor)
+def print_summary(lines: list[Line]) -> None:
+    groups: dict[str, list[Line]] = {}
+    for line in lines:
+        groups.setdefault(line.case.listing.kind, []).append(line)
+    groups["set aside"] = [line for line in lines if line.case.listing.is_set_aside]
+    groups["all"] = lines
+    columns = ["tables", "best peer", "worst table", "over 10% behind", *PEERS, "serial chain"]
+    print_header("clearfit over each peer: error in geometric mean (CPU time)", ["kind", *columns])
+    for name, group in groups.items():
+        if not group:
+            continue
+        behind = [line.behind for line in group]
+        cells = [len(group), f"{geometric_mean(behind):.3f}", f"{max(behind):.2f}"]
+        cells += [sum(ratio > 1.1 for ratio in behind), *(_over(peer, group) for peer in PEERS)]
+        chain = sum(line.chain for line in group) / sum(line.ours.seconds for line in group)
+        print_row([name, *cells, f"{chain:.0%}"])
 
 
-def measure(fit: Callable[[Case], Any], case: Case) -> tuple[float, float]:
-    """The test error, and the seconds that the fit took."""
-    start = time.perf_counter()
-    model = fit(case)
-    seconds = time.perf_counter() - start
-    return case.error(model), seconds
+def _over(peer: str, lines: list[Line]) -> str:
+    pairs = np.array([(line.ours, line.peers[peer]) for line in lines if peer in line.peers])
+    if not len(pairs):
+        return ""
+    errors, seconds = pairs.T
+    note = f", {len(pairs)} tables" if len(pairs) < len(lines) else ""
+    ratio = geometric_mean(errors[0] / errors[1])
+    return f"{ratio:.3f} ({seconds[0].sum() / seconds[1].sum():.2f}{note})"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("filter", nargs="?", default="", help="part of a table's name")
+    parser.add_argument("filter", nargs="?", default="")
     parser.add_argument("--data", type=Path, default=Path("../shared/data/tables"))
+    parser.add_argument("--cache", type=Path)
+    parser.add_argument("--only", choices=["peers", "clearfit"])
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
+    os.environ["CLEARFIT_NUM_THREADS"] = "1"
+    threadpool_limits(1)
+    wanted = [t for t in listings(arguments.data) if arguments.filter in f"{t.kind} {t.name}"]
+    cases = sorted((load(listing, arguments.data) for listing in wanted), key=_work)
+    if arguments.only == "peers":
+        for peer in PEERS:
+            for case in cases:
+                print_row([case.listing.name, peer, _cell(run_peer(peer, case, arguments.cache))])
+        return
+
     # Load the compiled kernels and the modules before the clock runs.
-    fit_clearfit(split("", datasets.load_iris(as_frame=True).frame, Known(TARGET, True, None)))
-
-    names = ("clearfit", "HistGradientBoosting", "scikit-learn MLP")
-    print_header("Test error (seconds)", ["table", "rows", *names, "RealMLP-TD, recorded"])
-    ratios: dict[str, list[float]] = {name: [] for name in (*names[1:], "RealMLP-TD")}
-    seconds = np.zeros(len(names))
-    for case in cases(arguments.data, arguments.filter):
-        results = [measure(fit, case) for fit in (fit_clearfit, fit_boosting, fit_mlp)]
-        cells = [f"{error:.5g} ({taken:.2f})" for error, taken in results]
-        print_row([case.name, f"{len(case.train):,}", *cells, case.realmlp or ""])
-        seconds += [taken for _, taken in results]
-        ours, *others = (error for error, _ in results)
-        for found, error in zip(ratios.values(), [*others, case.realmlp], strict=True):
-            found += [ours / error] if error else []
-
-    print_header("clearfit over each peer", ["peer", "tables", "error, geometric mean", "time"])
-    times = [f"{seconds[0] / taken:.2f}" for taken in seconds[1:]]
-    for (name, found), taken in zip(ratios.items(), [*times, ""], strict=True):
-        if found:
-            print_row([name, len(found), f"{geometric_mean(found):.3f}", taken])
+    run_clearfit(cases[0])
+    columns = ["table", "kind", "rows", "clearfit", *PEERS, "over the best peer"]
+    print_header("Test error (CPU seconds); * marks the tables set aside", columns)
+    lines = []
+    for case in cases:
+        found = {peer: run_peer(peer, case, arguments.cache, not arguments.only) for peer in PEERS}
+        line = Line(case, *run_clearfit(case), {p: r for p, r in found.items() if r})
+        lines += [line] if line.peers else []
+        name = case.listing.name + "*" * case.listing.is_set_aside
+        cells = [
+            *map(_cell, [line.ours, *found.values()]),
+            f"{line.behind:.3f}" if line.peers else "",
+        ]
+        print_row([name, case.listing.kind, f"{len(case.X):,}", *cells])
+    print_summary(lines)
 
 
 if __name__ == "__main__":
