@@ -4,7 +4,7 @@ from sklearn import metrics
 
 from clearfit import InputError
 from clearfit.evaluation.intervals import ErrorSizes
-from clearfit.evaluation.metrics import recalls, score, standard_errors
+from clearfit.evaluation.old_metrics import recalls, score, standard_errors
 
 
 def regression(rng, rows=300):

@@ -1,123 +1,149 @@
-"""Scores of predictions, each with its standard error.
+"""Weighted scores of predictions, each with its standard error.
 
-Targets are numbers or class indices, and outputs are predicted numbers or a matrix of class
-probabilities. The index -1 marks a class that the model has never seen.
-
-Every score comes with its influence: how far each row pulls it. Summing the influences of rows
-that belong together (copies, one group, one stretch of time) before squaring them gives a
-standard error that does not count those rows as independent evidence.
+Every score comes with its influence function: how far each row pulls it, per unit of weight.
+Summing the influences of rows that belong together (copies, one group, one stretch of time)
+before squaring them gives a standard error that does not count them as independent evidence.
 """
 
-from collections.abc import Iterator
-from typing import Literal
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-Task = Literal["regression", "classification"]
+from clearfit.evaluation.old_metrics import row_losses  # noqa: F401
+from clearfit.evaluation.targets import Targets
+
 Scores = dict[str, float | None]
-_Measure = tuple[str, float | None, np.ndarray | None]
-
-_SMALLEST_PROBABILITY = np.finfo(np.float64).eps
 
 
-def row_losses(y: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-    """Each row's squared error, or its log loss where the outputs are probabilities."""
-    if outputs.ndim == 1:
-        return (y - outputs) ** 2
-    of_true_class = np.where(y >= 0, outputs[np.arange(len(y)), y], 0.0).astype(np.float64)
-    return -np.log(np.maximum(of_true_class, _SMALLEST_PROBABILITY))
+class Measure(NamedTuple):
+    """A `value` of None is undefined. A share of some rows says how many they are in `trials`."""
+
+    name: str
+    value: float | None = None
+    influence: np.ndarray | None = None
+    trials: int = 0
 
 
-def _mean(name: str, values: np.ndarray) -> _Measure:
-    mean = values.mean()
-    return name, float(mean), values - mean
+def mean_of(name: str, targets: Targets, values: np.ndarray | None) -> Measure:
+    if values is None:
+        return Measure(name)
+    mean = targets.mean(values)
+    return Measure(name, mean, values - mean)
 
 
-def _regression(y: np.ndarray, predictions: np.ndarray) -> Iterator[_Measure]:
+def share_of(name: str, targets: Targets, hits: np.ndarray, among: np.ndarray) -> Measure:
+    """The share of the rows `among` that are `hits`."""
+    if not among.any():
+        return Measure(name)
+    size = targets.mean(among)
+    share = targets.mean(hits & among) / size
+    return Measure(name, share, among * (hits - share) / size, int(among.sum()))
+
+
+def of_numbers(targets: Targets, predictions: np.ndarray) -> Iterator[Measure]:
+    """RMSE, MAE and R²."""
+    y = targets.y
     # In units of the largest value, squares neither overflow nor vanish.
     unit = float(max(np.abs(y).max(), np.abs(predictions).max())) or 1.0
-    squared, spread = ((y - predictions) / unit) ** 2, ((y - y.mean()) / unit) ** 2
-    mse, variance = float(squared.mean()), float(spread.mean())
-    yield "rmse", unit * mse**0.5, unit * (squared - mse) / (2 * mse**0.5 or 1.0)
-    yield _mean("mae", np.abs(y - predictions))
+    squared, spread = ((y - predictions) / unit) ** 2, ((y - targets.mean(y)) / unit) ** 2
+    mse, variance = targets.mean(squared), targets.mean(spread)
+    yield Measure("rmse", unit * mse**0.5, unit * (squared - mse) / (2 * mse**0.5 or 1.0))
+    yield mean_of("mae", targets, np.abs(y - predictions))
     if variance == 0 or y.min() == y.max():
-        yield "r2", None, None
+        yield Measure("r2")
     else:
-        yield "r2", 1 - mse / variance, (spread * (mse / variance) - squared) / variance
+        yield Measure("r2", 1 - mse / variance, (spread * (mse / variance) - squared) / variance)
 
 
-def _area_under_curve(positive: np.ndarray, scores: np.ndarray) -> tuple[float, np.ndarray]:
-    """The chance that a positive row outranks a negative one, with DeLong's influences."""
-    _, level = np.unique(scores, return_inverse=True)
+def of_classes(
+    targets: Targets, probabilities: np.ndarray, positive: int, threshold: float | None
+) -> Iterator[Measure]:
+    """Accuracy and AUC; and how well the `positive` class is ranked, and found by a `threshold`."""
+    everyone, is_positive = np.ones(len(targets), bool), targets.y == positive
+    yield share_of("accuracy", targets, probabilities.argmax(axis=1) == targets.y, everyone)
+    yield _auc(targets, probabilities)
+    if probabilities.shape[1] == 2:
+        yield _average_precision(targets, is_positive, probabilities[:, positive])
+    if threshold is not None:
+        flagged = probabilities[:, positive] >= threshold
+        yield share_of("precision", targets, is_positive, flagged)
+        yield share_of("recall", targets, flagged, is_positive)
+        yield share_of("flagged", targets, flagged, everyone)
 
-    def share_outranked(rows: np.ndarray) -> np.ndarray:
-        tied = np.bincount(level, weights=rows) / rows.sum()
-        return (np.cumsum(tied) - tied / 2)[level]
 
-    wins = np.where(positive, share_outranked(~positive), 1 - share_outranked(positive))
-    area, share = float(wins[positive].mean()), positive.mean()
-    return area, (wins - area) / np.where(positive, share, 1 - share)
+def recalls(targets: Targets, probabilities: np.ndarray, labels: list[str]) -> Iterator[Measure]:
+    """For each class, the share of its rows that were recognised."""
+    right = probabilities.argmax(axis=1) == targets.y
+    return (share_of(label, targets, right, targets.y == at) for at, label in enumerate(labels))
 
 
-def _auc(y: np.ndarray, probabilities: np.ndarray) -> _Measure:
+def _auc(targets: Targets, probabilities: np.ndarray) -> Measure:
     """The mean over the classes present of the area for that class against the rest."""
-    class_count = probabilities.shape[1]
+    y, class_count = targets.y, probabilities.shape[1]
     candidates = [1] if class_count == 2 else range(class_count)
     present = [index for index in candidates if 0 < np.count_nonzero(y == index) < len(y)]
     if not present:
-        return "auc", None, None
+        return Measure("auc")
     total, influence = 0.0, np.zeros(len(y))
     for index in present:
-        area, pull = _area_under_curve(y == index, probabilities[:, index])
+        area, pull = _area_under_curve(targets, y == index, probabilities[:, index])
         total += area
         influence += pull
     # Rounding in the sums must not take a perfect ranking off exactly 1.
-    return "auc", round(total / len(present), 12), influence / len(present)
+    area = round(total / len(present), 12)
+    return Measure("auc", area, influence / len(present), len(y) if area == 1 else 0)
 
 
-def _classification(y: np.ndarray, probabilities: np.ndarray) -> Iterator[_Measure]:
-    yield _mean("log_loss", row_losses(y, probabilities))
-    yield _mean("accuracy", (probabilities.argmax(axis=1) == y).astype(np.float64))
-    yield _auc(y, probabilities)
+def _area_under_curve(
+    targets: Targets, positive: np.ndarray, scores: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """The chance that a positive row outranks a negative one, with DeLong's influences."""
+    level, weights = np.unique(scores, return_inverse=True)[1], targets.relative_weights
+
+    def share_outranked(rows: np.ndarray) -> np.ndarray:
+        tied = np.bincount(level, rows * weights) / (rows @ weights)
+        return (np.cumsum(tied) - tied / 2)[level]
+
+    wins = np.where(positive, share_outranked(~positive), 1 - share_outranked(positive))
+    share = targets.mean(positive)
+    area = targets.mean(wins * positive) / share
+    return area, (wins - area) / np.where(positive, share, 1 - share)
 
 
-_MEASURES = {"regression": _regression, "classification": _classification}
-
-
-def score(task: Task, y: np.ndarray, outputs: np.ndarray) -> Scores:
-    """`rmse`, `mae` and `r2`, or `log_loss`, `accuracy` and `auc`. None marks an undefined one."""
-    return {name: value for name, value, _ in _MEASURES[task](y, outputs)}
+def _average_precision(targets: Targets, positive: np.ndarray, scores: np.ndarray) -> Measure:
+    """The mean, over the positive rows, of the precision at each one's score."""
+    if not positive.any():
+        return Measure("average_precision")
+    level, weights = np.unique(-scores, return_inverse=True)[1], targets.relative_weights
+    found, flagged = np.bincount(level, weights * positive), np.bincount(level, weights).cumsum()
+    precision = found.cumsum() / flagged
+    value = float(found @ precision / found.sum())
+    # A row also moves the precision at every positive row that it outranks.
+    pull, drag = (np.cumsum((found / flagged * x)[::-1])[::-1][level] for x in (1.0, precision))
+    influence = (positive * (precision[level] - value + pull) - drag) / targets.mean(positive)
+    return Measure("average_precision", value, influence, int(positive.sum()) if value == 1 else 0)
 
 
 def standard_errors(
-    task: Task, y: np.ndarray, outputs: np.ndarray, clusters: np.ndarray | None = None
+    measures: Iterable[Measure], targets: Targets, clusters: np.ndarray | None = None
 ) -> Scores:
-    """The standard error of each score. Rows with one number in `clusters` count as one draw."""
+    """The sandwich standard error of each. Rows with one number in `clusters` are one draw."""
     if clusters is None:
-        clusters = np.arange(len(y))
-    draws = np.count_nonzero(np.bincount(clusters))
+        clusters = np.arange(len(targets))
+    draws, weights = np.count_nonzero(np.bincount(clusters)), targets.relative_weights
     errors: Scores = {}
-    for name, value, influence in _MEASURES[task](y, outputs):
+    for name, value, influence, trials in measures:
         if value is None or influence is None or draws < 2:
             errors[name] = None
             continue
-        length = np.hypot.reduce(np.bincount(clusters, weights=influence))
-        error = float(length / len(y) * (draws / (draws - 1)) ** 0.5)
-        if name == "accuracy" or (name == "auc" and value == 1):
-            error = max(error, share_error(value, len(y)))
-        errors[name] = error
+        length = np.hypot.reduce(np.bincount(clusters, weights * influence))
+        error = float(length / len(targets) * (draws / (draws - 1)) ** 0.5)
+        errors[name] = max(error, _share_error(value, trials)) if trials else error
     return errors
 
 
-def share_error(share: float, rows: int) -> float:
+def _share_error(share: float, rows: int) -> float:
     """Agresti and Coull's standard error, by which 20 right out of 20 is not certainty."""
     adjusted = (share * rows + 2) / (rows + 4)
     return (adjusted * (1 - adjusted) / (rows + 4)) ** 0.5
-
-
-def recalls(y: np.ndarray, probabilities: np.ndarray) -> list[tuple[float | None, int]]:
-    """For each class, the share of its rows that were recognised, and how many rows it has."""
-    class_count = probabilities.shape[1]
-    rows = np.bincount(y[y >= 0], minlength=class_count).tolist()
-    found = np.bincount(y[probabilities.argmax(axis=1) == y], minlength=class_count).tolist()
-    return [(hits / n if n else None, n) for hits, n in zip(found, rows, strict=True)]

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from clearfit.evaluation.metrics import recalls, score, share_error, standard_errors
+from clearfit.evaluation.old_metrics import recalls, score, share_error, standard_errors
 from clearfit.tables import ReadOptions
 from clearfit.workflow.prepare import read_test_rows
 from clearfit.workflow.table_model import TableModel

@@ -12,7 +12,7 @@ from clearfit.cluster.connection import connected
 from clearfit.diagnosis.records import Diagnosis
 from clearfit.errors import InputError
 from clearfit.evaluation.intervals import ErrorSizes
-from clearfit.evaluation.metrics import score
+from clearfit.evaluation.old_metrics import score
 from clearfit.formats.files import FilePath, write_atomically
 from clearfit.formats.model_file import MODEL_FILE, to_bytes
 from clearfit.workflow.assess import assess, note_on_one_large_error

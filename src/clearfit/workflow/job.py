@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from clearfit.errors import InputError
-from clearfit.evaluation.metrics import Task
+from clearfit.evaluation.old_metrics import Task
 from clearfit.evaluation.splits import Fold, Splitter
 from clearfit.tables import Encoder, Table, learn_encoder
 from clearfit.tables.encode.learn import encoder_from

@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from clearfit.errors import InputError
-from clearfit.evaluation.metrics import Task
+from clearfit.evaluation.old_metrics import Task
 from clearfit.evaluation.splits import Fold
 from clearfit.tables import (
     Encoder,

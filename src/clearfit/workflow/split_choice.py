@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from clearfit.errors import InputError
-from clearfit.evaluation.metrics import Task
+from clearfit.evaluation.old_metrics import Task
 from clearfit.evaluation.splits import Splitter, number_by_appearance, target_bands
 from clearfit.tables import Column
 from clearfit.tables.encode.summary import summarise

@@ -11,7 +11,7 @@ from clearfit.diagnosis.display import printable
 from clearfit.diagnosis.records import Diagnosis
 from clearfit.errors import InputError
 from clearfit.evaluation.intervals import ErrorSizes
-from clearfit.evaluation.metrics import Task
+from clearfit.evaluation.old_metrics import Task
 from clearfit.formats.files import FilePath, write_atomically
 from clearfit.learners.predictors import Choice, LinearPredictor, Predictor, TargetScale
 from clearfit.report.records import Evidence

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clearfit.evaluation.metrics import row_losses
+from clearfit.evaluation.old_metrics import row_losses
 from clearfit.learners.linear.tuning import rival_of_the_network, tune_linear
 from clearfit.learners.predictors import TargetScale, Trained
 from clearfit.workflow.job import Job, Progress, no_progress, part_of

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 import clearfit
-from clearfit.evaluation.metrics import row_losses
+from clearfit.evaluation.old_metrics import row_losses
 from clearfit.learners.linear.samples import Sample
 from clearfit.learners.predictors import LinearPredictor, class_probabilities
 

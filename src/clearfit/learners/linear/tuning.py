@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clearfit.evaluation.metrics import row_losses
+from clearfit.evaluation.old_metrics import row_losses
 from clearfit.learners.linear.families import Family, families_for
 from clearfit.learners.linear.samples import Sample, encode_sample
 from clearfit.learners.predictors import Choice, LinearPredictor, Trained, TuningPath

@@ -9,7 +9,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from clearfit.errors import InputError
-from clearfit.evaluation.metrics import row_losses
+from clearfit.evaluation.old_metrics import row_losses
 from clearfit.learners.predictors import LinearPredictor, TargetScale
 from clearfit.workflow.compare.conjunctions import fit_conjunctions
 from clearfit.workflow.job import Job, Rows

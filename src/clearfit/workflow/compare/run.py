@@ -16,7 +16,7 @@ from clearfit.diagnosis.comparison import Comparison, Curve
 from clearfit.diagnosis.curves import LABELS, check_parameter, collect_curve
 from clearfit.diagnosis.scoring import LOG_LOSS, RMSE
 from clearfit.errors import DivergenceError, InputError
-from clearfit.evaluation.metrics import row_losses
+from clearfit.evaluation.old_metrics import row_losses
 from clearfit.workflow.compare import curves as compare_curves
 from clearfit.workflow.compare.curves import CurveTrial
 from clearfit.workflow.compare.models import CONTENDERS, check_polynomial, linear_weights, names_for
