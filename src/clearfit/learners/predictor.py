@@ -1,0 +1,98 @@
+"""The one record that turns encoded rows into raw scores: a linear part, plus networks."""
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from clearfit.errors import InputError
+from clearfit.learners.inputs import InputMap
+from clearfit.maths.activations import ELEMENT_WISE
+from clearfit.network.layers import Layers
+from clearfit.tables.encode.blocks import Blocks
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+# Rows go through the networks in parts of this many inputs, which stay in the cache.
+_PART_CELLS = 1 << 18
+
+
+@dataclass(eq=False)
+class Predictor:
+    """scores = clip(intercept + X·coef + Σₖ shares[k]·networks[k](inputs(X)), lowest, highest).
+
+    `coef` is (features, scores). A linear model has no more than that and its `intercept`, and
+    needs no compiler. `limits`, of shape (2, dense features), holds those features in a range for
+    the linear part. A network reads as many of the inputs as it has, from the first, and gives its
+    last layer's sums. The first network stands for all in reports, and `history` is its training,
+    or the solver's.
+
+    `means` and `input_means` are those of the features and of the networks' inputs in training:
+    the point from which contributions are measured. None stands for zeros.
+    """
+
+    coef: np.ndarray
+    intercept: np.ndarray
+    history: dict[str, np.ndarray] = field(default_factory=dict)
+    networks: list[Layers] = field(default_factory=list)
+    shares: list[float] = field(default_factory=list)
+    inputs: InputMap | None = None
+    limits: np.ndarray | None = None
+    lowest: float = -np.inf
+    highest: float = np.inf
+    means: np.ndarray | None = None
+    input_means: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        inputs = self.inputs.width if self.inputs else -1
+        fits = (n.sizes[0] <= inputs and n.sizes[-1] == len(self.intercept) for n in self.networks)
+        if self.coef.shape[1:] != self.intercept.shape or len(self.shares) != len(self.networks):
+            raise InputError("The parts of the predictor do not match.")
+        if not all(fits):
+            raise InputError("The predictor's networks do not match its inputs and scores.")
+
+    @property
+    def size(self) -> int:
+        """The number of fitted parameters."""
+        return self.coef.size + self.intercept.size + sum(n.parameter_count for n in self.networks)
+
+    def scores(self, blocks: Blocks) -> np.ndarray:
+        """(rows, scores), in float64."""
+        scores = self.limited(blocks).dot(self.coef) + self.intercept
+        if self.inputs and self.networks:
+            from clearfit.kernels.threads import map_parts
+
+            step = max(256, _PART_CELLS // self.inputs.width)
+            parts = [slice(start, start + step) for start in range(0, len(blocks), step)]
+
+            def add_networks(part: slice) -> None:
+                fed = self.fed(blocks if len(parts) == 1 else blocks.take(part))
+                for share, network in zip(self.shares, self.networks, strict=True):
+                    scores[part] += share * network_scores(network, *fed)
+
+            map_parts(add_networks, parts)
+        return scores.clip(self.lowest, self.highest, out=scores)
+
+    def limited(self, blocks: Blocks) -> Blocks:
+        """What the linear part sees."""
+        if self.limits is None:
+            return blocks
+        return replace(blocks, dense=blocks.dense.clip(*self.limits))
+
+    def fed(self, blocks: Blocks) -> tuple[np.ndarray, "csr_array | None"]:
+        """What the networks see: their dense inputs, and the features that they look up."""
+        assert self.inputs is not None
+        return self.inputs.apply(blocks)
+
+
+def network_scores(network: Layers, inputs: np.ndarray, lookups: "csr_array | None") -> np.ndarray:
+    network = network.folded()
+    sums = inputs[:, : network.sizes[0]] @ network.weights[0] + network.biases[0]
+    if network.lookup is not None:
+        sums += lookups @ network.lookup
+    for name, weights, biases in zip(
+        network.activations, network.weights[1:], network.biases[1:], strict=False
+    ):
+        sums = ELEMENT_WISE[name].value(sums) @ weights + biases
+    return sums.astype(np.float64)
