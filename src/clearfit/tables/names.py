@@ -9,7 +9,17 @@ from clearfit.errors import InputError
 
 _KEY_WORDS = {"id", "uuid", "guid", "key", "zip", "zipcode", "postcode", "sku"}
 _DATE_WORDS = {"date", "datetime", "timestamp", "datum", "fecha", "dob"}
-_ROW_NUMBER = re.compile(r"(unnamed\d*|index|idx|row|rowid|rownum|rownumber|rowno|no|nr|)")
+_ROW_NUMBER = re.compile(
+    r"unnamed\d*|index|idx|level0|row(id|num|number|no|names?)?|no|nr|sl?no|obs|instant|"
+)
+_MEASURE_WORD = re.compile(
+    r"(t|time|second|minute|hour|day|week|month|quarter|year|period|step|cycle|epoch|age|temp"
+    r"|temperature|dose|depth|height|length|distance|speed|size|weight|pressure|angle)s?"
+)
+_WORDS_IN_ID = re.compile(r"(paid|bid|aid|acid|valid|grid|solid|liquid|fluid|lipid|covid|mid)$")
+_SERIAL_WORDS = {"no", "nr", "num", "number", "code", "ref", "serial", "account", "phone"}
+_COUNT_WORDS = {"n", "num", "count", "counts", "visits", "claims", "days", "nights", "children"}
+_CLASS_WORDS = {"class", "label", "type", "category", "code", "group", "cluster", "status", "id"}
 
 
 def fold(name: object) -> str:
@@ -76,6 +86,25 @@ def names_a_date(name: str) -> bool:
     """Whether this is a name such as ``OrderDate``, and not one such as ``sales_to_date``."""
     words = set(_words(name))
     return bool(words & _DATE_WORDS) and not words & {"to", "since", "id", "key"}
+
+
+def hints_at_an_id(name: str) -> bool:
+    """Whether this is a name such as ``PID`` or ``invoice_no``, which a measurement may have too."""
+    last = "".join(_words(name)[-1:])
+    return last in _SERIAL_WORDS or (last.endswith("id") and not _WORDS_IN_ID.search(last))
+
+
+def names_a_measure(name: str) -> bool:
+    """Whether the name is that of a quantity which is often stepped through, such as ``week``."""
+    return any(map(_MEASURE_WORD.fullmatch, _words(name)))
+
+
+def names_a_count(name: str) -> bool:
+    return bool(_COUNT_WORDS.intersection(_words(name))) or fold(name).startswith("numberof")
+
+
+def names_a_class(name: str) -> bool:
+    return bool(_CLASS_WORDS.intersection(_words(name)[-1:]))
 
 
 def _words(name: str) -> list[str]:

@@ -1,6 +1,7 @@
 """What a user can say about how a file is written."""
 
 import codecs
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from clearfit.errors import InputError
@@ -14,6 +15,7 @@ _SEPARATOR_WORDS = {
     "space": " ",
 }
 _DECIMAL_WORDS = {"point": ".", "dot": ".", "comma": ","}
+_NO_CODES = "none"
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class ReadOptions:
     sheet: str | int | None = None
     encoding: str | None = None
     date_format: str | None = None
+    # Cells that stand for gaps. With "none" among them, no further codes are looked for.
+    missing: Sequence[str] | None = None
     # No user's option: a model that knows "Total" as a level sets it.
     total_is_level: bool = False
 
@@ -34,6 +38,10 @@ class ReadOptions:
         for name, words in (("separator", _SEPARATOR_WORDS), ("decimal", _DECIMAL_WORDS)):
             if (given := getattr(self, name)) is not None:
                 object.__setattr__(self, name, words.get(given.lower(), given))
+        if (codes := self.missing) is not None:
+            several = isinstance(codes, Iterable) and not isinstance(codes, str)
+            spelled = tuple(str(code).strip() for code in (codes if several else [codes]))
+            object.__setattr__(self, "missing", spelled or None)
         separator = self.separator
         if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n'):
             raise InputError(f"--separator takes one character or 'tab', not {separator!r}.")
@@ -51,3 +59,24 @@ class ReadOptions:
             raise InputError(
                 f"--encoding {self.encoding!r} is unknown. Common ones are cp1252 and utf-16."
             ) from None
+
+    @property
+    def gap_codes(self) -> list[str]:
+        """The cells that the user declared to be gaps."""
+        return [code for code in self.missing or () if code != _NO_CODES]
+
+    @property
+    def finds_codes(self) -> bool:
+        return _NO_CODES not in (self.missing or ())
+
+    def flags(self) -> list[str]:
+        """The words that give these options to a command."""
+        words = []
+        for name, value in vars(self).items():
+            flag = "--" + name.replace("_", "-")
+            if name == "header" and value is not None:
+                words.append(flag if value else "--no-header")
+            elif value is not None and name != "total_is_level":
+                for one in value if name == "missing" else [value]:
+                    words += [flag, str(one)]
+        return words

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from clearfit.tables.names import find_name
+from clearfit.tables.options import ReadOptions
 
 Kind = Literal["number", "date", "text"]
 Rows = np.ndarray | slice | None
@@ -24,6 +25,8 @@ class ColumnFormat:
     fraction: bool = False  # most training values lay in [-1, 1], so a later "12%" means 0.12
     strays: bool = False  # some training cells were not numbers: see ``Column.doubt``
     dates: str = ""  # "dmy", "mdy", a strftime pattern, or "" when no date needed one
+    first_year: int = 0  # two-digit years are moved into the century from here on; 0 moves none
+    codes: tuple[float, ...] = ()  # values that stand for gaps; dates as seconds since 1970
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,8 @@ class Schema:
     target: str | None
     header: bool
     separator: str | None
+    reading: ReadOptions = field(default_factory=ReadOptions)  # what the user said of the file
+    total_is_level: bool = False  # real rows are called "Total", so a last such row is data
 
 
 @dataclass(frozen=True, eq=False)
