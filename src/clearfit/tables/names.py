@@ -89,7 +89,7 @@ def names_a_date(name: str) -> bool:
 
 
 def hints_at_an_id(name: str) -> bool:
-    """Whether this is a name such as ``PID`` or ``invoice_no``, which a measurement may have too."""
+    """Whether this is a name such as ``PID`` or ``invoice_no``: a hint, and no proof."""
     last = "".join(_words(name)[-1:])
     return last in _SERIAL_WORDS or (last.endswith("id") and not _WORDS_IN_ID.search(last))
 
