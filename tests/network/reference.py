@@ -15,18 +15,23 @@ FUNCTIONS = {
 }
 
 
-def outputs(layers, activations, X):
+def outputs(layers, activations, X, offset=0):
     for layer, name in zip(layers, activations, strict=True):
-        X = FUNCTIONS[name](X @ layer[:-1] + layer[-1])
+        X = FUNCTIONS[name](X @ layer[:-1] + layer[-1] + (offset if layer is layers[-1] else 0))
     return X
 
 
-def mean_loss(layers, architecture, X, Y, weight=None):
-    p = outputs(layers, architecture.activations, X)
+def mean_loss(layers, architecture, X, Y, weight=None, offset=0):
+    p = outputs(layers, architecture.activations, X, offset)
     if architecture.loss == "squared_error":
         terms = (p - Y) ** 2 / 2
     elif architecture.loss == "poisson":
         terms = xlogy(Y, Y) - Y * np.log(p) - Y + p
+    elif architecture.loss == "gamma":
+        terms = np.log(p / Y) + Y / p - 1
+    elif architecture.loss == "tweedie":
+        low, high = 1 - architecture.power, 2 - architecture.power
+        terms = Y**high / (low * high) - Y * p**low / low + p**high / high
     elif architecture.activations[-1] == "softmax":
         terms = -Y * np.log(p)
     else:

@@ -14,7 +14,7 @@ from clearfit.network.data import Data, standardisation
 from clearfit.network.gradient import FullBatch, backpropagate
 from clearfit.network.layout import Architecture
 from clearfit.network.model import Model
-from clearfit.network.trainer import Settings, Trainer
+from clearfit.network.trainer import Hyperparameters, Trainer
 from tests.network import reference
 
 HIDDEN = ["identity", "relu", "leaky_relu", "sigmoid", "tanh", "silu"]
@@ -102,7 +102,9 @@ def test_any_shape_and_storage(sizes, rows, dtype, store):
 def test_steps_match_a_reference(optimiser, dtype, tolerance):
     model, data, Z = problem((3, 5, 3), dtype=dtype)
     layers = layers_of(model)
-    settings = Settings(optimiser, Cosine(0.05, 9), 13, False, 0.3, 0.02, 0.01, 0.1, averaging=0.7)
+    settings = Hyperparameters(
+        optimiser, Cosine(0.05, 9), 13, False, 0.3, 0.02, 0.01, 0.1, averaging=0.7
+    )
     trainer = Trainer(model, 0)
     losses = trainer.run(data, settings, 3).loss
     first, second, average = ([np.zeros_like(layer) for layer in layers] for _ in range(3))
@@ -150,7 +152,7 @@ def test_steps_match_a_reference(optimiser, dtype, tolerance):
 
 def test_dropout_gradients_belong_to_the_thinned_network():
     model, data, _ = problem((3, 9, 5, 3))
-    settings = Settings(Momentum(), Constant(1.0), 37, dropout=0.4)
+    settings = Hyperparameters(Momentum(), Constant(1.0), 37, dropout=0.4)
 
     def step(shift):
         trainer = Trainer(copy.deepcopy(model), 5)
@@ -168,7 +170,9 @@ def test_dropout_keeps_the_mean_and_has_the_binomial_variance():
     model.set_weights([np.ones((1, 50)), np.full((50, 1), 0.02)], [np.zeros(50), [0]])
     ones = np.ones((20_000, 1))
     loss = (
-        Trainer(model, 1).run(Data(ones, ones), Settings(schedule=Constant(0.0), dropout=0.2)).loss
+        Trainer(model, 1)
+        .run(Data(ones, ones), Hyperparameters(schedule=Constant(0.0), dropout=0.2))
+        .loss
     )
     assert 2 * loss[0] == pytest.approx(0.2 / 0.8 / 50, rel=0.05)
 
@@ -176,7 +180,7 @@ def test_dropout_keeps_the_mean_and_has_the_binomial_variance():
 @pytest.mark.parametrize("batch_size", [48, 700])
 def test_threads_calls_and_pickling_change_nothing(batch_size, monkeypatch):
     model, data, _ = problem((40, 150, 90, 4), rows=1500, dtype=np.float32)
-    settings = Settings(batch_size=batch_size, dropout=0.1, alpha=0.1, averaging=0.9)
+    settings = Hyperparameters(batch_size=batch_size, dropout=0.1, alpha=0.1, averaging=0.9)
     whole, stepped = Trainer(copy.deepcopy(model), 3), Trainer(model, 3)
     whole.run(data, settings, 4)
     monkeypatch.setenv("CLEARFIT_NUM_THREADS", "1")
@@ -209,7 +213,7 @@ def test_kernels_write_only_their_own_memory(store, inputs, hidden, rows, dtype)
 def test_divergence_names_the_step():
     model, data, _ = problem((3, 5, 3), "relu", HEADS[0])
     with pytest.raises(DivergenceError, match=r"step \d+ .*learning_rate_init"):
-        Trainer(model, 0).run(data, Settings(Momentum(), Constant(1e3), 5), 50)
+        Trainer(model, 0).run(data, Hyperparameters(Momentum(), Constant(1e3), 5), 50)
 
 
 @pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])

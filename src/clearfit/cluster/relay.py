@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 
 from clearfit.cluster.blocks import Blocks, Call, compute
 from clearfit.network.data import Data
+from clearfit.network.engine import batch_count
 from clearfit.network.gradient import FullBatch
 from clearfit.network.model import Model
-from clearfit.network.trainer import Epochs, Settings, Trainer
+from clearfit.network.trainer import Epochs, Hyperparameters, Trainer
 
 
 class MixedRows:
@@ -37,12 +38,12 @@ class MixedRows:
         X, y, weight = map(np.concatenate, zip(*(part[:3] for part in parts), strict=True))
         return MixedRows(self._blocks.then(_part, share, False)), Data(X, y, weight)
 
-    def train(self, trainer: Trainer, settings: Settings, epochs: int) -> Epochs:
+    def train(self, trainer: Trainer, settings: Hyperparameters, epochs: int) -> Epochs:
         """`Trainer.run` on these rows."""
         return self.train_all([trainer], settings, epochs)[0]
 
     def train_all(
-        self, trainers: Sequence[Trainer], settings: Settings, epochs: int
+        self, trainers: Sequence[Trainer], settings: Hyperparameters, epochs: int
     ) -> list[Epochs]:
         visits = [pair for pair in zip(self._blocks.delayed(), self._sizes, strict=True) if pair[1]]
         chains = []
@@ -98,20 +99,14 @@ def _first_baton(trainer: Trainer) -> tuple[Trainer, list[Any]]:
 
 
 def _visit(
-    baton: Any, block: Any, settings: Settings, done: int, count: int
+    baton: Any, block: Any, settings: Hyperparameters, done: int, count: int
 ) -> tuple[Trainer, list[Any]]:
     block = block() if callable(block) else block
     # A copy, since Dask may run a task again after losing a worker.
     trainer, size = copy.deepcopy(baton[0]), len(block.y)
-    batches = -(-size // settings.batch_size)
-    updates = (trainer.epochs - settings.schedule_start + done / count) * -(
-        -count // settings.batch_size
+    loss, rate = trainer.run(
+        block, settings._replace(batch_size=-(-size // batch_count(size, settings.batch_size)))
     )
-    # The trainer takes this block for an epoch, so its schedule is told where it really stands.
-    own = settings._replace(
-        batch_size=-(-size // batches), schedule_start=trainer.epochs - updates / batches
-    )
-    loss, rate = trainer.run(block, own)
     trainer.release_rows()
     trainer.epochs -= done + size < count
     return trainer, [*baton[1], (_weight(block), loss[0], rate[0])]

@@ -1,14 +1,15 @@
 """Rows as the kernels take them, and their standardisation."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
-from scipy import sparse
+from scipy.sparse import csr_array, issparse
 
+from clearfit.errors import InputError
 from clearfit.kernels.cpu import padded
-from clearfit.kernels.network.records import Source
+from clearfit.kernels.network.records import Lookups, Source
 from clearfit.kernels.network.scaling import add_column_sums
 from clearfit.kernels.threads import map_parts
 
@@ -16,24 +17,52 @@ _VALUES_PER_PART = 250_000
 _LARGE_OFFSET = 16
 _NO_COLUMNS = np.empty(0, np.int32)
 _NO_STARTS = np.empty(0, np.intp)
-NO_WEIGHTS = np.empty(0)
+_NO_SLOTS = np.empty((0, 0), np.int32)
+_NO_WEIGHTS = np.empty(0)
+
+
+class BlockInputs(Protocol):
+    """The matrix [dense | one-hot(index) | sparse], whose last two parts are looked up.
+
+    Column g of `index` holds each row's slot among `sizes[g]` features, or −1 for none.
+    """
+
+    @property
+    def dense(self) -> NDArray: ...
+    @property
+    def index(self) -> NDArray: ...
+    @property
+    def sizes(self) -> NDArray: ...
+    @property
+    def sparse(self) -> csr_array | None: ...
+    def take(self, rows: NDArray | slice) -> Self: ...
+
+
+# Floats, in an array or a canonical CSR matrix. All its columns are standardised, and all their
+# weights are updated at every step.
+Matrix: TypeAlias = NDArray | csr_array
+Inputs: TypeAlias = Matrix | BlockInputs
 
 
 class Data(NamedTuple):
     """Rows to learn from.
 
-    `X` is a float32 or float64 array, or a canonical CSR matrix. `y` has one column per output;
-    for several outputs it may instead hold each row's class position. `merged_rows` counts the
-    rows that `canonical` folded into the weights.
+    `y` has one column per output; for several outputs it may instead hold each row's class
+    position. `offset` has one column per output, and is added to the scores. `merged_rows` counts
+    the rows that `canonical` folded into the weights.
     """
 
-    X: Any
+    X: Inputs
     y: NDArray
     weight: NDArray | None = None
+    offset: NDArray | None = None
     merged_rows: int = 0
 
     def take(self, rows: NDArray | slice) -> "Data":
-        return Data(self.X[rows], self.y[rows], None if self.weight is None else self.weight[rows])
+        weight, offset = (
+            None if part is None else part[rows] for part in (self.weight, self.offset)
+        )
+        return Data(take_rows(self.X, rows), self.y[rows], weight, offset)
 
     def canonical(self) -> "Data":
         """The same batch, sorted, with identical rows merged and weightless ones left out.
@@ -46,13 +75,13 @@ class Data(NamedTuple):
         is_dense = isinstance(self.X, np.ndarray)
         keys = (self.X * probe).sum(axis=1) if is_dense else self.X @ probe
         order = np.lexsort((*self.y.reshape(count, -1).T, keys))
-        X, y, weight, _ = self.take(order)
+        X, y, weight, *_ = self.take(order)
         changes = np.asarray((X[1:] != X[:-1]).sum(axis=1)).ravel() > 0
         changes |= (y[1:] != y[:-1]).any(axis=tuple(range(1, y.ndim)))
         firsts = np.flatnonzero(np.append(True, changes))
         weight = np.add.reduceat(np.ones(count) if weight is None else weight, firsts)
         kept = firsts[weight > 0]
-        return Data(X[kept], y[kept], weight[weight > 0], count - len(kept))
+        return Data(X[kept], y[kept], weight[weight > 0], None, count - len(kept))
 
 
 class Scaling:
@@ -92,9 +121,37 @@ class Scaling:
         offsets = np.where(np.abs(self._centre * self._scale) > _LARGE_OFFSET, self._centre, 0.0)
         if not offsets.any():
             return X, self._centre
-        ones = sparse.csr_array(np.ones((X.shape[0], 1)))
-        X = X - (ones @ sparse.csr_array(offsets[None, : X.shape[1]])).sorted_indices()
+        ones = csr_array(np.ones((X.shape[0], 1)))
+        X = X - (ones @ csr_array(offsets[None, : X.shape[1]])).sorted_indices()
         return X, self._centre - offsets
+
+
+def _are_blocks(X: Inputs) -> bool:
+    return not (isinstance(X, np.ndarray) or issparse(X))
+
+
+def matrix_of(X: Any) -> Matrix:
+    """The columns that are not looked up."""
+    return X.dense if _are_blocks(X) else X
+
+
+def take_rows(X: Any, rows: NDArray | slice) -> Inputs:
+    return X.take(rows) if _are_blocks(X) else X[rows]
+
+
+def lookups_of(X: Any, features: int, dtype: np.dtype) -> Lookups:
+    """The looked-up part of the inputs, checked to lie within a table of this many features."""
+    slots, sizes, stored = (X.index, X.sizes, X.sparse) if _are_blocks(X) else (_NO_SLOTS, (), None)
+    firsts = np.cumsum([0, *sizes], dtype=np.intp)
+    found = firsts[-1] + (0 if stored is None else stored.shape[1])
+    if found != features or (slots >= sizes).any():
+        raise InputError(f"The rows do not match a network that looks up {features} features.")
+    parts = ((), (), ()) if stored is None else (stored.data, stored.indices, stored.indptr)
+    values, columns, starts = (
+        np.require(part, kind, ["C", "W"])
+        for part, kind in zip(parts, (dtype, np.int32, np.intp), strict=True)
+    )
+    return Lookups(np.require(slots, np.int32, ["C", "W"]), firsts, values, columns, starts)
 
 
 def by_rows(X: Any) -> Any:
@@ -105,7 +162,7 @@ def by_rows(X: Any) -> Any:
 
 
 def row_weights(weight: NDArray | None) -> NDArray:
-    return NO_WEIGHTS if weight is None else np.require(weight, np.float64, ["C", "W"])
+    return _NO_WEIGHTS if weight is None else np.require(weight, np.float64, ["C", "W"])
 
 
 def standardisation(X: Any, weight: NDArray | None = None) -> tuple[NDArray, NDArray, NDArray]:
@@ -114,7 +171,7 @@ def standardisation(X: Any, weight: NDArray | None = None) -> tuple[NDArray, NDA
     A constant column gets scale 1. The centres are not finite if X is not.
     """
     with np.errstate(all="ignore"):
-        centre, spread = (_sparse_moments if sparse.issparse(X) else _dense_moments)(X, weight)
+        centre, spread = (_sparse_moments if issparse(X) else _dense_moments)(X, weight)
         # Below this, a column's spread is the rounding of its values and means nothing.
         constant = spread <= 4 * np.finfo(np.float64).eps * np.abs(centre)
         return centre, 1.0 / np.where(constant, 1.0, spread), constant

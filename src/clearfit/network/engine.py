@@ -7,12 +7,13 @@ import time
 import numpy as np
 from numpy.typing import NDArray
 
+from clearfit.errors import InputError
 from clearfit.kernels.cpu import aligned_zeros, lane_count
-from clearfit.kernels.network.records import ROUND, Goal, Job, Rule
+from clearfit.kernels.network.records import LINK, MARK, ROUND, Targets, Task, UpdateRule
 from clearfit.kernels.network.train import train
 from clearfit.kernels.team import new_board
 from clearfit.kernels.threads import finish_helpers, start_helpers, thread_count
-from clearfit.network.data import Data, row_weights
+from clearfit.network.data import Data, matrix_of, row_weights
 from clearfit.network.layout import CORE_CACHE_BYTES, PANEL_ROWS, lay_out
 from clearfit.network.model import Model
 from clearfit.network.pace import pace_of
@@ -30,17 +31,47 @@ _ROWS_PER_UPDATE = 16
 _ROWS_PER_ROUND = 8 * PANEL_ROWS
 
 
-class Engine:
-    """A model, its rows and a batch size, with the memory to work in."""
+def batch_count(rows: int, batch_size: int) -> int:
+    return -(-rows // batch_size)
 
-    def __init__(self, model: Model, data: Data, batch_size: int, keep_sums: bool = False) -> None:
-        self.model, self.batch_size = model, batch_size
-        self.row_count = data.X.shape[0]
-        self._source = model.scaling.source(data.X)
-        targets = np.require(data.y, model.dtype, ["C", "W"]).reshape(self.row_count, -1)
-        self._goal = Goal(targets, row_weights(data.weight))
-        self._round_rows = rows = min(batch_size, _ROWS_PER_ROUND)
-        self._round_products = len(model.parameters) * (rows + _ROWS_PER_UPDATE)
+
+class Engine:
+    """A model, its rows and their batches, with the memory to work in.
+
+    The last batch takes the rows that are left, unless the batches are made `even`. A trainer
+    gives its `marks` of the looked-up features.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        data: Data,
+        batch_size: int,
+        *,
+        even: bool = False,
+        keep_sums: bool = False,
+        marks: NDArray | None = None,
+    ) -> None:
+        self.model, self.data, self.row_count = model, data, len(data.y)
+        self.batches = batch_count(self.row_count, batch_size)
+        edges = np.arange(self.batches + 1)
+        self._edges = np.minimum(
+            edges * self.row_count // self.batches if even else edges * batch_size, self.row_count
+        )
+        self._batch_size = int(np.diff(self._edges).max())
+        self._source, self._lookups = model.read(data.X)
+        self._targets = _targets_of(data, model)
+        # A looked-up row is updated from one round, since it has no gradient that could wait.
+        is_whole = marks is not None and len(marks) > 0
+        self._round_rows = rows = min(
+            self._batch_size, self._batch_size if is_whole else _ROWS_PER_ROUND
+        )
+        lengths = np.sort(np.diff(self._lookups.starts))
+        entries = rows * self._lookups.slots.shape[1]
+        most_entries = entries + int(lengths[-rows:].sum())
+        entries += rows * len(self._lookups.values) // self.row_count
+        self._round_products = model.dense_size * (rows + _ROWS_PER_UPDATE)
+        self._round_products += entries * model.architecture.sizes[1] * _ROWS_PER_UPDATE
         worthwhile = 1 if keep_sums else max(1, self._round_products // _PRODUCTS_PER_THREAD)
         panels = -(-rows // PANEL_ROWS)
         if worthwhile > 1 and rows > lane_count(model.dtype):
@@ -51,16 +82,17 @@ class Engine:
             model.architecture, model.dtype, is_sparse, rows, panels, shares, keep_sums
         )
         self.work = aligned_zeros(self.workspace.size, model.dtype)
+        self._marks = np.zeros(model.architecture.lookups, MARK) if marks is None else marks
+        self._links = np.empty((shares, most_entries + 1), LINK)
 
     @functools.cached_property
     def _epoch_rounds(self) -> NDArray:
-        within = np.arange(0, self.batch_size, self._round_rows)
-        starts = (np.arange(0, self.row_count, self.batch_size)[:, None] + within).ravel()
-        starts = starts[starts < self.row_count]
+        starts = self._edges[:-1, None] + np.arange(0, self._batch_size, self._round_rows)
+        starts = starts[starts < self._edges[1:, None]]
         rounds = np.zeros(len(starts), ROUND)
         rounds["start"] = starts
         rounds["count"] = np.append(starts[1:], self.row_count) - starts
-        rounds["opens"] = starts % self.batch_size == 0
+        rounds["opens"][np.searchsorted(starts, self._edges[:-1])] = 1
         rounds["closes"] = np.append(rounds["opens"][1:], 1)
         return rounds
 
@@ -75,7 +107,7 @@ class Engine:
         rounds = np.tile(self._epoch_rounds.view(np.intp), epochs).view(ROUND)
         rounds["start"] += np.arange(0, len(order), self.row_count).repeat(len(self._epoch_rounds))
         batch = rounds["opens"].cumsum() - 1
-        weights = self._goal.weights
+        weights = self._targets.weights
         by_round = (
             np.add.reduceat(weights[order], rounds["start"]) if len(weights) else rounds["count"]
         )
@@ -87,7 +119,7 @@ class Engine:
         self,
         rounds: NDArray,
         order: NDArray,
-        rule: Rule,
+        rule: UpdateRule,
         state: NDArray,
         gradient: NDArray | None = None,
     ) -> NDArray:
@@ -96,15 +128,15 @@ class Engine:
         With `gradient`, the last batch's gradient is left there, without the penalty.
         """
         if gradient is None:
-            outlives_round = self.batch_size > self._round_rows
+            outlives_round = self._batch_size > self._round_rows
             gradient = aligned_zeros(len(self.model.parameters) * outlives_round, self.model.dtype)
-        plan, layers = self.workspace
+        layout, layers = self.workspace
         row_bytes = self._source.row_stride * self._source.values.itemsize
-        plan = plan._replace(fetch_rows=int(self.row_count * row_bytes > CORE_CACHE_BYTES))
-        parameters = self.model.parameters
-        job = Job(rounds, order, self._goal, plan, layers, parameters, state, gradient, self.work)
-        has_team = plan.shares > 1 and len(rounds) * self._round_products >= _PRODUCTS_PER_TEAM
-        pace = pace_of((self.model.architecture, self.model.dtype, plan, rule.kind))
+        layout = layout._replace(fetch_rows=int(self.row_count * row_bytes > CORE_CACHE_BYTES))
+        memory = (self.model.parameters, state, gradient, self.work, self._marks, self._links)
+        task = Task(rounds, order, self._targets, self._lookups, layout, layers, *memory)
+        has_team = layout.shares > 1 and len(rounds) * self._round_products >= _PRODUCTS_PER_TEAM
+        pace = pace_of((self.model.architecture, self.model.dtype, layout, rule.kind))
         losses = np.empty(len(rounds))
         done = 0
         while done < len(rounds):
@@ -113,8 +145,8 @@ class Engine:
             count = max(2, products // self._round_products)
             # A short call at the end would be mostly overhead, and mislead the pace.
             some = rounds[done : done + count if done + 2 * count <= len(rounds) else None]
-            shares = plan.shares if in_team else 1
-            part = job._replace(rounds=some, plan=plan._replace(shares=shares))
+            shares = layout.shares if in_team else 1
+            part = task._replace(rounds=some, layout=layout._replace(shares=shares))
             start = time.perf_counter()
             losses[done : done + len(some)] = self._run_call(part, rule)
             if has_team:
@@ -122,11 +154,11 @@ class Engine:
             done += len(some)
         return losses
 
-    def _run_call(self, job: Job, rule: Rule) -> NDArray:
-        shares, count = job.plan.shares, len(job.rounds)
+    def _run_call(self, task: Task, rule: UpdateRule) -> NDArray:
+        shares, count = task.layout.shares, len(task.rounds)
         # A spare cache line keeps the threads' rows apart.
         losses = np.zeros((shares, count + 8))
-        arguments = (new_board(shares), job, self._source, rule, losses)
+        arguments = (new_board(shares), task, self._source, rule, losses)
         threads = itertools.count(1)
         helpers = start_helpers(shares - 1, lambda: train(next(threads), *arguments))
         try:
@@ -134,3 +166,24 @@ class Engine:
         finally:
             finish_helpers(helpers)
         return losses.sum(axis=0)[:count]
+
+
+def _targets_of(data: Data, model: Model) -> Targets:
+    count, outputs = len(data.y), model.architecture.sizes[-1]
+    values = np.require(data.y, model.dtype, ["C", "W"]).reshape(count, -1)
+    offset = np.empty((count, 0)) if data.offset is None else data.offset
+    offsets = np.require(offset, model.dtype, ["C", "W"]).reshape(
+        len(offset), offset.size // len(offset)
+    )
+    heights = {
+        matrix_of(data.X).shape[0],
+        len(offsets),
+        count if data.weight is None else len(data.weight),
+    }
+    if (
+        heights != {count}
+        or values.shape[1] not in (1, outputs)
+        or offsets.shape[1] not in (0, outputs)
+    ):
+        raise InputError(f"The rows, targets, weights and offsets do not fit {outputs} outputs.")
+    return Targets(values, row_weights(data.weight), offsets, float(model.architecture.power))

@@ -14,7 +14,7 @@ from clearfit.network.data import Data
 from clearfit.network.gradient import FullBatch
 from clearfit.network.model import Model
 from clearfit.network.progress import Progress
-from clearfit.network.trainer import BLOW_UP, Epochs, Settings, Trainer, divergence
+from clearfit.network.trainer import Epochs, Hyperparameters, Trainer
 from clearfit.network.validation import Validation
 
 _RATE_CUT = 5.0
@@ -24,7 +24,7 @@ _SMALLEST_RATE = 1e-6
 class RowsElsewhere(Protocol):
     """Rows that are not in this process, and can still be trained on."""
 
-    def train(self, trainer: Trainer, settings: Settings, epochs: int) -> Epochs: ...
+    def train(self, trainer: Trainer, settings: Hyperparameters, epochs: int) -> Epochs: ...
 
     def full_batch(self, model: Model) -> Any: ...
 
@@ -39,7 +39,7 @@ class Run:
 
     trainer: Trainer
     progress: Progress
-    settings: Settings
+    settings: Hyperparameters
     tolerance: float
     patience: float
     validation: Validation | None = None
@@ -71,7 +71,7 @@ class Run:
         """
         trainer, progress = self.trainer, self.progress
         stepwise = callable(data) or self.validation or self.on_epoch
-        end, ceiling = trainer.epochs + epochs, None
+        end = trainer.epochs + epochs
         while trainer.epochs < end:
             # No stop can fall inside this many epochs, so the kernel may run them in one go.
             safe = 1 if stepwise else max(1, self.patience + 1 - progress.stalls)
@@ -83,10 +83,6 @@ class Run:
             done = (
                 trainer.run(rows, *plan) if isinstance(rows, Data) else rows.train(trainer, *plan)
             )
-            # The trainer looks back only while its rows stay the same.
-            ceiling = ceiling or BLOW_UP * max(1.0, done.loss[0])
-            if done.loss[-1] > ceiling:
-                raise divergence(trainer.updates, trainer.epochs, done.learning_rate[-1])
             if self._stalled_after(
                 loss=done.loss.tolist(), learning_rate=done.learning_rate.tolist()
             ):

@@ -17,8 +17,8 @@ class FullBatch:
     """The mean loss over all rows, without any penalty, at the model's current weights."""
 
     def __init__(self, model: Model, data: Data, keep_sums: bool = False) -> None:
-        self.engine = Engine(model, data, data.X.shape[0], keep_sums)
-        self._order = np.arange(data.X.shape[0])
+        self.engine = Engine(model, data, len(data.y), keep_sums=keep_sums)
+        self._order = np.arange(len(data.y))
         self._rounds, _, (self.total_weight,) = self.engine.rounds(self._order)
         self._gradient = aligned_zeros(len(model.parameters), model.dtype)
         self._no_state = np.empty((3, 0), model.dtype)
@@ -31,6 +31,7 @@ class FullBatch:
 
     def loss_and_gradient(self) -> tuple[float, NDArray]:
         """The gradient is laid out like the parameters, and is overwritten by the next call."""
+        self._gradient[self.engine.model.dense_size :] = 0
         losses = self.engine.run(self._rounds, self._order, FROZEN, self._no_state, self._gradient)
         return float(losses.sum()), self._gradient
 
@@ -56,10 +57,8 @@ def backpropagate(model: Model, data: Data) -> Backpropagation:
     loss, gradient = FullBatch(model, data).loss_and_gradient()
     gradients = [layer.astype(np.float64) for layer in model.unpack(gradient)]
     panels = [
-        _intermediates(
-            model, Data(data.X[start : start + PANEL_ROWS], data.y[start : start + PANEL_ROWS])
-        )
-        for start in range(0, data.X.shape[0], PANEL_ROWS)
+        _intermediates(model, data.take(slice(start, start + PANEL_ROWS))._replace(weight=None))
+        for start in range(0, len(data.y), PANEL_ROWS)
     ]
     sums, deltas = (
         [np.concatenate(layer, dtype=np.float64) for layer in zip(*kept, strict=True)]
@@ -74,12 +73,12 @@ def _intermediates(model: Model, panel: Data) -> tuple[list[NDArray], list[NDArr
     """The weighted sums and the deltas of one panel of rows, read from the kernel's memory."""
     batch = FullBatch(model, panel, keep_sums=True)
     batch.loss_and_gradient()
-    work, (plan, layers), count = batch.engine.work, batch.engine.workspace, panel.X.shape[0]
+    work, (layout, layers), count = batch.engine.work, batch.engine.workspace, len(panel.y)
 
     def read(offset: int, units: int) -> NDArray:
-        return work[offset : offset + units * plan.width].reshape(units, -1)[:, :count].T
+        return work[offset : offset + units * layout.width].reshape(units, -1)[:, :count].T
 
     return (
         [read(layer["sums"], layer["outputs"]) for layer in layers],
-        [read(plan.panel_size + layer["deltas"], layer["outputs"]) * count for layer in layers],
+        [read(layout.panel_size + layer["deltas"], layer["outputs"]) * count for layer in layers],
     )

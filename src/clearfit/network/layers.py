@@ -63,6 +63,12 @@ class Layers:
         parts = (*self.weights, *self.biases, self.lookup)
         return sum(part.size for part in parts if part is not None)
 
+    def from_first_sums(self) -> "Layers":
+        """The network whose inputs are the weighted sums of this one's first layer."""
+        units, dtype = self.sizes[1], self.weights[0].dtype
+        weights = [np.eye(units, dtype=dtype), *self.weights[1:]]
+        return Layers(weights, [np.zeros(units, dtype), *self.biases[1:]], self.activations)
+
     def folded(self) -> "Layers":
         """The same function with no `centre` or `scale`: they move into the first layer.
 

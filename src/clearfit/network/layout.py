@@ -10,7 +10,15 @@ from numpy.typing import NDArray
 from clearfit.errors import InputError
 from clearfit.kernels.cpu import CACHE_LINE, lane_count, padded
 from clearfit.kernels.lookahead import QUEUE_BYTES
-from clearfit.kernels.network.records import ACTIVATION_NAMES, LAYER, LOSS_NAMES, Plan
+from clearfit.kernels.network.records import (
+    EVERYTHING,
+    LAYER,
+    LOOKED_UP,
+    LOSS_NAMES,
+    NOTHING,
+    Layout,
+)
+from clearfit.maths.activations import ACTIVATION_NAMES
 
 MAX_PARAMETERS = 500_000_000
 PANEL_ROWS = 64
@@ -20,23 +28,27 @@ CORE_CACHE_BYTES = 512 * 1024
 _SLAB_BYTES = 48 * 1024
 # Whole tiles of 6 rows and of 8 alike.
 _SLAB_MULTIPLE = 24
-_OUTPUTS_BY_LOSS = {"log_loss": ("sigmoid", "softmax"), "poisson": ("exp",)}
+_OUTPUTS_BY_LOSS = {"squared_error": ACTIVATION_NAMES, "log_loss": ("sigmoid", "softmax")}
 
 
 class Architecture(NamedTuple):
-    """`sizes` runs from the inputs to the outputs; `activations` has one name for each layer.
+    """`sizes` runs from the dense inputs to the outputs; `activations` has a name for each layer.
 
     `loss` is "squared_error" (½‖y − ŷ‖², after any activation), "log_loss" (after "sigmoid" or
-    "softmax") or "poisson" (after "exp"). A row's loss is the sum over its outputs.
+    "softmax"), or after "exp", "poisson", "gamma" or "tweedie" (with its `power`). A row's loss is
+    the sum over its outputs. The first layer also takes `lookups` looked-up features.
     """
 
     sizes: tuple[int, ...]
     activations: tuple[str, ...]
     loss: str = "squared_error"
+    lookups: int = 0
+    power: float = 1.5
 
     @property
     def parameter_count(self) -> int:
-        return sum((inputs + 1) * outputs for inputs, outputs in itertools.pairwise(self.sizes))
+        dense = sum((inputs + 1) * outputs for inputs, outputs in itertools.pairwise(self.sizes))
+        return dense + self.lookups * self.sizes[1]
 
     def check(self) -> None:
         if self.parameter_count > MAX_PARAMETERS:
@@ -46,7 +58,7 @@ class Architecture(NamedTuple):
             )
         if "softmax" in self.activations[:-1]:
             raise InputError("Only the last layer's activation can be softmax.")
-        allowed = _OUTPUTS_BY_LOSS.get(self.loss, ACTIVATION_NAMES)
+        allowed = _OUTPUTS_BY_LOSS.get(self.loss, ("exp",))
         if self.activations[-1] not in allowed:
             raise InputError(
                 f"{self.loss} needs a last activation of {' or '.join(allowed)}, "
@@ -64,7 +76,7 @@ def _strides(sizes: tuple[int, ...], dtype: np.dtype) -> list[int]:
 
 @functools.lru_cache(maxsize=64)
 def weight_offsets(sizes: tuple[int, ...], dtype: np.dtype) -> tuple[int, ...]:
-    """Where each layer starts in the flat parameters, and finally their length."""
+    """Where each layer starts in the flat parameters, and finally where the looked-up rows do."""
     shapes = zip(sizes, _strides(sizes, dtype), strict=False)
     return (0, *itertools.accumulate(padded((rows + 1) * stride, dtype) for rows, stride in shapes))
 
@@ -98,12 +110,15 @@ class _Shelf:
 
 
 class Workspace(NamedTuple):
-    plan: Plan
+    layout: Layout
     layers: NDArray
 
     @property
     def size(self) -> int:
-        return self.plan.panels * self.plan.panel_size + self.plan.shares * self.plan.scratch_size
+        return (
+            self.layout.panels * self.layout.panel_size
+            + self.layout.shares * self.layout.scratch_size
+        )
 
 
 @functools.lru_cache(maxsize=64)
@@ -125,6 +140,7 @@ def lay_out(
     layers["activation"] = [ACTIVATION_NAMES.index(name) for name in architecture.activations]
     layers["weights"] = offsets[:-1]
     layers["slab"] = [_slab_rows(stride, dtype) for stride in strides]
+    layers["given"][0] = EVERYTHING if is_sparse else LOOKED_UP if architecture.lookups else NOTHING
     if is_sparse:
         # Each slab searches every row of the batch for its columns, so slabs should be few.
         layers["slab"][0] *= 4
@@ -150,10 +166,27 @@ def lay_out(
         layer["granule_bits"] = lanes.bit_length() - 1 if is_narrow else 0
     targets = scratch.take((sizes[-1] + 1) * width)
     queue = scratch.take(QUEUE_BYTES // dtype.itemsize)
-    loss = LOSS_NAMES.index(architecture.loss)
+    # The Tweedie formula has only limits at these powers.
+    limit = (
+        {1.0: "poisson", 2.0: "gamma"}.get(architecture.power)
+        if architecture.loss == "tweedie"
+        else None
+    )
+    loss = LOSS_NAMES.index(limit or architecture.loss)
     is_large = int(3 * offsets[-1] * dtype.itemsize > CORE_CACHE_BYTES)
     return Workspace(
-        Plan(width, panels, panel.size, shares, scratch.size, targets, queue, loss, is_large),
+        Layout(
+            width,
+            panels,
+            panel.size,
+            shares,
+            scratch.size,
+            targets,
+            queue,
+            loss,
+            offsets[-1],
+            is_large,
+        ),
         layers,
     )
 

@@ -1,14 +1,15 @@
 """Stochastic training that can be stepped, copied and resumed."""
 
-import functools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from clearfit.errors import DivergenceError
+from clearfit.errors import DivergenceError, InputError
 from clearfit.kernels.cpu import aligned_zeros
-from clearfit.kernels.network.records import ADAM, MOMENTUM, Rule
+from clearfit.kernels.network.lookup import catch_up_averages
+from clearfit.kernels.network.records import ADAM, MARK, MOMENTUM, UpdateRule
 from clearfit.kernels.random import fill_permutations
 from clearfit.maths.optimisers import Adam, Momentum, Optimiser
 from clearfit.maths.penalties import Penalty
@@ -18,17 +19,24 @@ from clearfit.network.engine import Engine
 from clearfit.network.gradient import FullBatch
 from clearfit.network.model import Model
 
-# An epoch whose loss is this many times the loss at the start has blown up, even if it is finite.
+# A loss this many times that of an untrained network has blown up, even if it is finite. Sound
+# runs at a high rate overshoot by a factor of tens.
 BLOW_UP = 1e4
 
 
-class Settings(NamedTuple):
+class Hyperparameters(NamedTuple):
     """A batch's objective is its mean loss + l1·‖W‖₁ + (l2 + alpha/batch weight)·‖W‖²/2.
 
-    Biases are neither penalised nor decayed. The schedule counts updates from the start of epoch
+    Biases are neither penalised nor decayed. The schedule counts updates from update
     `schedule_start`, except that `InverseScaling` counts the rows of finished epochs, as in
     scikit-learn. `weight_decay` multiplies the weights by 1 − rate·weight_decay at each update.
     `averaging` is the decay per update of a moving average of the weights, or 0 for none.
+    `label_smoothing` is the share of each target that is spread evenly over the classes.
+
+    A looked-up feature's weights w are updated only by the batches that hold it, at r = rate·
+    `lookup_rate`. If k updates have passed since the last, w is multiplied by exp(−k·r·
+    `lookup_decay`), and its gradient gains k·`lookup_l2`·w. So both act as if at every update, and
+    shrink a rare feature more than a common one. The reported loss leaves that penalty out.
     """
 
     optimiser: Optimiser = Adam()
@@ -41,7 +49,14 @@ class Settings(NamedTuple):
     weight_decay: float = 0.0
     dropout: float = 0.0
     averaging: float = 0.0
-    schedule_start: float = 0
+    schedule_start: int = 0
+    label_smoothing: float = 0.0
+    lookup_rate: float = 1.0
+    lookup_decay: float = 0.0
+    lookup_l2: float = 0.0
+
+
+Settings = Hyperparameters
 
 
 class Epochs(NamedTuple):
@@ -51,26 +66,24 @@ class Epochs(NamedTuple):
     learning_rate: NDArray
 
 
-class _Session:
-    """What is kept between calls while the rows and the batch size stay the same."""
+class _Steps(NamedTuple):
+    """For each update: its pass over the rows, its batch's objective and weight, and its rate."""
 
-    def __init__(self, model: Model, data: Data, batch_size: int) -> None:
-        self.data, self.engine = data, Engine(model, data, batch_size)
-        self._starting_parameters = model.parameters.copy()
+    epoch: NDArray
+    loss: NDArray
+    weight: NDArray
+    rate: NDArray
 
-    @functools.cached_property
-    def _start(self) -> tuple[Model, float]:
-        model = self.engine.model.with_parameters(self._starting_parameters)
-        return model, FullBatch(model, self.data).loss()
-
-    def starting_loss(self, penalty: Penalty) -> float:
-        """The objective of these rows before any training on them, or 1 if that is more."""
-        model, loss = self._start
-        return max(1.0, loss + sum(float(penalty.value(layer).sum()) for layer in model.weights))
+    def by_epoch(self) -> Epochs:
+        weights = np.bincount(self.epoch, self.weight)
+        with np.errstate(invalid="ignore", over="ignore"):
+            sums = np.bincount(self.epoch, self.loss * self.weight)
+        lasts = np.bincount(self.epoch).cumsum() - 1
+        return Epochs(sums / np.where(weights > 0, weights, 1.0), self.rate[lasts])
 
 
 class Trainer:
-    """Updates `model` in place. The outcome does not depend on how epochs are split among calls.
+    """Updates `model` in place. The outcome does not depend on how the work is split among calls.
 
     `copy.deepcopy` takes a snapshot: the weights, the optimiser's state and the random stream.
     """
@@ -78,29 +91,58 @@ class Trainer:
     def __init__(self, model: Model, seed: int) -> None:
         self.model, self.seed = model, int(seed)
         self.epochs = self.updates = self.rows_seen = 0
-        self._optimiser = ""
+        # How many blocks of this epoch are done, and how many batches of this block.
+        self._blocks = self._batches = 0
+        self._optimiser, self._optimiser_updates = "", 0
         # First moments, second moments, and the average before its correction.
         self._state = aligned_zeros(3 * len(model.parameters), model.dtype).reshape(3, -1)
-        self._optimiser_updates, self._average_mass = 0, 0.0
-        self._session: _Session | None = None
+        self._marks = np.zeros(model.architecture.lookups, MARK)
+        # The average's decay, and the update after which it began.
+        self._averaging, self._average_start = 0.0, 0
+        self._first_loss: float | None = None
+        self.release_rows()
 
-    def run(self, data: Data, settings: Settings, epochs: int = 1) -> Epochs:
+    def run(self, data: Data, hyper: Hyperparameters, epochs: int = 1) -> Epochs:
         """Train for whole epochs. The rows and the settings may change from call to call."""
-        batch_size = min(settings.batch_size, data.X.shape[0])
-        session = self._session
-        if session is None or session.data is not data or session.engine.batch_size != batch_size:
-            session = self._session = _Session(self.model, data, batch_size)
-        if (optimiser := type(settings.optimiser).__name__) != self._optimiser:
-            self._optimiser, self._optimiser_updates = optimiser, 0
-            self._state[:2] = 0
-        most = session.engine.epochs_per_call
-        parts = [
-            self._run(session, settings, min(most, epochs - done))
-            for done in range(0, epochs, most)
-        ]
-        return (
-            parts[0] if len(parts) == 1 else Epochs(*map(np.concatenate, zip(*parts, strict=True)))
-        )
+        engine = self._engine_for(data, hyper.batch_size, even=False)
+        self._blocks = self._batches = 0
+        parts = []
+        for done in range(0, epochs, most := engine.epochs_per_call):
+            count = min(most, epochs - done)
+            parts.append(self._step(engine, hyper, count * engine.batches)[1])
+            self.epochs += count
+        return Epochs(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def train(self, blocks: Sequence[Data], hyper: Hyperparameters, updates: int) -> float:
+        """Make this many more updates on a stream of blocks. Returns their mean objective.
+
+        Each epoch takes the blocks in a new order, and cuts each into `batch_count` even batches.
+        A block is asked for when its turn comes, so the sequence may read it from disk.
+        """
+        loss = weight = 0.0
+        empty = 0
+        while updates > 0:
+            if not (self._batches and self._stream is blocks and self._engine):
+                self._blocks %= len(blocks)
+                data = blocks[self._order(len(blocks), 1, hyper.shuffle)[0, self._blocks]]
+                self._stream = blocks
+            else:
+                data = self._engine.data
+            passes, empty = 1, 0 if len(data.y) else empty + 1
+            if empty >= 2 * len(blocks):
+                raise InputError("There are no rows to train on.")
+            if not empty:
+                engine = self._engine_for(data, hyper.batch_size, even=True)
+                self._batches %= engine.batches
+                most = engine.epochs_per_call if len(blocks) == 1 else 1
+                count = min(updates, most * engine.batches - self._batches)
+                passes = (self._batches + count) // engine.batches
+                steps, _ = self._step(engine, hyper, count)
+                loss, weight = loss + (steps.loss * steps.weight).sum(), weight + steps.weight.sum()
+                updates -= count
+            epochs, self._blocks = divmod(self._blocks + passes, len(blocks))
+            self.epochs += epochs
+        return float(loss / weight) if weight else 0.0
 
     def cast(self, dtype: np.dtype) -> "Trainer":
         """A copy that goes on in another precision."""
@@ -113,80 +155,127 @@ class Trainer:
         return trainer
 
     def release_rows(self) -> None:
-        """Drop the rows and the working memory that are kept between calls of `run`."""
-        self._session = None
+        """Drop the rows and the working memory that are kept between calls."""
+        self._engine: Engine | None = None
+        self._batching: tuple[int, bool] | None = None
+        self._stream: Sequence[Data] | None = None
+
+    def averaged(self) -> Model:
+        """A new model with the moving average of the weights; without averaging, a copy."""
+        model, dense = self.model, self.model.dense_size
+        if not self._averaging:
+            return model.with_parameters(model.parameters)
+        average = model.with_parameters(self._state[2])
+        if len(self._marks):
+            tables = average.parameters[dense:], model.parameters[dense:]
+            catch_up_averages(*tables, self._marks, self._averaging, self.updates)
+        # The average started from 0, which this makes up for, as in Adam.
+        average.parameters /= 1 - self._averaging ** (self.updates - self._average_start)
+        return average
 
     def averaged_parameters(self) -> NDArray:
-        """The moving average of the parameters; without averaging, a copy of them."""
-        if not self._average_mass:
-            return self.model.parameters.copy()
-        return self._state[2] / self._average_mass
+        return self.averaged().parameters
 
-    def forget_average(self) -> None:
-        """Start the moving average again with the next update."""
-        if self._average_mass:
-            self._state[2], self._average_mass = 0, 0.0
+    def restart(self) -> None:
+        """Forget the moving average and the first loss, since the weights were set by hand."""
+        self._first_loss = None
+        self._begin_average(0.0)
 
-    def _run(self, session: _Session, settings: Settings, epochs: int) -> Epochs:
-        engine = session.engine
-        count = engine.row_count
-        epoch_rows = count + session.data.merged_rows
+    def _begin_average(self, decay: float) -> None:
+        if self._averaging:
+            self._state[2] = 0
+        self._averaging, self._average_start = decay, self.updates
+        self._marks["update"] = self.updates
+
+    def _engine_for(self, data: Data, batch_size: int, even: bool) -> Engine:
+        if not (
+            self._engine and self._engine.data is data and self._batching == (batch_size, even)
+        ):
+            self._engine = Engine(self.model, data, batch_size, even=even, marks=self._marks)
+            self._batching = (batch_size, even)
+        return self._engine
+
+    def _order(self, count: int, epochs: int, shuffle: bool) -> NDArray:
+        """A permutation for each of the next epochs."""
         order = np.empty((epochs, count), np.intp)
-        if settings.shuffle:
+        if shuffle:
             fill_permutations(order, self.seed, self.epochs)
         else:
             order[:] = np.arange(count)
-        rounds, batch, batch_weights = engine.rounds(order.ravel())
-        steps = np.arange(len(batch_weights), dtype=np.float64)
-        per_epoch = len(steps) // epochs
-        if isinstance(settings.schedule, InverseScaling):
-            rates = settings.schedule.rate(self.rows_seen + steps // per_epoch * epoch_rows)
-        else:
-            rates = settings.schedule.rate(
-                (self.epochs - settings.schedule_start) * per_epoch + steps
-            )
-        rounds["rate"] = settings.optimiser.corrected_rate(
-            rates, steps + (self._optimiser_updates + 1)
-        )[batch]
-        rounds["decay"] = rates[batch] * settings.weight_decay
-        rounds["l2"] = settings.l2 + settings.alpha * rounds["scale"]
-        losses = np.bincount(
-            batch, engine.run(rounds, order.ravel(), self._rule(settings), self._state)
-        )
-        shares = batch_weights.reshape(epochs, -1)
-        with np.errstate(invalid="ignore", over="ignore"):
-            loss = (losses.reshape(epochs, -1) * shares).sum(axis=1) / shares.sum(axis=1)
-        l2 = settings.l2 + settings.alpha * len(steps) / (batch_weights.sum() or np.inf)
-        penalty = Penalty(settings.l1, l2)
-        if self._has_blown_up(loss.max(), session, penalty):
-            sound = losses <= BLOW_UP * session.starting_loss(penalty)
-            step = len(losses) - 1 if sound.all() else int(sound.argmin())
-            raise divergence(
-                self.updates + step + 1, self.epochs + step // per_epoch + 1, rates[step]
-            )
-        self.epochs += epochs
-        self.rows_seen += epochs * epoch_rows
-        self.updates += len(steps)
-        self._optimiser_updates += len(steps)
-        if settings.averaging:
-            for _ in range(epochs):
-                self._average_mass = 1 - (1 - self._average_mass) * settings.averaging**per_epoch
-        return Epochs(loss, rates[per_epoch - 1 :: per_epoch])
+        return order
 
-    def _rule(self, settings: Settings) -> Rule:
-        numbers = map(float, settings.optimiser)
-        if isinstance(settings.optimiser, Adam):
+    def _step(self, engine: Engine, hyper: Hyperparameters, count: int) -> tuple[_Steps, Epochs]:
+        """Make `count` updates, going round the engine's rows as often as that takes."""
+        rule, done = self._adopt(hyper), self._batches
+        order = self._order(engine.row_count, -(-(done + count) // engine.batches), hyper.shuffle)
+        rounds, batch, weights = engine.rounds(order.ravel())
+        chosen = slice(*np.searchsorted(batch, [done, done + count]))
+        rounds, batch, weights = rounds[chosen], batch[chosen] - done, weights[done:][:count]
+        updates, epoch = (
+            np.arange(count, dtype=float),
+            np.arange(done, done + count) // engine.batches,
+        )
+        epoch_rows = engine.row_count + engine.data.merged_rows
+        if isinstance(hyper.schedule, InverseScaling):
+            rates = hyper.schedule.rate(float(self.rows_seen) + epoch * epoch_rows)
+        else:
+            rates = hyper.schedule.rate(self.updates - hyper.schedule_start + updates)
+        corrected = hyper.optimiser.corrected_rate(rates, updates + (self._optimiser_updates + 1))
+        rounds["rate"], rounds["corrected_rate"] = rates[batch], corrected[batch]
+        rounds["l2"] = hyper.l2 + hyper.alpha * rounds["scale"]
+        rounds["update"] = self.updates + 1 + batch
+        losses = np.bincount(batch, engine.run(rounds, order.ravel(), rule, self._state))
+        steps = _Steps(epoch, losses, weights, rates)
+        epochs = steps.by_epoch()
+        self._judge(steps, epochs.loss.max(), engine.data, hyper)
+        passes, self._batches = divmod(done + count, engine.batches)
+        self.rows_seen += passes * epoch_rows
+        self.updates += count
+        self._optimiser_updates += count
+        return steps, epochs
+
+    def _adopt(self, hyper: Hyperparameters) -> UpdateRule:
+        """The kernel's form of the settings. Another optimiser or average starts afresh."""
+        if (optimiser := type(hyper.optimiser).__name__) != self._optimiser:
+            if self._optimiser_updates:
+                self._state[:2] = 0
+            self._optimiser, self._optimiser_updates = optimiser, 0
+        if hyper.averaging != self._averaging:
+            self._begin_average(float(hyper.averaging))
+        numbers = map(float, hyper.optimiser)
+        if isinstance(hyper.optimiser, Adam):
             optimisers = (ADAM, Momentum(), Adam(*numbers))
         else:
             optimisers = (MOMENTUM, Momentum(*numbers), Adam())
-        amounts = (float(settings.l1), float(settings.averaging), float(settings.dropout))
-        return Rule(*optimisers, *amounts, ~self.seed, self.rows_seen)
+        # The fields between the optimisers and the random stream have the same names in both.
+        amounts = [float(getattr(hyper, name)) for name in UpdateRule._fields[3:-2]]
+        return UpdateRule._make([*optimisers, *amounts, ~self.seed, self.rows_seen])
 
-    def _has_blown_up(self, loss: float, session: _Session, penalty: Penalty) -> bool:
-        if not (np.isfinite(loss) and np.isfinite(self.model.parameters).all()):
-            return True
-        # Only a large loss is worth the pass over the rows that it takes to judge it.
-        return loss > BLOW_UP and loss > BLOW_UP * session.starting_loss(penalty)
+    def _judge(self, steps: _Steps, worst: float, data: Data, hyper: Hyperparameters) -> None:
+        """Raise if an epoch's objective overflowed, or is `BLOW_UP` times what it was untrained.
+
+        That is the objective of the very first batch, or of a freshly drawn network on these rows,
+        which may be harder than the first. Neither moves with training, so a slow blow-up over
+        many calls is caught too.
+        """
+        if self._first_loss is None:
+            self._first_loss = float(steps.loss[0])
+        limit = BLOW_UP * max(1.0, self._first_loss)
+        if np.isfinite(worst) and worst > limit:
+            drawn = self.model.blank().initialise("glorot", np.random.default_rng(self.seed))
+            penalty = Penalty(hyper.l1, hyper.l2 + hyper.alpha / steps.weight.mean())
+            penalties = sum(float(penalty.value(layer).sum()) for layer in drawn.weights)
+            limit = max(limit, BLOW_UP * (FullBatch(drawn, data).loss() + penalties))
+        weights = self.model.parameters[: self.model.dense_size]
+        if not (np.isfinite(worst) and worst <= limit and np.isfinite(weights).all()):
+            at = int(np.append(steps.loss[:-1] <= limit, False).argmin())
+            raise DivergenceError(
+                f"Training diverged at step {self.updates + at + 1} (epoch "
+                f"{self.epochs + steps.epoch[at] + 1}): the loss blew up at a learning rate of "
+                f"{steps.rate[at]:.3g}. Lower the learning rate (try learning_rate_init="
+                f"{steps.rate[at] / 10:.3g}), standardise the columns (standardize=True), or use "
+                "solver='adam'."
+            )
 
     def __getstate__(self) -> dict[str, Any]:
         names = ("model", "seed", "epochs", "updates", "rows_seen")
@@ -198,8 +287,16 @@ class Trainer:
             "optimiser_updates": self._optimiser_updates,
             "first": first,
             "second": second,
-            "average": average if self._average_mass else None,
-            "average_mass": self._average_mass,
+            "average": average if self._averaging else None,
+            "tables": [self.model.table(flat).copy() for flat in self._state],
+            "marks": self._marks["update"].copy(),
+            "rest": [
+                self._averaging,
+                self._average_start,
+                self._first_loss,
+                self._blocks,
+                self._batches,
+            ],
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -210,15 +307,13 @@ class Trainer:
             state["rows_seen"],
         )
         self._optimiser, self._optimiser_updates = state["optimiser"], state["optimiser_updates"]
-        self._average_mass = state["average_mass"]
         for name, flat in zip(("first", "second", "average"), self._state, strict=True):
             if state[name] is not None:
                 self.model.pack(state[name], flat)
-
-
-def divergence(update: int, epoch: int, rate: float) -> DivergenceError:
-    return DivergenceError(
-        f"Training diverged at step {update} (epoch {epoch}): the loss blew up at a learning rate "
-        f"of {rate:.3g}. Lower the learning rate (try learning_rate_init={rate / 10:.3g}), "
-        "standardise the columns (standardize=True), or use solver='adam'."
-    )
+        if "rest" in state:
+            self._averaging, self._average_start, self._first_loss, self._blocks, self._batches = (
+                state["rest"]
+            )
+            self._marks["update"] = state["marks"]
+            for table, flat in zip(state["tables"], self._state, strict=True):
+                self.model.table(flat)[:] = table

@@ -96,8 +96,6 @@ class BaseMLP(MLPRows):
                 "hidden_layer_sizes, activation, loss and multi_class cannot change when training "
                 "resumes. Fit afresh, with warm_start=False."
             )
-        if not self.averaging:
-            self._trainer.forget_average()
         if self._training_dtype() != model.dtype:
             self._trainer, self._progress.best_model = (
                 self._trainer.cast(self._training_dtype()),
@@ -121,7 +119,7 @@ class BaseMLP(MLPRows):
         return Run(
             trainer,
             progress,
-            self._settings(rows, progress.schedule_start),
+            self._settings(rows, trainer.updates, trainer.epochs - progress.schedule_start),
             self.tol,
             self.n_iter_no_change,
             None if validation is None else Validation(trainer.model, validation),
@@ -142,7 +140,7 @@ class BaseMLP(MLPRows):
                 )
                 annealed = (
                     self.learning_rate == "cosine"
-                    and self._trainer.epochs - run.settings.schedule_start >= self.max_iter
+                    and self._trainer.epochs - self._progress.schedule_start >= self.max_iter
                 )
                 self.converged_ = settled or annealed
         except ArithmeticError:
@@ -160,7 +158,7 @@ class BaseMLP(MLPRows):
         self._describe()
 
     def _describe(self) -> None:
-        progress, (sizes, activations, _) = self._progress, self._model.architecture
+        progress, (sizes, activations, *_) = self._progress, self._model.architecture
         self.n_layers_, self.t_ = len(sizes), self._trainer.rows_seen
         self.out_activation_ = "logistic" if activations[-1] == "sigmoid" else activations[-1]
         self.loss_curve_ = progress.curves["loss"]

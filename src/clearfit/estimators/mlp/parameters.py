@@ -26,7 +26,7 @@ from clearfit.estimators.parameters import (
 from clearfit.maths.activations import ACTIVATIONS
 from clearfit.maths.optimisers import Adam, Momentum
 from clearfit.maths.schedules import Constant, Cosine, InverseScaling, Schedule
-from clearfit.network.trainer import Settings
+from clearfit.network.trainer import Hyperparameters
 
 _BELOW_ONE = number(0, 1)
 AUTO_BATCH = 200
@@ -130,9 +130,9 @@ class MLPParameters(BaseEstimator):
     def _batch_size(self) -> int:
         return AUTO_BATCH if self.batch_size == "auto" else int(self.batch_size)
 
-    def _settings(self, rows: int, schedule_start: int) -> Settings:
+    def _settings(self, rows: int, updates: int, epochs: int) -> Hyperparameters:
         batch_size = min(self._batch_size(), rows)
-        return Settings(
+        return Hyperparameters(
             Adam(self.beta_1, self.beta_2, self.epsilon)
             if self.solver == "adam"
             else Momentum(self.momentum, float(self.nesterovs_momentum)),
@@ -144,7 +144,7 @@ class MLPParameters(BaseEstimator):
             weight_decay=self.weight_decay,
             dropout=self.dropout,
             averaging=self.averaging,
-            schedule_start=schedule_start,
+            schedule_start=updates - epochs * -(-rows // batch_size),
         )
 
     def _schedule(self, updates_per_epoch: int) -> Schedule:

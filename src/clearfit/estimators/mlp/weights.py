@@ -136,7 +136,7 @@ class FittedMLP(MLPParameters):
         layers[0][:-1] /= model.scaling.scale[:, None]
         for holder in (model, self._trainer.model):
             holder.pack(layers, holder.parameters)
-        self._trainer.forget_average()
+        self._trainer.restart()
         handout.remember()
 
     def __getstate__(self) -> dict[str, Any]:

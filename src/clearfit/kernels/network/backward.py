@@ -35,14 +35,14 @@ def _narrow_gradient(
     """The same by dot products, for a layer whose few outputs would leave most lanes empty."""
     last = width - lanes(below)
     for output in range(layer.outputs):
-        slopes = pointer(deltas, output * width)
-        last_slopes = load(slopes, last, count - last)
+        own = pointer(deltas, output * width)
+        last_deltas = load(own, last, count - last)
         for unit in range(layer.inputs + 1):
             values = pointer(below, unit * width)
-            sums = load(values, last, count - last) * last_slopes
+            sums = load(values, last, count - last) * last_deltas
             row = 0
             while row < last:
-                sums += load(values, row) * load(slopes, row)
+                sums += load(values, row) * load(own, row)
                 row += lanes(below)
             partial[unit * layer.stride + output] = total(sums)
 
@@ -82,6 +82,6 @@ def backward(
                 False,
                 queue,
             )
-            slopes = pointer(scratch, layers[number - 1].deltas)
-            for index in range(0, layer.inputs * width, lanes(slopes)):
-                store(slopes, index, load(slopes, index) * load(scratch, index))
+            earlier = pointer(scratch, layers[number - 1].deltas)
+            for index in range(0, layer.inputs * width, lanes(earlier)):
+                store(earlier, index, load(earlier, index) * load(scratch, index))

@@ -8,7 +8,8 @@ from clearfit.kernels.compile import inlined, routine
 from clearfit.kernels.formulas import one_of
 from clearfit.kernels.lookahead import expect, forget
 from clearfit.kernels.network.inputs import gather_dense
-from clearfit.kernels.network.records import SOFTMAX
+from clearfit.kernels.network.lookup import lookup_sums
+from clearfit.kernels.network.records import EVERYTHING, LOOKED_UP, SOFTMAX
 from clearfit.kernels.network.sparse import sparse_sums, zero_row_sums
 from clearfit.kernels.product import multiply_ahead
 from clearfit.kernels.random import mix, uniform
@@ -19,25 +20,27 @@ from clearfit.maths.activations import ELEMENT_WISE
 # This many units of a panel stay in the level 1 cache while their weights stream by.
 _BLOCK = 128
 
-_value_and_slope = one_of(list(ELEMENT_WISE.values()), lambda f, z: (f.value(z), f.gradient(z)))
+_value_and_gradient = one_of(list(ELEMENT_WISE.values()), lambda f, z: (f.value(z), f.gradient(z)))
 
 
 @routine
-def activate(activation: int, units: int, width: int, sums: Any, values: Any, slopes: Any) -> None:
-    """Store each unit's value and slope. Softmax has no slopes: its loss sees to that."""
+def activate(
+    activation: int, units: int, width: int, sums: Any, values: Any, gradients: Any
+) -> None:
+    """Store each unit's value and gradient. Softmax has no gradients: its loss sees to that."""
     if activation == SOFTMAX:
         for row in range(0, width, lanes(sums)):
             softmax(pointer(sums, row), pointer(values, row), units, width)
     else:
         for index in range(0, units * width, lanes(sums)):
-            value, slope = _value_and_slope(activation, (load(sums, index),))
-            store(slopes, index, slope)
+            value, gradient = _value_and_gradient(activation, (load(sums, index),))
+            store(gradients, index, gradient)
             store(values, index, value)
 
 
 @inlined
 def _drop(
-    rule: Any, number: int, position: int, units: int, width: int, values: Any, slopes: Any
+    rule: Any, number: int, position: int, units: int, width: int, values: Any, gradients: Any
 ) -> None:
     boost, key = 1.0 / (1.0 - rule.dropout), mix(rule.dropout_key, number)
     for unit in range(units):
@@ -47,12 +50,12 @@ def _drop(
             kept = np.where(dice < rule.dropout, 0.0, splat(values, boost))
             index = unit * width + row
             store(values, index, load(values, index) * kept)
-            store(slopes, index, load(slopes, index) * kept)
+            store(gradients, index, load(gradients, index) * kept)
 
 
 @routine
 def enter(
-    source: Any,
+    inputs: Any,
     layer: Any,
     parameters: Any,
     rows: Any,
@@ -64,12 +67,16 @@ def enter(
 ) -> None:
     """Dense rows become the first layer's inputs; sparse ones go straight to its sums.
 
+    `inputs` are the source, the looked-up features and their table of weights.
     `is_first` says that the weights have changed since this scratch last saw a panel.
     """
-    if source[0].row_stride:
+    (source, lookups, table), sums = inputs, pointer(panel, layer.sums)
+    if layer.given == LOOKED_UP:
+        lookup_sums(lookups, table, layer.stride, rows, count, scratch, sums, width)
+    if layer.given != EVERYTHING:
         gather_dense(source, layer.inputs, rows, count, scratch, pointer(panel, layer.below), width)
     else:
-        base, sums = pointer(scratch, layer.zero_sums), pointer(panel, layer.sums)
+        base = pointer(scratch, layer.zero_sums)
         if is_first:
             zero_row_sums(source, layer, parameters, base)
         sparse_sums(source, layer.stride, parameters, base, rows, count, scratch, sums, width)
@@ -82,17 +89,16 @@ def forward(
     panel: Any,
     scratch: Any,
     width: int,
-    first_is_summed: bool,
     rule: Any,
     position: int,
     queue: Any,
     fetch_weights: bool,
 ) -> None:
-    """Fill in every layer's weighted sums, and the values and slopes of all but the last."""
+    """Fill in every layer's weighted sums, and the values and gradients of all but the last."""
     for number in range(len(layers)):
         layer = layers[number]
         sums, values, stride = pointer(panel, layer.sums), pointer(panel, layer.above), layer.stride
-        top = layer.inputs + 1 if number == 0 and first_is_summed else 0
+        top = layer.inputs + 1 if layer.given == EVERYTHING else 0
         while top <= layer.inputs:
             left = layer.inputs + 1 - top
             depth = left if left < _BLOCK + _BLOCK // 4 else _BLOCK
@@ -115,14 +121,14 @@ def forward(
                 width,
                 sums,
                 width,
-                top > 0,
+                top > 0 or layer.given == LOOKED_UP,
                 queue,
             )
             top += depth
         if number < len(layers) - 1:
-            slopes = pointer(scratch, layer.deltas)
-            activate(layer.activation, layer.outputs, width, sums, values, slopes)
+            gradients = pointer(scratch, layer.deltas)
+            activate(layer.activation, layer.outputs, width, sums, values, gradients)
             if rule[0].dropout > 0:
-                _drop(rule[0], number, position, layer.outputs, width, values, slopes)
+                _drop(rule[0], number, position, layer.outputs, width, values, gradients)
             for row in range(0, width, lanes(values)):
                 store(values, layer.outputs * width + row, splat(values, 1.0))

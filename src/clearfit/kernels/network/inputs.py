@@ -29,13 +29,23 @@ def gather_dense(
 
 
 @inlined
-def gather_goal(goal: Any, rows: Any, count: int, units: Any, width: int) -> None:
-    """Lay out the rows' weights as one unit (0 in spare lanes), then their targets."""
-    columns = goal.targets.shape[1]
-    targets, weights = pointer(goal.targets, 0), pointer(goal.weights, 0)
+def gather_targets(
+    targets: Any, rows: Any, count: int, scale: float, units: Any, width: int
+) -> None:
+    """Lay out the weights times `scale` as one unit (0 in spare lanes), and then the targets."""
+    columns = targets.values.shape[1]
+    values, weights = pointer(targets.values, 0), pointer(targets.weights, 0)
     store(units, (count - 1) // lanes(units) * lanes(units), splat(units, 0.0))
     for position in range(count):
-        units[position] = weights[rows[position]] if len(goal.weights) else 1.0
+        # Scaled in float64, since the weights may be in units beyond the range of float32.
+        units[position] = weights[rows[position]] * scale if len(targets.weights) else scale
     for column in range(columns):
         for position in range(count):
-            units[(column + 1) * width + position] = targets[rows[position] * columns + column]
+            units[(column + 1) * width + position] = values[rows[position] * columns + column]
+
+
+@inlined
+def add_offsets(offsets: Any, rows: Any, count: int, scores: Any, width: int) -> None:
+    for unit in range(offsets.shape[1]):
+        for position in range(count):
+            scores[unit * width + position] += offsets[rows[position], unit]

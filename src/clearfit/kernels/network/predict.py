@@ -1,25 +1,46 @@
-"""The forward pass alone."""
+"""Passes that train nothing: forward to the outputs, and back to the first layer's sums.
+
+`network` is the layout, the layers, the parameters, the workspace and room for a panel's rows.
+"""
 
 from typing import Any
 
-from clearfit.kernels.compile import kernel
+from clearfit.kernels.compile import inlined, kernel
 from clearfit.kernels.lookahead import as_queue
+from clearfit.kernels.network.backward import backward
 from clearfit.kernels.network.forward import activate, enter, forward
 from clearfit.kernels.network.records import FROZEN
 from clearfit.kernels.vectors import lanes, load_as, pointer, reference, store
+
+
+@inlined
+def _forward_rows(
+    network: Any, source: Any, lookups: Any, first: int, count: int, is_first: bool
+) -> None:
+    layout, layers, parameters, work, rows = network
+    panel, scratch, weights = (
+        pointer(work, 0),
+        pointer(work, layout.panel_size),
+        pointer(parameters, 0),
+    )
+    queue, width = as_queue(pointer(scratch, layout.queue)), layout.width
+    for row in range(count):
+        rows[row] = first + row
+    inputs = (source, lookups, pointer(weights, layout.table))
+    enter(inputs, layers[0], weights, pointer(rows, 0), count, width, panel, scratch, is_first)
+    forward(
+        layers, weights, panel, scratch, width, reference(FROZEN), 0, queue, layout.is_large > 0
+    )
 
 
 @kernel
 def predict(
     start: int,
     stop: int,
+    network: Any,
     source: Any,
-    plan: Any,
-    layers: Any,
+    lookups: Any,
     activation: int,
-    parameters: Any,
-    work: Any,
-    rows: Any,
     wide: Any,
     outputs: Any,
 ) -> None:
@@ -27,36 +48,36 @@ def predict(
 
     The last activation is applied in float64, in `wide`, so that small probabilities survive.
     """
-    panel, scratch, weights = (
-        pointer(work, 0),
-        pointer(work, plan.panel_size),
-        pointer(parameters, 0),
-    )
-    queue, width, last = as_queue(pointer(scratch, plan.queue)), plan.width, layers[len(layers) - 1]
+    layout, layers, _, work, _ = network
+    width, last = layout.width, layers[len(layers) - 1]
     units, values = last.outputs, pointer(wide, 0)
-    matrix, rule, is_sparse = reference(source), reference(FROZEN), source.row_stride == 0
     for first in range(start, stop, width):
         count = min(width, stop - first)
-        for row in range(count):
-            rows[row] = first + row
-        enter(
-            matrix,
-            layers[0],
-            weights,
-            pointer(rows, 0),
-            count,
-            width,
-            panel,
-            scratch,
-            first == start,
-        )
-        forward(
-            layers, weights, panel, scratch, width, is_sparse, rule, 0, queue, plan.is_large > 0
-        )
+        _forward_rows(network, reference(source), reference(lookups), first, count, first == start)
         for index in range(0, units * width, lanes(wide)):
-            store(wide, index, load_as(wide, panel, last.sums + index))
+            store(wide, index, load_as(wide, work, last.sums + index))
         activate(activation, units, width, values, values, pointer(wide, units * width))
         target = pointer(outputs, first * units)
         for unit in range(units):
             for row in range(count):
                 target[row * units + unit] = values[unit * width + row]
+
+
+@kernel
+def pull_back(
+    start: int, stop: int, network: Any, source: Any, lookups: Any, seeds: Any, deltas: Any
+) -> None:
+    """Rows `start` to `stop` of the first layer's deltas, where `seeds` are those of the last."""
+    layout, layers, parameters, work, _ = network
+    panel, scratch, width = pointer(work, 0), pointer(work, layout.panel_size), layout.width
+    queue, last = as_queue(pointer(scratch, layout.queue)), layers[len(layers) - 1]
+    for first in range(start, stop, width):
+        count = min(width, stop - first)
+        _forward_rows(network, reference(source), reference(lookups), first, count, first == start)
+        for unit in range(last.outputs):
+            for row in range(count):
+                scratch[last.deltas + unit * width + row] = seeds[first + row, unit]
+        backward(layers, pointer(parameters, 0), panel, scratch, count, width, queue)
+        for row in range(count):
+            for unit in range(deltas.shape[1]):
+                deltas[first + row, unit] = panel[layers[0].turned + row * layers[0].stride + unit]

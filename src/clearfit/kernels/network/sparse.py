@@ -12,13 +12,13 @@ from clearfit.kernels.vectors import lanes, load, pointer, splat, store
 
 
 @inlined
-def _add_multiple(target: Any, factor: float, vectors: Any, count: int) -> None:
+def add_multiple(target: Any, factor: float, vectors: Any, count: int) -> None:
     for column in range(0, count, lanes(target)):
         store(target, column, load(target, column) + factor * load(vectors, column))
 
 
 @inlined
-def _clear(target: Any, count: int) -> None:
+def clear(target: Any, count: int) -> None:
     for index in range(0, count, lanes(target)):
         store(target, index, splat(target, 0.0))
 
@@ -27,11 +27,11 @@ def _clear(target: Any, count: int) -> None:
 def zero_row_sums(source: Any, layer: Any, weights: Any, base: Any) -> None:
     """The weighted sums of a row of zeros, bias included."""
     matrix = source[0]
-    _clear(base, layer.stride)
+    clear(base, layer.stride)
     for column in range(layer.inputs + 1):
         zero = -matrix.centre[column] * matrix.scale[column]
         if zero != 0:
-            _add_multiple(base, zero, pointer(weights, column * layer.stride), layer.stride)
+            add_multiple(base, zero, pointer(weights, column * layer.stride), layer.stride)
 
 
 @routine
@@ -56,7 +56,7 @@ def sparse_sums(
             for entry in range(matrix.starts[row], matrix.starts[row + 1]):
                 column = matrix.columns[entry]
                 factor = matrix.values[entry] * matrix.scale[column]
-                _add_multiple(staged, factor, pointer(weights, column * stride), stride)
+                add_multiple(staged, factor, pointer(weights, column * stride), stride)
         transpose(lanes(sums), stride, scratch, stride, pointer(sums, first), width)
 
 
@@ -76,11 +76,11 @@ def add_sparse_gradient(
     """A panel's part of the gradient of `tall` rows of weights. `totals` is scratch for one row."""
     matrix = source[0]
     if not accumulate:
-        _clear(slab, tall * stride)
-    _clear(totals, stride)
+        clear(slab, tall * stride)
+    clear(totals, stride)
     for position in range(count):
         deltas = pointer(turned, position * stride)
-        _add_multiple(totals, 1.0, deltas, stride)
+        add_multiple(totals, 1.0, deltas, stride)
         entry, end = matrix.starts[rows[position]], matrix.starts[rows[position] + 1]
         high = end
         while entry < high:
@@ -92,9 +92,9 @@ def add_sparse_gradient(
         while entry < end and matrix.columns[entry] < top + tall:
             column = matrix.columns[entry]
             factor = matrix.values[entry] * matrix.scale[column]
-            _add_multiple(pointer(slab, (column - top) * stride), factor, deltas, stride)
+            add_multiple(pointer(slab, (column - top) * stride), factor, deltas, stride)
             entry += 1
     for column in range(top, top + tall):
         zero = -matrix.centre[column] * matrix.scale[column]
         if zero != 0:
-            _add_multiple(pointer(slab, (column - top) * stride), zero, totals, stride)
+            add_multiple(pointer(slab, (column - top) * stride), zero, totals, stride)

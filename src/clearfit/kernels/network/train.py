@@ -18,26 +18,28 @@ from clearfit.kernels.vectors import pointer, reference
 
 
 @kernel
-def train(thread: int, board: Any, job: Any, source: Any, rule: Any, losses: Any) -> None:
+def train(thread: int, board: Any, task: Any, source: Any, rule: Any, losses: Any) -> None:
     """Run the rounds as one thread of a team. `losses[share, round]` gets loss and penalty."""
-    mode, plan = flush_denormals(), job.plan
-    the_job, the_source, the_rule = reference(job), reference(source), reference(rule)
+    mode, layout = flush_denormals(), task.layout
+    the_task, the_source, the_rule = reference(task), reference(source), reference(rule)
     phase = 1
-    while phase <= 2 * len(job.rounds):
-        share = next_share(board, phase, thread, plan.shares)
+    while phase <= 2 * len(task.rounds):
+        share = next_share(board, phase, thread, layout.shares)
         if share < 0:
             phase += 1
             continue
         number = (phase - 1) >> 1
-        turn = job.rounds[number]
-        scratch = pointer(job.work, plan.panels * plan.panel_size + share * plan.scratch_size)
+        turn = task.rounds[number]
+        scratch = pointer(
+            task.work, layout.panels * layout.panel_size + share * layout.scratch_size
+        )
         if phase & 1:
             losses[share, number] += pass_panels(
-                the_job, the_source, the_rule, turn, share, scratch
+                the_task, the_source, the_rule, turn, share, scratch
             )
         elif rule.kind != LOSS_ONLY:
             losses[share, number] += update_slabs(
-                the_job, the_source, the_rule, turn, share, scratch
+                the_task, the_source, the_rule, turn, share, scratch
             )
         finish_share(board, phase, share)
     restore_denormals(mode)
