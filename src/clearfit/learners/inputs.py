@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from clearfit.errors import InputError
-from clearfit.tables.encode.blocks import Blocks
+from clearfit.tables.encode.blocks import NO_SLOT, Blocks
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -22,13 +22,13 @@ class InputMap:
 
     For dense features x, and the other features u (levels, then text):
 
-        z = clip(([x | u·projection] − centre)·scale, low, high)
+        z = clip(([x[kept] | u·projection] − centre)·scale, low, high)
         inputs = [z/√(1 + (z/3)²) | clip((z[source] − start)·steepness, 0, 1)]
 
     The second part has an input for each bin of a number, which lets a first layer bend the number
     at each bin's edge (Gorishniy, Rubachev and Babenko, 2022). A column of `projection` sums the
-    effects of one original column's levels or words. The features u[embedded] have a row each in
-    a network's `lookup`.
+    effects of one original column's levels or words. The levels u[embedded], in rising order, have
+    a row each in a network's `lookup`. None keeps all of x, and nothing of u.
     """
 
     centre: np.ndarray
@@ -40,6 +40,7 @@ class InputMap:
     steepness: np.ndarray
     projection: "csr_array | None" = None
     embedded: np.ndarray | None = None
+    kept: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         # The kernel trusts these, and they may come from a file.
@@ -53,17 +54,29 @@ class InputMap:
     def width(self) -> int:
         return len(self.centre) + len(self.source)
 
-    def apply(self, blocks: Blocks) -> tuple[np.ndarray, "csr_array | None"]:
-        """The dense inputs in float32, and the embedded features."""
-        if self.projection is None and self.embedded is None:
-            return self.encode(blocks.dense), None
-        numbers, lookups = blocks.dense, blocks.lookups()
-        if self.projection is not None:
-            numbers = np.hstack([numbers, (lookups @ self.projection).toarray()])
-        return self.encode(numbers), None if self.embedded is None else lookups[:, self.embedded]
+    def apply(self, blocks: Blocks) -> Blocks:
+        """The inputs in float32, with the embedded levels as the index block."""
+        return self.with_levels(self.encode(self.numbers(blocks)), blocks)
+
+    def numbers(self, blocks: Blocks) -> np.ndarray:
+        """[x[kept] | u·projection]."""
+        dense = blocks.dense if self.kept is None else blocks.dense[:, self.kept]
+        if self.projection is None:
+            return dense
+        return np.hstack([dense, (blocks.lookups() @ self.projection).toarray()], dtype=np.float32)
+
+    def with_levels(self, inputs: np.ndarray, blocks: Blocks) -> Blocks:
+        if self.embedded is None:
+            return Blocks.of(inputs)
+        starts = blocks.offsets - blocks.offsets[0]
+        firsts, features = np.searchsorted(self.embedded, starts), blocks.index + starts[:-1]
+        found = np.searchsorted(self.embedded[:-1], features)
+        is_embedded = (self.embedded[found] == features) & (blocks.index != NO_SLOT)
+        slots = np.where(is_embedded, found - firsts[:-1], NO_SLOT).astype(np.int32)
+        return Blocks(inputs, slots, np.diff(firsts))
 
     def encode(self, numbers: np.ndarray) -> np.ndarray:
-        """The dense inputs, from [x | u·projection]."""
+        """The dense inputs, from the `numbers`."""
         from clearfit.kernels.network.piecewise import fill_inputs
 
         with np.errstate(over="ignore"):

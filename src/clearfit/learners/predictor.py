@@ -1,18 +1,18 @@
 """The one record that turns encoded rows into raw scores: a linear part, plus networks."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from clearfit.errors import InputError
 from clearfit.learners.inputs import InputMap
-from clearfit.maths.activations import ELEMENT_WISE
 from clearfit.network.layers import Layers
 from clearfit.tables.encode.blocks import Blocks
 
 if TYPE_CHECKING:
-    from scipy.sparse import csr_array
+    from clearfit.network.model import Model
 
 # Rows go through the networks in parts of this many inputs, which stay in the cache.
 _PART_CELLS = 1 << 18
@@ -63,13 +63,14 @@ class Predictor:
         if self.inputs and self.networks:
             from clearfit.kernels.threads import map_parts
 
-            step = max(256, _PART_CELLS // self.inputs.width)
+            inputs, models = self.inputs, self.models
+            step = max(256, _PART_CELLS // inputs.width)
             parts = [slice(start, start + step) for start in range(0, len(blocks), step)]
 
             def add_networks(part: slice) -> None:
-                fed = self.fed(blocks if len(parts) == 1 else blocks.take(part))
-                for share, network in zip(self.shares, self.networks, strict=True):
-                    scores[part] += share * network_scores(network, *fed)
+                fed = inputs.apply(blocks if len(parts) == 1 else blocks.take(part))
+                for share, network, model in zip(self.shares, self.networks, models, strict=True):
+                    scores[part] += share * model.scores(read_by(network, fed))
 
             map_parts(add_networks, parts)
         return scores.clip(self.lowest, self.highest, out=scores)
@@ -80,19 +81,26 @@ class Predictor:
             return blocks
         return replace(blocks, dense=blocks.dense.clip(*self.limits))
 
-    def fed(self, blocks: Blocks) -> tuple[np.ndarray, "csr_array | None"]:
-        """What the networks see: their dense inputs, and the features that they look up."""
+    def fed(self, blocks: Blocks) -> Blocks:
+        """What the first network sees."""
         assert self.inputs is not None
-        return self.inputs.apply(blocks)
+        return read_by(self.networks[0], self.inputs.apply(blocks))
+
+    @cached_property
+    def models(self) -> list["Model"]:
+        """The networks as the engine runs them."""
+        from clearfit.network.model import Model
+
+        return [
+            Model.from_layers(replace(layers, activations=[*layers.activations[:-1], "identity"]))
+            for layers in self.networks
+        ]
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "models"}
 
 
-def network_scores(network: Layers, inputs: np.ndarray, lookups: "csr_array | None") -> np.ndarray:
-    network = network.folded()
-    sums = inputs[:, : network.sizes[0]] @ network.weights[0] + network.biases[0]
-    if network.lookup is not None:
-        sums += lookups @ network.lookup
-    for name, weights, biases in zip(
-        network.activations, network.weights[1:], network.biases[1:], strict=False
-    ):
-        sums = ELEMENT_WISE[name].value(sums) @ weights + biases
-    return sums.astype(np.float64)
+def read_by(network: Layers, inputs: Blocks) -> Blocks:
+    dense = inputs.dense[:, : network.sizes[0]]
+    groups = slice(None if network.lookups else 0)
+    return Blocks(dense, inputs.index[:, groups], inputs.sizes[groups])
