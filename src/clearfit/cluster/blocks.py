@@ -1,12 +1,13 @@
 """A sequence of blocks that Dask computes wherever they live."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import reduce
 from typing import Any
 
 import dask
 import dask.bag
 from dask.base import get_scheduler
+from dask.delayed import Delayed
 
 from clearfit.cluster.memory import local_memory
 from clearfit.solvers.design import add
@@ -20,7 +21,7 @@ _SHARE_TO_KEEP = 0.25
 class Call:
     """`function(block, *args)`. Dask would search a plain tuple of arguments for tasks."""
 
-    def __init__(self, function: Callable[..., Any], *args: Any) -> None:
+    def __init__(self, function: Callable[..., Any], *args: object) -> None:
         self.function, self.args = function, args
 
     def __call__(self, *blocks: Any) -> Any:
@@ -42,6 +43,23 @@ def compute(*collections: Any) -> tuple[Any, ...]:
     return dask.compute(*collections, scheduler=_scheduler())
 
 
+def key_name(key: Hashable) -> str:
+    return str(key[0] if isinstance(key, tuple) else key)
+
+
+def has_barrier(blocks: Sequence[Delayed]) -> bool:
+    """Whether a shuffle or a rechunk lies behind these blocks, which all share one graph."""
+    return any("barrier" in key_name(key) for key in blocks[0].dask)
+
+
+def needs_holding(*collections: Sequence[Delayed]) -> bool:
+    """Whether to compute these blocks once, as they are, and hold them on the workers.
+
+    A cluster's peer-to-peer shuffle is costly to repeat, and breaks in the optimiser of bags.
+    """
+    return bool(current_client()) and any(map(has_barrier, collections))
+
+
 def has_room_for(size: float) -> bool:
     """Whether this many bytes can stay in the workers' memory from pass to pass."""
     client = current_client()
@@ -58,19 +76,19 @@ class Blocks:
         self._bag, self.is_kept = bag, is_kept
 
     @classmethod
-    def of(cls, blocks: Sequence[Any]) -> "Blocks":
+    def of(cls, blocks: Sequence[Delayed]) -> "Blocks":
         """From Dask's delayed values."""
         return cls(dask.bag.from_delayed([dask.delayed(_alone)(block) for block in blocks]))
 
     @classmethod
-    def listing(cls, items: Sequence[Any]) -> "Blocks":
+    def listing(cls, items: Sequence[object]) -> "Blocks":
         """From small objects, such as the names of files."""
         return cls(dask.bag.from_sequence(items, partition_size=1))
 
     def __len__(self) -> int:
         return self._bag.npartitions
 
-    def then(self, function: Callable[..., Any], *args: Any) -> "Blocks":
+    def then(self, function: Callable[..., Any], *args: object) -> "Blocks":
         """The blocks `function(block, *args)`, not yet computed. None leaves a block out."""
         return Blocks(self._bag.map_partitions(Call(_apply, Call(function, *args))), self.is_kept)
 
@@ -78,10 +96,10 @@ class Blocks:
         """The same blocks, held by the workers. What a lost worker held is computed again."""
         return Blocks(self._bag.persist(scheduler=_scheduler()), is_kept=True)
 
-    def map(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+    def map(self, function: Callable[..., Any], *args: object) -> list[Any]:
         return compute(self._bag.map(Call(function, *args)))[0]
 
-    def sum(self, function: Callable[..., Any], *args: Any, combine: Any = add) -> Any:
+    def sum(self, function: Callable[..., Any], *args: object, combine: Any = add) -> Any:
         """The sum of `map`, of which only the total comes to this process."""
         # The bag's own `fold` takes twice the tasks, which adds half to a pass's fixed cost.
         sums = self._bag.map(Call(function, *args))
@@ -91,7 +109,7 @@ class Blocks:
             if sums.npartitions == 1:
                 return compute(sums)[0][0]
 
-    def delayed(self) -> list[Any]:
+    def delayed(self) -> list[Delayed]:
         return [partition[0] for partition in self._bag.to_delayed()]
 
 

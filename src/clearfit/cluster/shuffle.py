@@ -4,13 +4,11 @@ A network that met the blocks of a sorted table one after another would forget e
 learned the next. Dask's `rechunk` moves the rows, through the workers' disks if need be.
 """
 
-from typing import Any
-
 import dask
 import dask.array
 import numpy as np
 
-from clearfit.cluster.blocks import Blocks, current_client, has_room_for
+from clearfit.cluster.blocks import Blocks, current_client, has_room_for, needs_holding
 from clearfit.cluster.design import BlockDesign
 from clearfit.errors import InputError
 from clearfit.network.data import Data
@@ -41,16 +39,18 @@ def shuffled(design: BlockDesign, seed: int) -> Blocks:
         ],
         axis=1,
     )
-    mixed = dealt.rechunk((1, -1, -1)).to_delayed().ravel()
+    mixed = dealt.rechunk((1, -1, -1)).to_delayed().ravel().tolist()
+    if needs_holding(mixed):
+        mixed = dask.persist(*mixed, optimize_graph=False)
     blocks = Blocks.of([dask.delayed(_pick_up)(hand, design.n_columns, seed) for hand in mixed])
     return blocks.kept()
 
 
-def _shape(rows: Rows) -> tuple[int, int, Any]:
+def _shape(rows: Rows) -> tuple[int, int, np.dtype]:
     return len(rows.y), rows.X.shape[1] + rows.y.size // len(rows.y) + 1, rows.X.dtype
 
 
-def _deal(rows: Rows, hands: int, dtype: Any, seed: int) -> np.ndarray:
+def _deal(rows: Rows, hands: int, dtype: np.dtype, seed: int) -> np.ndarray:
     """Hands × rows × (X, y, weight). Hands are evened out with rows of no weight."""
     count, width, _ = _shape(rows)
     table = np.zeros((hands, -(-count // hands), width), dtype)

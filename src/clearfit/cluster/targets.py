@@ -1,5 +1,6 @@
 """The targets of a design in blocks: numbers, classes, and stratified folds."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ def with_numeric_targets(rows: Rows, as_vector: bool) -> Rows:
     except (TypeError, ValueError) as error:
         raise InputError(f"y must hold real numbers. {error}") from None
     require_finite(y, "y")
-    return rows._replace(y=_vector(y) if as_vector else y)
+    return replace(rows, y=_vector(y) if as_vector else y)
 
 
 def _vector(y: np.ndarray) -> np.ndarray:
@@ -53,11 +54,11 @@ def tally(rows: Rows) -> Tally:
 
 
 def with_codes(rows: Rows, classes: np.ndarray) -> Rows:
-    return rows._replace(y=classes.searchsorted(rows.y.ravel()))
+    return replace(rows, y=classes.searchsorted(rows.y.ravel()))
 
 
 def with_class_weights(rows: Rows, by_class: np.ndarray) -> Rows:
-    return rows._replace(weight=by_class[rows.y] * (1.0 if rows.weight is None else rows.weight))
+    return replace(rows, weight=by_class[rows.y] * (1.0 if rows.weight is None else rows.weight))
 
 
 class StratifiedFolds:
@@ -117,4 +118,4 @@ def fold_of(design: BlockDesign, folds: Any, fold: int, is_test: bool) -> BlockD
 
 def _reweighted(rows: Rows, folds: Any, fold: int, is_test: bool) -> Rows:
     times = folds.times(rows, fold, is_test).astype(np.float64)
-    return rows._replace(weight=times if rows.weight is None else times * rows.weight)
+    return replace(rows, weight=times if rows.weight is None else times * rows.weight)

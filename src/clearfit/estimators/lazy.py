@@ -6,11 +6,14 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.validation import validate_data
 
 from clearfit.cluster.connection import is_lazy
 from clearfit.errors import InputError
-from clearfit.estimators.validation import check_labels, class_weights, require_fitted
+from clearfit.estimators.types import MatrixLike
+from clearfit.estimators.validation import check_labels, class_weights, in_memory, require_fitted
 from clearfit.solvers.design import Design
 
 if TYPE_CHECKING:
@@ -20,32 +23,42 @@ if TYPE_CHECKING:
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-def is_spread_out(X: Any) -> bool:
+def is_spread_out(X: object) -> bool:
     """Whether X is a Dask collection, or a design in blocks that already holds y."""
     return type(X) is not np.ndarray and (is_lazy(X) or isinstance(X, Design))
 
 
-def _design(estimator: Any, X: Any, y: Any, weight: Any, reset: bool) -> "BlockDesign":
-    from clearfit.cluster.inputs import design_of
+def _design(
+    estimator: BaseEstimator, X: Any, reset: bool, y: ArrayLike | None, *rest: ArrayLike | None
+) -> "BlockDesign":
+    design = X
+    if is_lazy(X):
+        from clearfit.cluster.inputs import design_of
 
-    if is_lazy(X) and y is None:
-        raise InputError(f"{type(estimator).__name__} requires y to be passed, but y is None.")
-    design = design_of(X, y, weight) if is_lazy(X) else X
+        if y is None:
+            raise InputError(f"{type(estimator).__name__} requires y to be passed, but y is None.")
+        design = design_of(X, y, *rest)
     header = X._meta if hasattr(X, "columns") else np.empty((0, design.n_columns))
     validate_data(estimator, header, reset=reset, skip_check_array=True)
     return design
 
 
 def lazy_regression(
-    estimator: Any, X: Any, y: Any, weight: Any, several: bool, reset: bool
+    estimator: BaseEstimator,
+    X: MatrixLike,
+    y: ArrayLike | None,
+    weight: ArrayLike | None,
+    several: bool,
+    reset: bool,
+    offset: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
 ) -> tuple["BlockDesign", bool]:
     """The design, and whether y is a matrix."""
     from clearfit.cluster.targets import with_numeric_targets
 
-    is_matrix = several and (y.ndim if is_lazy(y) else np.ndim(y)) == 2
-    return _design(estimator, X, y, weight, reset).then(
-        with_numeric_targets, not is_matrix
-    ), is_matrix
+    is_matrix = several and y is not None and (getattr(y, "ndim", None) or np.ndim(y)) == 2
+    design = _design(estimator, X, reset, y, weight, offset, groups)
+    return design.then(with_numeric_targets, not is_matrix), is_matrix
 
 
 class Classified(NamedTuple):
@@ -58,11 +71,18 @@ class Classified(NamedTuple):
 
 
 def lazy_classification(
-    estimator: Any, X: Any, y: Any, weight: Any, reset: bool, classes: Any = None
+    estimator: BaseEstimator,
+    X: MatrixLike,
+    y: ArrayLike | None,
+    weight: ArrayLike | None,
+    reset: bool,
+    classes: ArrayLike | None = None,
+    offset: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
 ) -> Classified:
     from clearfit.cluster.targets import tally, with_class_weights, with_codes
 
-    design = _design(estimator, X, y, weight, reset)
+    design = _design(estimator, X, reset, y, weight, offset, groups)
     tallies = design.map_rows(tally)
     labels = np.concatenate([block.labels for block in tallies])
     classes, codes = check_labels(estimator, labels, len(labels), classes)
@@ -78,26 +98,41 @@ def lazy_classification(
 
 
 class LazyScore:
-    """Goes before scikit-learn's mixins, whose `score` must know the length of a Dask array."""
+    """Goes before scikit-learn's mixins, whose `score` would compute X and y one by one."""
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """R² for a regressor, and the accuracy for a classifier."""
-        return super().score(*with_known_shapes(X, y, sample_weight))  # type: ignore[misc]
+        from sklearn.metrics import accuracy_score, r2_score
+
+        predictions, y, sample_weight = outputs_beside(self.predict, X, y, sample_weight)  # type: ignore[attr-defined]
+        metric = accuracy_score if is_classifier(self) else r2_score
+        return metric(y, predictions, sample_weight=sample_weight)
+
+
+def outputs_beside(
+    method: Callable[[MatrixLike], np.ndarray],
+    X: MatrixLike,
+    y: ArrayLike,
+    sample_weight: ArrayLike | None,
+) -> list[Any]:
+    """``method(X)``, y and the weights, in this process and in step with each other."""
+    if not is_lazy(X):
+        X, y, sample_weight = in_memory("score", X=X, y=y, sample_weight=sample_weight)
+        return [method(X), y, sample_weight]
+    from clearfit.cluster import alignment
+
+    return alignment.outputs_beside(method, X=X, y=y, sample_weight=sample_weight)
 
 
 def with_known_shapes(*given: Any) -> tuple[Any, ...]:
-    if not any(map(is_lazy, given)):
-        return given
-    from clearfit.cluster.inputs import with_known_shape
-
-    return tuple(map(with_known_shape, given))
+    return tuple(in_memory("score", **dict(zip(("X", "y", "sample_weight"), given, strict=True))))
 
 
 def blockwise(method: Method) -> Method:
     """Makes a method of X return a lazy array for a Dask array, and a lazy frame for a frame."""
 
     @functools.wraps(method)
-    def lazily(self: Any, X: Any, *args: Any, **options: Any) -> Any:
+    def lazily(self: BaseEstimator, X: MatrixLike, *args: object, **options: object) -> object:
         if type(X) is np.ndarray or not is_lazy(X):
             return method(self, X, *args, **options)
         from clearfit.cluster.outputs import map_rows_lazily

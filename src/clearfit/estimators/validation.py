@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 from narwhals.dependencies import is_pandas_dataframe, is_polars_dataframe
+from numpy.typing import ArrayLike
 from scipy import sparse
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
@@ -17,10 +19,29 @@ from sklearn.utils.validation import check_array, column_or_1d, validate_data
 from clearfit.cluster.connection import is_lazy
 from clearfit.errors import InputError
 from clearfit.maths.finite import require_finite
+from clearfit.solvers.design import group_codes
 
 FLOATS: tuple[np.dtype, ...] = (np.dtype(np.float64), np.dtype(np.float32))
 # Each dtype has kernels of its own; a smaller array is sooner converted.
 _WORTH_COMPILING = 1_000_000
+
+
+def in_memory(user: str, **named: Any) -> list[Any]:
+    """The arguments, with any Dask collections among them computed together, row for row."""
+    if not any(map(is_lazy, named.values())):
+        return list(named.values())
+    from clearfit.cluster.alignment import gathered
+
+    return gathered(user, **named)
+
+
+def _beside_rows(values: Any, name: str) -> Any:
+    """A Dask collection that is given beside an X in memory, unless its order is left to chance."""
+    if not is_lazy(values):
+        return values
+    from clearfit.cluster.alignment import computed_in_order
+
+    return computed_in_order(values, name)
 
 
 def check_features(
@@ -49,10 +70,7 @@ def check_features(
     if is_plain and 0 not in values.shape and _has_columns(estimator, values, names, reset):
         X = values
     else:
-        if is_lazy(X):
-            from clearfit.cluster.inputs import gathered
-
-            X = gathered(X, type(estimator).__name__)
+        (X,) = in_memory(type(estimator).__name__, X=X)
         try:
             X = validate_data(
                 estimator,
@@ -126,12 +144,13 @@ def _with_unit_stride(X: np.ndarray) -> np.ndarray:
     return np.array(X, order="C")
 
 
-def _check_target(estimator: Any, y: Any) -> None:
+def _check_target(estimator: BaseEstimator, y: ArrayLike | None) -> Any:
     if y is None:
         name = type(estimator).__name__
         raise InputError(f"{name} requires y to be passed, but the target y is None.")
     if sparse.issparse(y):
         raise InputError("y is sparse, but must be dense: pass y.toarray().")
+    return _beside_rows(y, "y")
 
 
 def _check_length(values: np.ndarray, name: str, n_rows: int) -> None:
@@ -156,7 +175,7 @@ def _as_floats(values: Any, name: str) -> np.ndarray:
 
 def check_targets(estimator: Any, y: Any, n_rows: int, *, several: bool = False) -> np.ndarray:
     """A regression target as finite C-ordered float64: (rows,), or (rows, targets) if `several`."""
-    _check_target(estimator, y)
+    y = _check_target(estimator, y)
     y = _as_floats(y, "y")
     if y.ndim != 1 and not several:
         y = column_or_1d(y, warn=True)
@@ -173,7 +192,7 @@ def check_labels(
 
     Without `classes` they are those in y, and must be two or more. `partial_fit` passes its own.
     """
-    _check_target(estimator, y)
+    y = _check_target(estimator, y)
     if not (type(y) is np.ndarray and y.ndim == 1):
         y = column_or_1d(y, warn=True)
     _check_length(y, "y", n_rows)
@@ -210,15 +229,30 @@ def _encode(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return found, np.searchsorted(found, y)
 
 
-def check_weights(values: Any, name: str, length: int, per: str) -> np.ndarray:
-    """`length` non-negative float64 numbers; a single number stands for all of them."""
+def check_numbers(values: ArrayLike, name: str, length: int, per: str = "row") -> np.ndarray:
+    """`length` finite float64 numbers; a single number stands for all of them."""
     if isinstance(values, (int, float, np.number)):
         values = np.full(length, values)
-    values = _as_floats(values, name)
+    values = _as_floats(_beside_rows(values, name), name)
     if values.shape != (length,):
         raise InputError(
             f"{name} must hold one number per {per}, {length} in all; its shape is {values.shape}."
         )
+    return values
+
+
+def check_groups(groups: ArrayLike | None, n_rows: int) -> np.ndarray | None:
+    """Each row's group as its position among the sorted groups."""
+    if groups is None:
+        return None
+    _, codes = group_codes(np.asarray(_beside_rows(groups, "groups")))
+    _check_length(codes, "groups", n_rows)
+    return codes
+
+
+def check_weights(values: Any, name: str, length: int, per: str) -> np.ndarray:
+    """`length` non-negative float64 numbers; a single number stands for all of them."""
+    values = check_numbers(values, name, length, per)
     if values.min() < 0:
         raise InputError(f"Negative values are not allowed in {name}.")
     return values

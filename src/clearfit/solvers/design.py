@@ -6,13 +6,15 @@ every block, wherever the blocks live, and adds up the results. Solvers never to
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from scipy import sparse
 
+from clearfit.errors import InputError
 from clearfit.kernels.linear.layout import splits_by_columns
 from clearfit.kernels.threads import map_parts, thread_count
 
@@ -22,24 +24,41 @@ MIN_ENTRIES_PER_BLOCK = 200_000
 _ENTRIES_PER_SPARSE_ROW = 15
 
 
-class Rows(NamedTuple):
-    """A block of consecutive rows.
+Matrix: TypeAlias = np.ndarray | sparse.csr_array | sparse.csc_array
+Result = TypeVar("Result")
+
+
+@dataclass(slots=True)
+class Rows:
+    """A block of consecutive rows, with everything that belongs to each.
 
     X is float32 or float64: CSR, CSC, or an array with unit stride along at least one axis.
     The least-squares passes take an array of integers too. y has one entry (or row) per row.
     `weight` is float64, or None for all ones. `start` is the position of the block's first row in
-    the whole design.
+    the whole design. `offset` is float64, and is added to the linear score. `group` numbers each
+    row's group from 0, alike in every block.
     """
 
     X: Any
     y: np.ndarray
     weight: np.ndarray | None = None
     start: int = 0
+    offset: np.ndarray | None = None
+    group: np.ndarray | None = None
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.X, self.y, self.weight, self.start))
+
+    def _replace(self, **changes: Any) -> "Rows":
+        return replace(self, **changes)
 
     def take(self, rows: slice | np.ndarray, start: int = 0) -> "Rows":
         """Some of the rows; a slice of an array or of a CSR matrix is not copied."""
-        weight = None if self.weight is None else self.weight[rows]
-        return Rows(_take_rows(self.X, rows), self.y[rows], weight, start)
+        weight, offset, group = (
+            None if values is None else values[rows]
+            for values in (self.weight, self.offset, self.group)
+        )
+        return Rows(_take_rows(self.X, rows), self.y[rows], weight, start, offset, group)
 
     def chunks(self, size: int) -> Iterator["Rows"]:
         """The block in even pieces of at most `size` rows, to keep temporary arrays small."""
@@ -52,7 +71,7 @@ class Rows(NamedTuple):
             yield self.take(slice(first, last), self.start + first)
 
 
-def _take_rows(X: Any, rows: slice | np.ndarray) -> Any:
+def _take_rows(X: Matrix, rows: slice | np.ndarray) -> Matrix:
     if isinstance(X, np.ndarray) or X.format != "csr" or not isinstance(rows, slice):
         return X[rows]
     first, last, _ = rows.indices(X.shape[0])
@@ -69,7 +88,17 @@ def select_columns(rows: Rows, columns: np.ndarray | None) -> Rows:
     if columns is None:
         return rows
     by_rows = isinstance(rows.X, np.ndarray) and rows.X.flags.c_contiguous
-    return rows._replace(X=rows.X.take(columns, axis=1) if by_rows else rows.X[:, columns])
+    return replace(rows, X=rows.X.take(columns, axis=1) if by_rows else rows.X[:, columns])
+
+
+def group_codes(groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct groups in order, and each row's position among them."""
+    try:
+        if groups.ndim == 1 and (groups == groups).all():
+            return np.unique(groups, return_inverse=True)
+    except TypeError:
+        pass
+    raise InputError("groups must hold one label for each row, all of one type and none missing.")
 
 
 def _thinned(rows: Rows, every: int) -> Rows:
@@ -94,7 +123,7 @@ class Design(ABC):
     pass_overhead = 0.0
 
     @abstractmethod
-    def map_rows(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+    def map_rows(self, function: Callable[..., Result], *args: object) -> list[Result]:
         """``function(rows, *args)`` for each block, in row order.
 
         Blocks may run at the same time or in other processes, so `function` is defined at the
@@ -105,7 +134,7 @@ class Design(ABC):
     def take(self, rows: slice | np.ndarray) -> "Design":
         """The design of some rows: a range without a step, or their positions."""
 
-    def sum_over_rows(self, function: Callable[..., Any], *args: Any) -> Any:
+    def sum_over_rows(self, function: Callable[..., Result], *args: object) -> Result:
         """The sum of `map_rows`. Results are numbers, arrays, anything with ``+``, or tuples."""
         return reduce(add, self.map_rows(function, *args))
 
@@ -115,19 +144,24 @@ class Design(ABC):
 
     def of_columns(self, columns: np.ndarray) -> "Design":
         """The design of some columns, in ascending order."""
-        return LocalDesign(*self.gather(columns)[:3])
+        return LocalDesign.of(self.gather(columns))
 
     def sample(self, every: int) -> Rows:
         """One row in `every`, as one block in this process."""
         return self._joined(self.map_rows(_thinned, every))
 
     def _joined(self, blocks: list[Rows]) -> Rows:
-        X, y, weights, _ = zip(*blocks, strict=True)
-        return Rows(
-            sparse.vstack(X, format="csr") if self.is_sparse else np.concatenate(X),
-            np.concatenate(y),
-            None if weights[0] is None else np.concatenate(weights),
-        )
+        def joined(name: str) -> np.ndarray | None:
+            parts = [getattr(block, name) for block in blocks]
+            return None if parts[0] is None else np.concatenate(parts)
+
+        X = sparse.vstack([b.X for b in blocks], format="csr") if self.is_sparse else joined("X")
+        y = np.concatenate([block.y for block in blocks])
+        return Rows(X, y, joined("weight"), 0, joined("offset"), joined("group"))
+
+    def labels(self) -> Rows:
+        """What belongs to each row, without the columns, as one block in this process."""
+        return self.gather(np.zeros(0, np.intp))
 
     def locate(self, columns: np.ndarray) -> tuple[Rows, np.ndarray]:
         """A block in this process that has all rows of these columns, and their places in it."""
@@ -137,8 +171,15 @@ class Design(ABC):
 class LocalDesign(Design):
     """Rows in this process's memory, cut into one block per thread where that pays."""
 
-    def __init__(self, X: Any, y: np.ndarray, weight: np.ndarray | None = None) -> None:
-        self.rows = Rows(X, y, weight)
+    def __init__(
+        self,
+        X: Matrix,
+        y: np.ndarray,
+        weight: np.ndarray | None = None,
+        offset: np.ndarray | None = None,
+        group: np.ndarray | None = None,
+    ) -> None:
+        self.rows = Rows(X, y, weight, 0, offset, group)
         self.n_rows, self.n_columns = X.shape
         self.is_sparse = not isinstance(X, np.ndarray)
         self.n_entries = X.size
@@ -149,11 +190,15 @@ class LocalDesign(Design):
         else:
             self.blocks = list(self.rows.chunks(-(-self.n_rows // min(count, thread_count()))))
 
-    def map_rows(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+    @classmethod
+    def of(cls, rows: Rows) -> "LocalDesign":
+        return cls(rows.X, rows.y, rows.weight, rows.offset, rows.group)
+
+    def map_rows(self, function: Callable[..., Result], *args: object) -> list[Result]:
         return map_parts(lambda block: function(block, *args), self.blocks)
 
     def take(self, rows: slice | np.ndarray) -> "LocalDesign":
-        return LocalDesign(*self.rows.take(rows)[:3])
+        return LocalDesign.of(self.rows.take(rows))
 
     def gather(self, columns: np.ndarray | None = None) -> Rows:
         return select_columns(self.rows, columns)

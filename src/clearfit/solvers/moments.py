@@ -4,7 +4,7 @@ Each block is first shifted by a typical value of its own, so that a column far 
 a timestamp, loses no digits, and a constant column comes out as exactly constant.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
 from typing import Any
@@ -94,7 +94,7 @@ def block_moments(
     is_sparse = not isinstance(rows.X, np.ndarray)
     if is_sparse:
         rows, columns = select_columns(rows, columns), None
-        rows, n_columns = rows._replace(X=rows.X.tocsr()), rows.X.shape[1]
+        rows, n_columns = replace(rows, X=rows.X.tocsr()), rows.X.shape[1]
     expand = is_sparse and rows.X.nnz > _DENSE_ENOUGH * n_rows * n_columns
     size = _CHUNK_ROWS
     if expand or columns is not None:
@@ -102,7 +102,7 @@ def block_moments(
         # Adding up two chunks costs as much as a few hundred rows.
         size = min(size, max(_CHUNK_ENTRIES // width, 2048))
     chunks = (
-        chunk._replace(X=chunk.X.toarray()) if expand else select_columns(chunk, columns)
+        replace(chunk, X=chunk.X.toarray()) if expand else select_columns(chunk, columns)
         for chunk in rows.chunks(size if expand or not is_sparse else max(size, n_columns**2))
     )
     return reduce(add, (_measure(chunk, dtype) for chunk in chunks))
@@ -114,7 +114,7 @@ def block_column_moments(rows: Rows) -> Moments:
 
 
 def _measure(rows: Rows, gram_dtype: Any) -> Moments:
-    X, y, weight, _ = rows
+    X, y, weight = rows.X, rows.y, rows.weight
     n_rows = X.shape[0]
     total = float(n_rows if weight is None else weight.sum())
     divisor = total or 1.0

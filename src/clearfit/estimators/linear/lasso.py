@@ -13,7 +13,7 @@ from clearfit.estimators.linear.squares_base import (
     PENALTY_RULES,
     SquaresRegressor,
     join_targets,
-    regression_design,
+    rows_or_moments,
 )
 from clearfit.estimators.validation import check_penalty_factor, require_fitted
 from clearfit.maths.finite import require_finite
@@ -119,8 +119,8 @@ class ElasticNet(MultiOutputMixin, SquaresRegressor):
 
     def _problem(self, X: Any, y: Any, sample_weight: Any) -> tuple[SumOfSquares, bool]:
         rules.check_parameters(self, self._rules)
-        design, is_matrix = regression_design(self, X, y, sample_weight, several=True)
-        return lasso_problem(design, self.fit_intercept), is_matrix
+        source, is_matrix = rows_or_moments(self, X, y, sample_weight)
+        return lasso_problem(source, self.fit_intercept), is_matrix
 
     def _start(self, problem: SumOfSquares) -> np.ndarray:
         if not (self.warm_start and hasattr(self, "coef_")):

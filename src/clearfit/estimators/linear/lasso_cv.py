@@ -6,14 +6,12 @@ import numpy as np
 
 from clearfit.errors import InputError
 from clearfit.estimators import parameters as rules
+from clearfit.estimators.designs import CrossValidated, check_splits, regression_design
 from clearfit.estimators.linear.lasso import DESCENT_RULES, dual_gap, settings_of
 from clearfit.estimators.linear.paths import GRID_RULES, enet_path, lasso_path, path_grid
 from clearfit.estimators.linear.squares_base import (
     RULE,
-    CrossValidated,
     SquaresRegressor,
-    check_splits,
-    regression_design,
     warn_unless_converged,
 )
 from clearfit.solvers.blas import with_one_blas_thread
@@ -91,7 +89,7 @@ class ElasticNetCV(CrossValidated, SquaresRegressor):
         """`groups` is passed to the splitter in `cv`."""
         rules.check_parameters(self, self._rules)
         ratios = self._l1_ratios()
-        design, _ = regression_design(self, X, y, sample_weight, several=False)
+        design, _ = regression_design(self, X, y, sample_weight, several=False, groups=groups)
         splits = check_splits(self.cv, design, X, y, groups)
         folds = Folds(design, splits, self.fit_intercept, needs_gram(design, is_path=True))
         settings = [settings_of(self, ratio) for ratio in ratios]

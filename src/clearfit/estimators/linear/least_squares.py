@@ -7,11 +7,12 @@ from sklearn.base import MultiOutputMixin
 
 from clearfit.errors import InputError
 from clearfit.estimators import parameters as rules
+from clearfit.estimators.designs import regression_design
 from clearfit.estimators.linear.squares_base import (
     PENALTY_RULES,
     SquaresRegressor,
     join_targets,
-    regression_design,
+    rows_or_moments,
 )
 from clearfit.estimators.validation import (
     check_penalty_factor,
@@ -20,7 +21,7 @@ from clearfit.estimators.validation import (
     require_fitted,
 )
 from clearfit.solvers.blas import with_one_blas_thread
-from clearfit.solvers.moments import moments
+from clearfit.solvers.moments import Moments, moments
 from clearfit.solvers.squares.lasso import LassoSettings, LassoSolver, lasso_problem
 from clearfit.solvers.squares.problem import Solution, SumOfSquares
 from clearfit.solvers.squares.ridge import RidgeSolver, ridge_factor, ridge_problem
@@ -79,19 +80,19 @@ class LinearRegression(MultiOutputMixin, SquaresRegressor):
     @with_one_blas_thread
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         rules.check_parameters(self, self._rules)
-        design, is_matrix = regression_design(self, X, y, sample_weight, several=True)
-        ones = np.ones(design.n_columns)
+        source, is_matrix = rows_or_moments(self, X, y, sample_weight)
+        ones = np.ones(self.n_features_in_)
         for stale in ("rank_", "singular_"):
             self.__dict__.pop(stale, None)
         if self.positive:
-            problem = lasso_problem(design, self.fit_intercept, is_path=True)
+            problem = lasso_problem(source, self.fit_intercept, is_path=True)
             settings = LassoSettings(0.0, ones, False, True, self.tol, 1000)
             solution = _solve_positive(problem, np.zeros(len(problem.cross)), settings)
         else:
-            problem = ridge_problem(design, self.fit_intercept)
+            problem = ridge_problem(source, self.fit_intercept)
             solver = RidgeSolver(problem, ones, self.tol)
             solution = solver.solve(0.0)
-            if not design.is_sparse:
+            if isinstance(source, Moments) or not source.is_sparse:
                 self.rank_, self.singular_ = solver.singular_values()
         self._record(problem, solution, self.tol, y_is_matrix=is_matrix, keep_matrix=is_matrix)
         return self
@@ -160,13 +161,13 @@ class Ridge(MultiOutputMixin, SquaresRegressor):
     @with_one_blas_thread
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         rules.check_parameters(self, self._rules)
-        design, is_matrix = regression_design(self, X, y, sample_weight, several=True)
-        factor = check_penalty_factor(self.penalty_factor, design.n_columns)
+        source, is_matrix = rows_or_moments(self, X, y, sample_weight)
+        factor = check_penalty_factor(self.penalty_factor, self.n_features_in_)
         if self.positive:
-            problem = lasso_problem(design, self.fit_intercept, is_path=True)
+            problem = lasso_problem(source, self.fit_intercept, is_path=True)
         else:
             problem = ridge_problem(
-                design, self.fit_intercept, allow_rough=np.size(self.alpha) == 1
+                source, self.fit_intercept, allow_rough=np.size(self.alpha) == 1
             )
         alpha = np.ravel(self.alpha)
         alphas = check_weights(

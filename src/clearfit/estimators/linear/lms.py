@@ -12,7 +12,7 @@ from clearfit.estimators import parameters as rules
 from clearfit.estimators.lazy import LazyScore, blockwise
 from clearfit.estimators.linear.classifier import SparsifiableModel
 from clearfit.estimators.linear.sgd_base import check_start
-from clearfit.estimators.validation import check_features, check_targets
+from clearfit.estimators.validation import check_features, check_targets, in_memory
 from clearfit.maths.penalties import Penalty
 from clearfit.maths.schedules import Textbook
 from clearfit.solvers.blas import with_one_blas_thread
@@ -83,6 +83,7 @@ class LMSRegressor(LazyScore, RegressorMixin, SparsifiableModel):
         rules.check_parameters(self, self._rules)
         if self.a > 0 and self.c2 == 0:
             raise InputError("c2 must be above 0 when a is, or the first rate c1/c2 is infinite.")
+        X, y = in_memory(type(self).__name__, X=X, y=y)
         X = check_features(self, X, reset=True, finite=False)
         y = check_targets(self, y, X.shape[0])
         (start,) = check_start(coef_init, intercept_init, 1, X.shape[1], self.fit_intercept)

@@ -10,7 +10,7 @@ from clearfit.estimators.linear.lasso import ElasticNet, dual_gap, settings_of
 from clearfit.estimators.linear.least_squares import Ridge
 from clearfit.estimators.linear.squares_base import (
     check_alphas,
-    regression_design,
+    rows_or_moments,
     warn_unless_converged,
 )
 from clearfit.estimators.validation import check_penalty_factor
@@ -69,10 +69,10 @@ def enet_path(
     rules.check_parameters(model, model._rules)
     GRID_RULES["alphas"].check("alphas", alphas)
     GRID_RULES["eps"].check("eps", eps)
-    design, is_matrix = regression_design(model, X, y, sample_weight, several=True)
+    source, is_matrix = rows_or_moments(model, X, y, sample_weight)
     if is_matrix and model.positive:
         raise InputError("positive=True is not allowed for a y with several columns.")
-    problem = lasso_problem(design, fit_intercept, is_path=True)
+    problem = lasso_problem(source, fit_intercept, is_path=True)
     settings = settings_of(model, l1_ratio)
     grid = path_grid(problem, settings, alphas, eps)
     if coef_init is not None:
@@ -117,9 +117,9 @@ def ridge_path(
     """
     model = Ridge(fit_intercept=fit_intercept, standardize=standardize)
     rules.check_parameters(model, model._rules)
-    design, is_matrix = regression_design(model, X, y, sample_weight, several=True)
-    problem = ridge_problem(design, fit_intercept)
-    factor = check_penalty_factor(penalty_factor, design.n_columns)
+    source, is_matrix = rows_or_moments(model, X, y, sample_weight)
+    problem = ridge_problem(source, fit_intercept)
+    factor = check_penalty_factor(penalty_factor, problem.n_columns)
     factor = ridge_factor(problem, factor, standardize)
     grid = ridge_cv.default_grid(problem, factor) if alphas is None else check_alphas(alphas)
     grid = -np.sort(-grid)

@@ -9,15 +9,13 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 
 from clearfit.errors import InputError
 from clearfit.estimators import parameters as rules
+from clearfit.estimators.designs import CrossValidated, check_splits, regression_design
 from clearfit.estimators.linear.least_squares import Ridge, solve_each_target
 from clearfit.estimators.linear.squares_base import (
     PENALTY_RULES,
     RULE,
-    CrossValidated,
     SquaresRegressor,
     check_alphas,
-    check_splits,
-    regression_design,
 )
 from clearfit.estimators.validation import check_penalty_factor
 from clearfit.solvers.blas import with_one_blas_thread
@@ -89,7 +87,9 @@ class RidgeCV(CrossValidated, MultiOutputMixin, SquaresRegressor):
         rules.check_parameters(self, self._rules)
         given = None if self.alphas is None else check_alphas(self.alphas)
         self._check_combination(given, groups)
-        design, is_matrix = regression_design(self, X, y, sample_weight, several=True)
+        design, is_matrix = regression_design(
+            self, X, y, sample_weight, several=True, groups=groups
+        )
         if self.cv is None:
             if design.n_rows < 2:
                 raise InputError("Leaving one row out needs at least 2 rows, but n_samples=1.")

@@ -10,7 +10,7 @@ from sklearn.utils.metaestimators import available_if
 from clearfit.estimators import parameters as rules
 from clearfit.estimators.lazy import LazyScore, blockwise
 from clearfit.estimators.linear.sgd_base import SHARED_RULES, StochasticClassifier, StochasticModel
-from clearfit.estimators.validation import check_features, check_targets
+from clearfit.estimators.validation import check_features, check_targets, in_memory
 from clearfit.kernels.linear.stochastic import LOSSES
 
 _SGD_RULES = SHARED_RULES | {
@@ -94,12 +94,14 @@ class SGDRegressor(LazyScore, RegressorMixin, StochasticModel):
         sample_weight: Any = None,
     ) -> Self:
         """Train for up to `max_iter` epochs, from `coef_init` and `intercept_init` if given."""
+        X, y, sample_weight = in_memory(type(self).__name__, X=X, y=y, sample_weight=sample_weight)
         X = check_features(self, X, reset=True, finite=False)
         y = check_targets(self, y, X.shape[0])
         return self._fit(X, y, sample_weight, coef_init, intercept_init)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """One epoch on these rows, going on from earlier calls."""
+        X, y, sample_weight = in_memory(type(self).__name__, X=X, y=y, sample_weight=sample_weight)
         X = check_features(self, X, reset=not hasattr(self, "_stream"), finite=False)
         return self._partial_fit(X, check_targets(self, y, X.shape[0]), sample_weight)
 

@@ -17,6 +17,7 @@ from clearfit.estimators.validation import (
     check_penalty_factor,
     check_sample_weight,
     class_weights,
+    in_memory,
 )
 from clearfit.maths.finite import require_finite
 from clearfit.maths.penalties import Penalty
@@ -232,6 +233,7 @@ class StochasticClassifier(LinearClassifier, StochasticModel):
         sample_weight: Any = None,
     ) -> Self:
         """Train for up to `max_iter` epochs, from `coef_init` and `intercept_init` if given."""
+        X, y, sample_weight = in_memory(type(self).__name__, X=X, y=y, sample_weight=sample_weight)
         X = check_features(self, X, reset=True, finite=False)
         if not self.warm_start:
             # Should this fit fail, the old coefficients must not be left beside its classes.
@@ -251,6 +253,7 @@ class StochasticClassifier(LinearClassifier, StochasticModel):
             raise InputError(
                 "class_weight='balanced' needs all the rows at once. Give partial_fit a dict."
             )
+        X, y, sample_weight = in_memory(type(self).__name__, X=X, y=y, sample_weight=sample_weight)
         X = check_features(self, X, reset=first, finite=False)
         known = classes if first else self.classes_
         self.classes_, codes = check_labels(self, y, X.shape[0], known)

@@ -5,21 +5,20 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.metadata_routing import get_routing_for_object
 
 from clearfit.errors import InputError
 from clearfit.estimators import parameters as rules
-from clearfit.estimators.lazy import is_spread_out, lazy_regression
+from clearfit.estimators.designs import CrossValidated, check_splits, regression_design  # noqa: F401
 from clearfit.estimators.linear.base import LinearRegressor
+from clearfit.estimators.types import MatrixLike
 from clearfit.estimators.validation import (
-    check_features,
-    check_sample_weight,
-    check_targets,
     check_weights,
 )
-from clearfit.solvers.design import Design, LocalDesign
-from clearfit.solvers.squares.folds import Split, consecutive_splits
+from clearfit.solvers.design import Design
+from clearfit.solvers.moments import Moments
 from clearfit.solvers.squares.problem import Solution, SumOfSquares
 
 PENALTY_RULES = {
@@ -30,17 +29,17 @@ PENALTY_RULES = {
 RULE = rules.one_of("best", "1se")
 
 
-def regression_design(
-    estimator: Any, X: Any, y: Any, sample_weight: Any, *, several: bool, reset: bool = True
-) -> tuple[Design, bool]:
-    """The checked design, and whether y is a matrix. The first pass over it finds any NaN in X."""
-    if is_spread_out(X):
-        return lazy_regression(estimator, X, y, sample_weight, several, reset)
-    X = check_features(
-        estimator, X, reset=reset, formats=("csr", "csc"), finite=False, integers=True
-    )
-    y = check_targets(estimator, y, X.shape[0], several=several)
-    return LocalDesign(X, y, check_sample_weight(sample_weight, len(y))), y.ndim == 2
+def rows_or_moments(
+    estimator: BaseEstimator,
+    X: MatrixLike | Design | Moments,
+    y: ArrayLike | None,
+    sample_weight: ArrayLike | None,
+) -> tuple[Design | Moments, bool]:
+    """What to fit, and whether y is a matrix. Moments and designs hold their own y and weights."""
+    if isinstance(X, Moments):
+        estimator.n_features_in_ = len(X.mean)
+        return X, len(X.cross) > 1
+    return regression_design(estimator, X, y, sample_weight, several=True)
 
 
 def check_alphas(alphas: Any) -> np.ndarray:
@@ -49,41 +48,6 @@ def check_alphas(alphas: Any) -> np.ndarray:
     if len(values) == 0:
         raise InputError("alphas is empty.")
     return check_weights(values, "alphas", len(values), "penalty").copy()
-
-
-def check_splits(cv: Any, design: Design, X: Any, y: Any, groups: Any) -> list[Split]:
-    """The folds of a number, a splitter, or an iterable of (train, test)."""
-    if cv is None or isinstance(cv, (int, np.integer)):
-        if groups is not None:
-            raise InputError("groups needs a cv that uses them, such as GroupKFold().")
-        return consecutive_splits(design.n_rows, 5 if cv is None else int(cv))
-    everything = np.arange(design.n_rows)
-    if is_spread_out(X) and hasattr(cv, "split"):
-        X, y, _, _ = design.gather(everything[:0])
-        groups = None if groups is None else np.asarray(groups)
-    pairs = cv.split(X, y, groups) if hasattr(cv, "split") else cv
-    try:
-        splits = [
-            Split(*(np.sort(everything[np.asarray(rows)]) for rows in pair)) for pair in pairs
-        ]
-    except (IndexError, TypeError) as error:
-        raise InputError(f"cv must give (train, test) positions of rows. {error}") from error
-    if not splits or not all(len(rows) for split in splits for rows in split):
-        raise InputError("cv must give at least one split, each with training and test rows.")
-    return splits
-
-
-class CrossValidated:
-    """Under metadata routing, asks for `groups` exactly when the splitter in `cv` does."""
-
-    cv: Any
-
-    def get_metadata_routing(self) -> Any:
-        request = super().get_metadata_routing()  # type: ignore[misc]
-        if request.fit.requests.get("groups") is None:
-            wanted = get_routing_for_object(self.cv).consumes("split", ["groups"])
-            request.fit.add_request(param="groups", alias=bool(wanted))
-        return request
 
 
 def warn_unless_converged(name: str, optimality: float, tol: float) -> bool:

@@ -32,7 +32,8 @@ class Stops(NamedTuple):
 def _error_sums(rows: Rows, model: np.ndarray) -> tuple[float, np.ndarray, float]:
     loss, gradient, pull = 0.0, np.zeros(len(model) - 1), 0.0
     with np.errstate(over="ignore", invalid="ignore"):
-        for X, y, _, _ in rows.chunks(_CHUNK_ENTRIES * len(rows.y) // max(rows.X.size, 1)):
+        for chunk in rows.chunks(_CHUNK_ENTRIES * len(rows.y) // max(rows.X.size, 1)):
+            X, y = chunk.X, chunk.y
             scores = row_sums(X, model[None, :-1]) + model[-1]
             slopes = _LOSS.gradient(scores, y)
             loss, pull = loss + _LOSS.value(scores, y).sum(), pull + slopes.sum()
@@ -91,7 +92,7 @@ class LMS:
         self, model: np.ndarray, schedule: Textbook, stops: Stops, rng: np.random.Generator | None
     ) -> tuple[dict[str, np.ndarray], str]:
         """The history, whose last `coef` and `intercept` are the answer, and why it ended."""
-        X, _, _, _ = self.design.rows
+        X = self.design.rows.X
         whole = self.batch_size == self.design.n_rows
         epochs = None if whole else Epochs(X, rng, multiple=self.batch_size)
         records, reason = [], None

@@ -18,7 +18,7 @@ _SETTLED = 1e-10
 
 def cancels(problem: SumOfSquares, coef: np.ndarray) -> bool:
     """Whether `settle` is called for, and can be afforded."""
-    if len(coef) > 1:
+    if len(coef) > 1 or not problem.has_rows:
         return False
     reach = np.einsum("p,p", np.abs(coef[0]), np.sqrt(problem.squares))
     is_large = reach > _CANCELLING * np.sqrt(problem.target_squares[0])

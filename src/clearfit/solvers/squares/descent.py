@@ -146,7 +146,8 @@ def descent_on(
         descent = Descent(problem.gram_matrix(chosen) if rough is None else rough, sums, coef)
         descent.is_rough = rough is not None
         return descent
-    (X, y, weight, _), places = design.locate(columns)
+    rows, places = design.locate(columns)
+    X, y, weight = rows.X, rows.y, rows.weight
     root = np.ones(len(y)) if weight is None else np.sqrt(weight)
     targets = (y.reshape(len(y), -1)[:, problem.targets] - problem.target_centre).T * root
     centring = problem.fit_intercept / problem.weight

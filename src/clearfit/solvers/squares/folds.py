@@ -1,6 +1,7 @@
 """The folds of cross-validation as least-squares problems, from one pass over the rows."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import reduce
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
@@ -164,7 +165,7 @@ def _test_sums(rows: Rows, coefs: np.ndarray, intercepts: np.ndarray) -> tuple[n
         residual -= chunk.y.reshape(len(chunk.y), -1).T
         residual *= residual
         errors += residual.sum(axis=-1) if chunk.weight is None else residual @ chunk.weight
-    return errors, block_column_moments(rows._replace(X=np.zeros((len(rows.y), 1))))
+    return errors, block_column_moments(replace(rows, X=np.zeros((len(rows.y), 1))))
 
 
 def _is_partition(splits: Sequence[Split], n_rows: int) -> bool:

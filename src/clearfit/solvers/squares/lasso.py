@@ -10,10 +10,10 @@ import numpy as np
 
 from clearfit.kernels.linear.descent import duality_gap
 from clearfit.solvers.design import Design
-from clearfit.solvers.moments import column_moments, moments
+from clearfit.solvers.moments import Moments
 from clearfit.solvers.squares.cancellation import cancels, settle
 from clearfit.solvers.squares.descent import Descent, descent_on, sums_of
-from clearfit.solvers.squares.problem import Solution, SumOfSquares
+from clearfit.solvers.squares.problem import Solution, SumOfSquares, problem_of
 from clearfit.solvers.squares.ridge import RidgeSolver
 
 # Up to here the Gram matrix costs less than the passes of one fit, and of a whole path.
@@ -33,9 +33,11 @@ def needs_gram(design: Design, is_path: bool) -> bool:
     return design.n_columns <= max(64, min(most, 2 * design.n_entries / design.n_columns))
 
 
-def lasso_problem(design: Design, fit_intercept: bool, is_path: bool = False) -> SumOfSquares:
-    measure = moments if needs_gram(design, is_path) else column_moments
-    return SumOfSquares(design, measure(design), fit_intercept)
+def lasso_problem(
+    source: Design | Moments, fit_intercept: bool, is_path: bool = False
+) -> SumOfSquares:
+    with_gram = isinstance(source, Moments) or needs_gram(source, is_path)
+    return problem_of(source, fit_intercept, with_gram)
 
 
 class LassoSettings(NamedTuple):
@@ -211,5 +213,5 @@ class LassoSolver:
             alpha * (1 - self.settings.l1_ratio) * self._l2_factor > sums.squares
         )
         explained = (self._steepness()[left_out] ** 2 / sums.squares[left_out]).max(initial=0.0)
-        by_chance = (2 * np.log(len(left_out)) + 10) / problem.design.n_rows
+        by_chance = (2 * np.log(len(left_out)) + 10) / problem.n_rows
         return bool(errors > 1e-12 * sums.target_squares and explained > by_chance * errors)

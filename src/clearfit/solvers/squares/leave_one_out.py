@@ -51,7 +51,7 @@ def leave_one_out(
         sums, details = _by_leverage(solver.narrow[0], alphas, per_target, keep, moving)
     else:
         details[..., moving] = 0.0
-        sums = _loss_sums(details, design.gather(moving[:0]).weight, per_target)
+        sums = _loss_sums(details, design.labels().weight, per_target)
     if rescaled and len(moving):
         rows = solver.problem.design.take(moving).gather()
         residuals = np.stack(
@@ -103,7 +103,8 @@ def _least_alpha(solver: RidgeSolver, alphas: np.ndarray) -> float:
 def _block_sums(rows: Rows, fits: _Fits, per_target: bool, keep: bool, skipped: np.ndarray) -> Any:
     n_fits = fits.along.shape[0] * fits.along.shape[1]
     found: Any = (0.0, [])
-    for X, y, weight, start in rows.chunks(max(_CHUNK_ENTRIES // (len(fits.centre) + n_fits), 256)):
+    for chunk in rows.chunks(max(_CHUNK_ENTRIES // (len(fits.centre) + n_fits), 256)):
+        X, y, weight, start = chunk.X, chunk.y, chunk.weight, chunk.start
         if isinstance(X, np.ndarray):
             turned = fits.vectors @ (X - fits.centre).T
         else:

@@ -14,11 +14,14 @@ from clearfit.kernels.linear.compensated import add_product
 from clearfit.kernels.linear.layout import splits_by_columns
 from clearfit.kernels.linear.products import column_sums, row_sums, there_and_back
 from clearfit.solvers.design import Design, Rows, add
-from clearfit.solvers.moments import Moments, moments
+from clearfit.solvers.moments import Moments, column_moments, moments
 
 # A chunk this large is still in cache when it is read for the second time.
 _CHUNK_ENTRIES = 1 << 19
 _SMALLEST_UNIT = 1e-150
+_EPS = np.finfo(np.float64).eps
+# The root of a Gram matrix's rounding error, which is some tens of ε.
+_GRAM_RESOLUTION = 1e-7
 # From here, the time saved in float32 pays for the passes that correct it.
 _ROUGH_COLUMNS = 250
 
@@ -41,9 +44,16 @@ class SumOfSquares:
     The sums are centred if there is an intercept. A column that is constant then has `squares` 0.
     """
 
+    has_rows = True
+
     def __init__(self, design: Design, measured: Moments, fit_intercept: bool) -> None:
-        self.design, self.moments, self.fit_intercept = design, measured, fit_intercept
-        self.targets: Any = slice(None)
+        self.design, self.n_rows = design, design.n_rows
+        self._take_sums(measured, fit_intercept)
+
+    def _take_sums(self, measured: Moments, fit_intercept: bool) -> None:
+        self.moments, self.fit_intercept = measured, fit_intercept
+        self.n_columns = len(measured.mean)
+        self.targets: np.ndarray | slice = slice(None)
         self.weight = weight = measured.weight
         if not weight > 0:
             raise InputError("Every sample_weight of the rows to fit is zero.")
@@ -69,6 +79,10 @@ class SumOfSquares:
     def magnitudes(self) -> np.ndarray:
         """The columns' lengths before centring, which set the size of their rounding errors."""
         return np.sqrt(self.squares + self.weight * self.centre**2)
+
+    def resolution(self, epsilon: float) -> np.ndarray:
+        """The length of each column's rounding errors, if X was rounded to `epsilon`."""
+        return (epsilon + 4 * _EPS) * self.magnitudes
 
     def _gram_of(self, measured: Moments, columns: Any) -> np.ndarray:
         if not self.fit_intercept:
@@ -143,6 +157,37 @@ class SumOfSquares:
         if self.fit_intercept:
             inner = inner - np.outer(totals, totals) / self.weight
         return (sums - totals[:, None] * self.centre) * self.live, inner, max(epsilons)
+
+
+class MomentsOnly(SumOfSquares):
+    """The problem of rows that are gone. Its Gram matrix answers what a pass over them would.
+
+    It cannot tell apart columns that differ by under about 1e-7 of their spread: they are aliased.
+    """
+
+    has_rows = False
+
+    def __init__(self, measured: Moments, fit_intercept: bool) -> None:
+        self.n_rows = round(measured.weight)
+        self._take_sums(measured, fit_intercept)
+
+    def slopes(self, coef: np.ndarray, compensated: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        slopes = self.cross - coef @ self.gram_matrix()
+        return slopes, self.target_squares - (coef * (self.cross + slopes)).sum(axis=1)
+
+    def spread(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        products = vectors @ self.gram_matrix()
+        return products, products @ vectors.T, 0.0
+
+    def resolution(self, epsilon: float) -> np.ndarray:
+        return _GRAM_RESOLUTION * np.sqrt(self.squares) + super().resolution(epsilon)
+
+
+def problem_of(source: Design | Moments, fit_intercept: bool, with_gram: bool) -> SumOfSquares:
+    """The problem of some rows, which this measures in one pass, or of their moments."""
+    if isinstance(source, Moments):
+        return MomentsOnly(source, fit_intercept)
+    return SumOfSquares(source, (moments if with_gram else column_moments)(source), fit_intercept)
 
 
 def relative(excess: Any, objective: Any, at_zero: Any) -> Any:

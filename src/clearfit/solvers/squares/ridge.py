@@ -8,9 +8,15 @@ from scipy import linalg
 
 from clearfit.errors import InputError
 from clearfit.solvers.design import Design
-from clearfit.solvers.moments import column_moments, moments
+from clearfit.solvers.moments import Moments
 from clearfit.solvers.squares.conjugate import conjugate_gradients
-from clearfit.solvers.squares.problem import Solution, SumOfSquares, relative, rough_gram_pays
+from clearfit.solvers.squares.problem import (
+    Solution,
+    SumOfSquares,
+    problem_of,
+    relative,
+    rough_gram_pays,
+)
 from clearfit.solvers.squares.whitening import Whitening, cholesky, shortest, whiten
 from clearfit.solvers.squares.wide import RowSystem, compress
 
@@ -39,11 +45,14 @@ def needs_gram(design: Design) -> bool:
     return is_factorised(design) and not is_wide(design)
 
 
-def ridge_problem(design: Design, fit_intercept: bool, allow_rough: bool = False) -> SumOfSquares:
+def ridge_problem(
+    source: Design | Moments, fit_intercept: bool, allow_rough: bool = False
+) -> SumOfSquares:
     """With `allow_rough`, a large Gram matrix is left for the solver to take in float32."""
-    is_rough = allow_rough and rough_gram_pays(design, design.n_columns / 1.5)
-    measure = moments if needs_gram(design) and not is_rough else column_moments
-    return SumOfSquares(design, measure(design), fit_intercept)
+    with_gram = isinstance(source, Moments) or (
+        needs_gram(source) and not (allow_rough and rough_gram_pays(source, source.n_columns / 1.5))
+    )
+    return problem_of(source, fit_intercept, with_gram)
 
 
 def ridge_factor(problem: SumOfSquares, factor: np.ndarray, standardize: bool) -> np.ndarray:
@@ -60,6 +69,8 @@ class RidgeSolver:
         self.problem, self.factor, self.tol, self.max_iter = problem, factor, tol, max_iter
         self.method, self.worst_optimality = "cholesky", 0.0
         self._whitened: tuple[float, Whitening] | None = None
+        self.is_wide = problem.gram is None and is_wide(problem.design)
+        self.is_factorised = problem.gram is not None or is_factorised(problem.design)
 
     def of_targets(self, targets: np.ndarray) -> "RidgeSolver":
         return RidgeSolver(self.problem.of_targets(targets), self.factor, self.tol, self.max_iter)
@@ -67,31 +78,31 @@ class RidgeSolver:
     @cached_property
     def by_rows(self) -> RowSystem | None:
         """The quick way with a wide design, where it applies."""
-        design = self.problem.design
-        is_small = design.n_rows <= LARGEST_SQUARE or not design.is_sparse
-        applies = is_wide(design) and is_small and self.factor.all() and self.problem.live.any()
-        return RowSystem(self.problem, self.factor) if applies else None
+        problem = self.problem
+        if not (self.is_wide and self.factor.all() and problem.live.any()):
+            return None
+        is_small = problem.n_rows <= LARGEST_SQUARE or not problem.design.is_sparse
+        return RowSystem(problem, self.factor) if is_small else None
 
     @cached_property
     def narrow(self) -> tuple["RidgeSolver", Callable[[np.ndarray], np.ndarray]]:
         """A solver with the same fits and few enough columns to factorise, and the way back."""
-        design = self.problem.design
-        side = min(design.n_rows, design.n_columns)
-        if design.is_sparse and side > LARGEST_SQUARE:
+        side = min(self.problem.n_rows, self.problem.n_columns)
+        if not self.is_factorised and side > LARGEST_SQUARE:
             raise InputError(
                 f"This needs a dense {side:,} × {side:,} matrix, and the limit for sparse X is "
                 f"{LARGEST_SQUARE:,} a side. For cross-validation, pass cv=5."
             )
         problem, factor, expand = (
             compress(self.problem, self.factor)
-            if is_wide(design)
+            if self.is_wide
             else (self.problem, self.factor, np.asarray)
         )
         return RidgeSolver(problem, factor, self.tol), expand
 
     def solve(self, alpha: float, start: np.ndarray | None = None) -> Solution:
-        problem, design = self.problem, self.problem.design
-        if problem.gram is None and not is_factorised(design):
+        problem = self.problem
+        if problem.gram is None and not self.is_factorised:
             solution = self._iterate(
                 alpha, np.zeros_like(problem.cross) if start is None else start
             )
@@ -99,7 +110,7 @@ class RidgeSolver:
                 self.method = "sparse_cg"
                 self.worst_optimality = max(self.worst_optimality, solution.optimality[-1])
                 return solution
-        if not is_wide(design):
+        if not self.is_wide:
             return self._factorise(alpha)
         if self.by_rows and (found := self.by_rows.solve(alpha)):
             return self._solution(found[0], [found[1:]])
@@ -222,7 +233,7 @@ class RidgeSolver:
     def path(self, alphas: np.ndarray) -> np.ndarray:
         """The coefficients at each α: (alphas, targets, columns)."""
         coefs = np.empty((len(alphas), *self.problem.cross.shape))
-        shared = (alphas > 0) & (len(alphas) > 3 and is_factorised(self.problem.design))
+        shared = (alphas > 0) & (len(alphas) > 3 and self.is_factorised)
         if shared.all() and self.by_rows and (found := self.by_rows.path(alphas)) is not None:
             return found
         for part in spans(alphas, shared):
@@ -239,14 +250,9 @@ class RidgeSolver:
 
     def singular_values(self) -> tuple[int, np.ndarray]:
         """After solving without a penalty: the rank and singular values of the centred X."""
-        design = self.problem.design
-        if (
-            is_wide(design)
-            and self.by_rows
-            and (values := self.by_rows.singular_values()) is not None
-        ):
+        if self.by_rows and (values := self.by_rows.singular_values()) is not None:
             return int(np.count_nonzero(values)), values
-        solver = self.narrow[0] if is_wide(design) else self
+        solver = self.narrow[0] if self.is_wide else self
         problem = solver.problem
         values = np.sqrt(np.maximum(np.linalg.eigvalsh(problem.gram_matrix())[::-1], 0.0))
         rank = int(problem.live.sum())
@@ -257,7 +263,7 @@ class RidgeSolver:
             from_inverse = 1 / np.maximum(linalg.svdvals(basis)[::-1], 1e-300)
             small = values[:rank] < 1e-4 * values[0]
             values[:rank][small] = np.minimum(from_inverse[small], 1e-4 * values[0])
-        singular = np.zeros(min(design.n_rows, design.n_columns))
+        singular = np.zeros(max(rank, min(self.problem.n_rows, self.problem.n_columns)))
         singular[:rank] = values[:rank]
         return rank, singular
 

@@ -79,9 +79,7 @@ def whiten(problem: SumOfSquares, penalty: np.ndarray) -> Whitening:
             lengths = np.sqrt(np.maximum(inner.diagonal(), 0.0))
             pending, inner = pending - overlap @ basis, inner - overlap @ overlap.T
             # A penalty settles by itself what the rounding of a float32 X leaves open.
-            noise = ((_EPS if penalty.any() else epsilon) + 4 * _EPS) * (
-                np.abs(pending) @ magnitudes
-            )
+            noise = np.abs(pending) @ problem.resolution(_EPS if penalty.any() else epsilon)
         least = _LATER_PIVOT if done else _FIRST_PIVOT
         units = np.maximum(lengths, noise / np.sqrt(least))
         sure, pending, left = _factorise(
