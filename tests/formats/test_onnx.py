@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import clearfit
 from clearfit.cli.main import main
-from clearfit.formats.onnx.columns import encode_columns
+from clearfit.formats.onnx.columns import encode_columns, read_columns
 from clearfit.formats.onnx.dates import calendar_part, read_seconds
 from clearfit.formats.onnx.graph import Graph, side_by_side
 from clearfit.tables import learn_encoder, read_like, read_table
@@ -68,12 +68,17 @@ def awkward_rows():
     )
 
 
-@pytest.mark.parametrize("degree", [1, 3])
-def test_the_graph_encodes_as_the_encoder_does(degree):
-    table = read_table(houses())
+@pytest.mark.parametrize(("degree", "more_levels"), [(1, 0), (3, 0), (1, 600)])
+def test_the_graph_encodes_as_the_encoder_does(degree, more_levels):
+    more = houses(2 * more_levels + 2).with_columns(
+        town=pl.format("t{}", pl.row_index() // 2), shop_id=pl.row_index().cast(int) // 2 + 400
+    )
+    table = read_table(pl.concat([houses(), more]))
     encoder = learn_encoder(table, table.names[:-1], degree=degree)
     graph = Graph()
-    graph.output("X", encode_columns(graph, encoder, table.schema), encoder.width)
+    blocks = encode_columns(encoder, read_columns(graph, encoder.columns, table.schema))
+    levels = blocks.lookups_dot(np.eye(encoder.sizes.sum()))
+    graph.output("X", side_by_side([blocks.dense, levels]), encoder.width)
     for rows in (houses(seed=2), awkward_rows()):
         expected = encoder.transform(read_like(rows, table.schema, encoder.columns))
         np.testing.assert_allclose(run(graph.to_model({}), rows)[0], expected, atol=1e-10)

@@ -9,15 +9,16 @@ from clearfit.kernels.vectors import lanes, load, pointer, store
 @kernel
 def add_level_sums(
     dense: np.ndarray,
+    weights: np.ndarray,
     slots: np.ndarray,
     offsets: np.ndarray,
     sums: np.ndarray,
     pairs: np.ndarray,
     present: np.ndarray,
 ) -> None:
-    """Add each row of `dense` to the `sums` of its levels, and count its `pairs` of levels.
+    """Add each weighted row of `dense` to its levels' `sums`, and count its `pairs` of levels.
 
-    `slots` is (groups, rows): a level's position after its group's offset, or -1. `pairs` is
+    `slots` is (rows, groups): a level's position after its group's offset, or -1. `pairs` is
     filled on and below its diagonal. `present` is scratch, one entry per group. The rows of `dense`
     and `sums` are padded to whole vectors.
     """
@@ -25,15 +26,15 @@ def add_level_sums(
     levels = pointer(present, 0)
     for row in range(n_rows):
         count = 0
-        for group in range(len(slots)):
-            slot = slots[group, row]
+        for group in range(slots.shape[1]):
+            slot = slots[row, group]
             levels[count] = offsets[group] + slot
             count += slot >= 0
-        values = pointer(dense, row * width)
+        values, weight = pointer(dense, row * width), weights[row]
         for index in range(count):
             level_sums = pointer(sums, levels[index] * width)
             for at in range(0, width, lanes(sums)):
-                store(level_sums, at, load(level_sums, at) + load(values, at))
+                store(level_sums, at, load(level_sums, at) + load(values, at) * weight)
             together = pointer(pairs, levels[index] * n_levels)
             for earlier in range(index + 1):
-                together[levels[earlier]] += 1
+                together[levels[earlier]] += weight

@@ -8,8 +8,8 @@ from onnx import ModelProto
 
 from clearfit.errors import InputError
 from clearfit.formats.onnx import models
-from clearfit.formats.onnx.columns import encode_columns
-from clearfit.formats.onnx.graph import Graph, Tensor
+from clearfit.formats.onnx.columns import encode_columns, read_columns
+from clearfit.formats.onnx.graph import Graph, Tensor, side_by_side
 from clearfit.learners.ensemble.predictor import NetworkPredictor
 from clearfit.learners.predictors import LinearPredictor
 from clearfit.workflow.table_model import TableModel
@@ -39,7 +39,10 @@ def to_onnx(model: Any) -> ModelProto:
 
 
 def _add_table_model(graph: Graph, model: TableModel) -> None:
-    X = encode_columns(graph, model.encoder, model.schema)
+    encoder = model.encoder
+    blocks = encode_columns(encoder, read_columns(graph, encoder.columns, model.schema))
+    levels = blocks.lookups_dot(np.eye(encoder.width - encoder.dense_width))
+    X = side_by_side([part for part in (blocks.dense, levels) if part])
     if isinstance(model.predictor, LinearPredictor):
         outputs = models.linear_outputs(X, model.predictor)
     else:

@@ -1,95 +1,106 @@
 """A table model's encoder as an ONNX graph, from one input per raw column to the features."""
 
-import re
-import unicodedata
-from collections import defaultdict
+from dataclasses import dataclass
+from functools import reduce, singledispatch
+from operator import add
 
 import numpy as np
 
-from clearfit.formats.onnx.dates import calendar_part, read_seconds
+from clearfit.errors import InputError
+from clearfit.formats.onnx.dates import read_seconds
 from clearfit.formats.onnx.graph import Graph, Tensor, side_by_side
+from clearfit.formats.onnx.levels import code_slots, text_slots
 from clearfit.tables import Encoder, Schema
 from clearfit.tables.columns.dates import order_of
-from clearfit.tables.encode.steps import Levels
+from clearfit.tables.encode.levels import Codes, Levels
+from clearfit.tables.encode.numbers import Numbers, Products
+from clearfit.tables.encode.steps import Step
+from clearfit.tables.names import quoted
 
 _INPUTS = {
     "number": (np.float64, "A number; NaN for a gap."),
     "text": (object, "Text; empty for a gap."),
     "date": (object, "A date such as 2024-01-31 or 2024-01-31 18:30:00; empty for a gap."),
 }
-_SPACE = r"[\s\p{Zs}]"
-_LOOKALIKES = {" ": f"{_SPACE}+", "'": "['’‘]", '"': '["“”]', "-": "[-–—]"}
+Columns = dict[str, Tensor]
 
 
-def encode_columns(graph: Graph, encoder: Encoder, schema: Schema) -> Tensor:
-    """Add the inputs, and give what `encoder.transform` gives."""
+@dataclass(frozen=True)
+class GraphBlocks:
+    """What `Blocks` holds, as tensors. Each of the other steps comes with its width."""
+
+    dense: Tensor | None
+    index: list[tuple[Tensor, int]]
+    sparse: list[tuple[Tensor, int]]
+
+    def lookups_dot(self, matrix: np.ndarray) -> Tensor | None:
+        """``lookups() @ matrix``, in the matrix's precision."""
+        terms, start = [], 0
+        for step, (tensor, width) in enumerate([*self.index, *self.sparse]):
+            rows, start = matrix[start : start + width], start + width
+            if step >= len(self.index):
+                terms.append(tensor.cast(rows.dtype) @ rows)
+            else:
+                # The slot -1 takes the last row.
+                table = tensor.graph.constant(np.pad(rows, [(0, 1), (0, 0)]), rows.dtype)
+                terms.append(table.op("Gather", tensor))
+        return reduce(add, terms) if terms else None
+
+
+def read_columns(graph: Graph, names: list[str], schema: Schema) -> Columns:
+    """Add an input for each column. Dates become seconds."""
     columns = {}
-    for name in encoder.columns:
+    for name in names:
         form = schema.formats[name]
         dtype, description = _INPUTS[form.kind]
         columns[name] = graph.input(name, dtype, 1, description)
         if form.kind == "date":
             columns[name] = read_seconds(columns[name], name, order_of(form.dates))
-    features = _numbers(encoder, columns) if encoder.numbers else []
-    for group in encoder.levels:
-        find = _text_slots if group.part == "text" else _number_slots
-        slots = find(group, columns[group.column])
-        features.append(slots.equals(np.arange(len(group.labels))).cast(np.float64))
-    return side_by_side(features)
+    return columns
 
 
-def _numbers(encoder: Encoder, columns: dict[str, Tensor]) -> list[Tensor]:
-    numbers, products = encoder.numbers, encoder.products
-    values = side_by_side([columns[number.column] for number in numbers])
-    filled = values.op("IsNaN", dtype=bool).choose([number.fill for number in numbers], values)
-    standard = (filled - [n.centre for n in numbers]) / [n.scale for n in numbers]
-    if not products:
-        return [standard]
+def encode_columns(encoder: Encoder, columns: Columns) -> GraphBlocks:
+    """What `encoder.encode` gives."""
+    dense = [_encoded(step, columns) for step in encoder.dense]
+    return GraphBlocks(
+        side_by_side(dense) if dense else None,
+        [(_encoded(step, columns), step.width) for step in encoder.index],
+        [(_encoded(step, columns), step.width) for step in encoder.sparse],
+    )
+
+
+@singledispatch
+def _encoded(step: Step, columns: Columns) -> Tensor:
+    """A step's features, or its slots."""
+    name = quoted(step.origins[0])
+    raise InputError(
+        f"ONNX has no operators for the free text of column {name}. Fit the model with "
+        f"--drop {name} or --categorical {name} to export it."
+    )
+
+
+@_encoded.register
+def _numbers(step: Numbers, columns: Columns) -> Tensor:
+    values = side_by_side([columns[name] for name in step.columns])
+    return (values.op("IsNaN", dtype=bool).choose(step.fill, values) - step.centre) / step.scale
+
+
+@_encoded.register
+def _products(step: Products, columns: Columns) -> Tensor:
+    numbers = _numbers(step.numbers, columns)
     # A last column of ones stands in for the factors that the shorter products lack.
-    with_ones = side_by_side([standard, standard.column([0]) * 0 + 1])
-    result = standard.like([1 / product.scale for product in products])
-    for position in range(max(len(product.factors) for product in products)):
-        result *= with_ones.column([[*p.factors[position:], len(numbers)][0] for p in products])
-    return [standard, result]
+    with_ones, one = side_by_side([numbers, numbers.column([0]) * 0 + 1]), step.numbers.width
+    result = numbers.like(1 / step.scale)
+    for position in range(max(map(len, step.factors))):
+        result *= with_ones.column([[*factors[position:], one][0] for factors in step.factors])
+    return result
 
 
-def _number_slots(group: Levels, values: Tensor) -> Tensor:
-    slots = values.like(group.other)
-    if group.keys:
-        part = values if group.part == "code" else calendar_part(values, group.part)
-        steps = np.arange(len(group.keys))[:, None] - group.other
-        slots += part.equals(group.keys).cast(np.float64) @ steps
-    return values.op("IsNaN", dtype=bool).choose(group.gap, slots)
+@_encoded.register
+def _levels(step: Levels, columns: Columns) -> Tensor:
+    return text_slots(step, columns[step.column])
 
 
-def _text_slots(group: Levels, text: Tensor) -> Tensor:
-    """Match the distinct texts against a pattern for each slot, which takes in its spellings."""
-    distinct, _, positions = text.graph.node("Unique", [text], [object, np.int64, np.int64])
-    spellings: dict[tuple[bool, int], list[str]] = defaultdict(list)
-    for key, slot in group.slot_of_key.items():
-        is_own = 0 <= slot < len(group.keys) and group.keys[slot] == key
-        texts = dict.fromkeys([key, group.labels[slot]] if is_own else [key])
-        # 07 is also a spelling of 7, so where it is a level itself it must be tried last.
-        spellings[_is_padded(key), slot] += map(_pattern, texts)
-    slots = text.graph.constant(group.other, np.float64)
-    for (_, slot), patterns in sorted(spellings.items()):
-        pattern = f"(?i){_SPACE}*(?:{'|'.join(patterns)}){_SPACE}*"
-        slots = distinct.op("RegexFullMatch", pattern=pattern, dtype=bool).choose(slot, slots)
-    return slots.op("Gather", positions).reshape(-1, 1)
-
-
-def _is_padded(key: str) -> bool:
-    return bool(re.fullmatch(r"0[0-9]+", key))
-
-
-def _pattern(text: str) -> str:
-    if re.fullmatch(r"-?[0-9]+", text):
-        zeros = "0*" if text.isdecimal() and not _is_padded(text) else ""
-        return f"{zeros}{text}(?:[.,]00?)?"
-    forms = dict.fromkeys([text, unicodedata.normalize("NFD", text)])
-    return "|".join("".join(map(_character, form)) for form in forms)
-
-
-def _character(character: str) -> str:
-    plain = character if character.isalnum() else rf"\x{{{ord(character):x}}}"
-    return _LOOKALIKES.get(character, plain)
+@_encoded.register
+def _codes(step: Codes, columns: Columns) -> Tensor:
+    return code_slots(step, columns[step.column])

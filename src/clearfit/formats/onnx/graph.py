@@ -11,6 +11,7 @@ import clearfit
 
 # The first with StringSplit, StringConcat and RegexFullMatch.
 OPSET = 20
+_OTHER_OPSETS = {"ai.onnx.ml": 4}
 _ROWS = "rows"
 
 
@@ -50,6 +51,17 @@ class Tensor:
         """`yes` where this condition holds, and `no` elsewhere."""
         yes, no = (v if isinstance(v, Tensor) else self.graph.constant(v, dtype) for v in (yes, no))
         return self.op("Where", yes, no, dtype=yes.dtype)
+
+    def looked_up(self, keys: np.ndarray, values: np.ndarray, default: int) -> "Tensor":
+        """The whole number that goes with each text or whole number, from a hash table."""
+        return self.op(
+            "LabelEncoder",
+            dtype=np.int64,
+            domain="ai.onnx.ml",
+            keys_tensor=numpy_helper.from_array(keys),
+            values_tensor=numpy_helper.from_array(values.astype(np.int64)),
+            default_tensor=numpy_helper.from_array(np.array([default], np.int64)),
+        )
 
     def __add__(self, other: Any) -> "Tensor":
         return self.op("Add", other)
@@ -116,9 +128,11 @@ class Graph:
         graph = helper.make_graph(
             self._nodes, "clearfit", self._inputs, self._outputs, self._constants
         )
+        used = sorted({node.domain for node in self._nodes} - {""})
+        opsets = {"": OPSET} | {domain: _OTHER_OPSETS[domain] for domain in used}
         model = helper.make_model_gen_version(
             graph,
-            opset_imports=[helper.make_opsetid("", OPSET)],
+            opset_imports=[helper.make_opsetid(*opset) for opset in opsets.items()],
             producer_name="clearfit",
             producer_version=clearfit.__version__,
         )

@@ -1,5 +1,6 @@
 """Encoded rows, held so that their size follows the table's cells and not its levels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -38,6 +39,17 @@ class Blocks:
         none = np.empty((len(dense), 0), np.int32)
         return cls(np.ascontiguousarray(dense), none, np.empty(0, np.intp))
 
+    @classmethod
+    def joined(cls, parts: "Sequence[Blocks]") -> "Blocks":
+        """The rows of several blocks from one encoder."""
+        sparse = parts[0].sparse
+        if sparse is not None:
+            from scipy.sparse import vstack
+
+            sparse = vstack([part.sparse for part in parts], format="csr")
+        dense, index = zip(*((part.dense, part.index) for part in parts), strict=True)
+        return cls(np.concatenate(dense), np.concatenate(index), parts[0].sizes, sparse)
+
     def __len__(self) -> int:
         return len(self.dense)
 
@@ -75,14 +87,21 @@ class Blocks:
             scores += self.sparse @ coef[self.offsets[-1] :]
         return scores
 
+    def means(self) -> np.ndarray:
+        """Each feature's mean over these rows."""
+        return np.append(self.dense.mean(axis=0, dtype=np.float64), self._lookup_means(1))
+
     def spreads(self) -> np.ndarray:
         """Each feature's standard deviation over these rows."""
-        rest = self.lookups()
-        sums, squares = (
-            np.bincount(rest.indices, values, rest.shape[1]) / len(self)
-            for values in (rest.data, rest.data**2)
-        )
-        return np.concatenate([self.dense.std(axis=0), np.sqrt(np.maximum(squares - sums**2, 0))])
+        variances = np.maximum(self._lookup_means(2) - self._lookup_means(1) ** 2, 0)
+        return np.append(self.dense.std(axis=0, dtype=np.float64), np.sqrt(variances))
+
+    def _lookup_means(self, power: int) -> np.ndarray:
+        groups = zip(self.index.T, self.sizes, strict=True)
+        sums = [np.bincount(slots + 1, minlength=size + 1)[1:] for slots, size in groups]
+        if (sparse := self.sparse) is not None:
+            sums.append(np.bincount(sparse.indices, sparse.data**power, sparse.shape[1]))
+        return np.concatenate([[], *sums]) / len(self)
 
     def matrix(self) -> "np.ndarray | csr_array":
         """X for a solver: dense when it is narrow, and otherwise CSR."""

@@ -1,35 +1,41 @@
-"""The learned map from a table's columns to the matrix that a model sees."""
+"""The learned map from a table's columns to the features that a model sees."""
 
-import re
-from collections.abc import Iterable, Iterator
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
-from typing import Any
+from types import SimpleNamespace
+from typing import overload
 
 import numpy as np
+import polars as pl
+from numpy.typing import DTypeLike
 
 from clearfit.tables.columns.cells import GAP_WORDS
-from clearfit.tables.encode.blocks import Blocks
-from clearfit.tables.encode.steps import NO_SLOT, Feature, Levels, Number, Product
-from clearfit.tables.limits import MAX_MATRIX_BYTES, require_within
+from clearfit.tables.encode.blocks import NO_SLOT, Blocks
+from clearfit.tables.encode.keys import find
+from clearfit.tables.encode.levels import Levels
+from clearfit.tables.encode.numbers import Numbers
+from clearfit.tables.encode.steps import DenseStep, Feature, IndexStep, SparseStep, Step
 from clearfit.tables.names import quoted
 from clearfit.tables.options import ReadOptions
 from clearfit.tables.read.layout import TOTAL
 from clearfit.tables.table import Rows, Table, positions
 
-# Rows are encoded in blocks whose numbers stay in the cache until they are transposed.
-_BLOCK_ROWS = 8_192
+# So many numbers stay in the cache until they are transposed.
+_BATCH_CELLS = 2**16
+_FEWEST_BATCH_ROWS = 1_024
 _ROWS_TO_SHOW_A_LEVEL = 20
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Encoder:
-    """Features come in this order: numbers, products, then each group of levels."""
+    """Steps, by the block that they give. Features come in the order dense, index, sparse."""
 
-    numbers: list[Number]
-    products: list[Product]
-    levels: list[Levels]
+    dense: list[DenseStep]
+    index: list[IndexStep]
+    sparse: list[SparseStep]
     numeric: list[str]
     categorical: list[str]
     dropped: dict[str, str]  # why, by column
@@ -40,110 +46,190 @@ class Encoder:
         """The columns that new rows must have."""
         return list(self.descriptions)
 
-    @cached_property
-    def offsets(self) -> list[int]:
-        """Where each group of levels starts, and then the width."""
-        sizes = (len(group.labels) for group in self.levels)
-        return list(accumulate(sizes, initial=len(self.numbers) + len(self.products)))
+    @property
+    def text(self) -> list[str]:
+        """The columns that are used as free text."""
+        return list(dict.fromkeys(name for step in self.sparse for name in step.origins))
 
     @property
-    def width(self) -> int:
-        return self.offsets[-1]
+    def steps(self) -> list[Step]:
+        return [*self.dense, *self.index, *self.sparse]
 
     @cached_property
-    def features(self) -> list[Feature]:
-        return [
-            *(number.feature() for number in self.numbers),
-            *(product.feature(self.numbers) for product in self.products),
-            *(feature for group in self.levels for feature in group.features()),
+    def features(self) -> "Features":
+        return Features(self.steps)
+
+    @cached_property
+    def width(self) -> int:
+        return sum(step.width for step in self.steps)
+
+    @cached_property
+    def dense_width(self) -> int:
+        return sum(step.width for step in self.dense)
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """How many features each index step has."""
+        return np.array([step.width for step in self.index], np.intp)
+
+    @cached_property
+    def names(self) -> pl.Series:
+        return pl.concat([step.names for step in self.steps]).alias("feature")
+
+    @property
+    def centres(self) -> np.ndarray:
+        centres = [feature.centre for feature in self.features[: self.dense_width]]
+        return np.append(centres, np.zeros(self.width - self.dense_width))
+
+    @property
+    def scales(self) -> np.ndarray:
+        scales = [feature.scale for feature in self.features[: self.dense_width]]
+        return np.append(scales, np.ones(self.width - self.dense_width))
+
+    @cached_property
+    def origins(self) -> np.ndarray:
+        """The position in ``columns`` of each feature's column; for a product, of its first."""
+        position = {name: place for place, name in enumerate(self.columns)}
+        by_step = [([position[name] for name in step.origins], step.width) for step in self.steps]
+        return np.concatenate([np.broadcast_to(*of_step) for of_step in by_step])
+
+    @property
+    def trends(self) -> np.ndarray:
+        """The positions of the dense features that are dates."""
+        first = self.dense[0] if self.dense else None
+        return np.flatnonzero(first.is_date if isinstance(first, Numbers) else [])
+
+    def positions_in(self, other: "Encoder") -> np.ndarray:
+        """Where another encoder, such as a fold's, has each of these features; or -1."""
+        order = other.names.arg_sort()
+        return np.append(order.to_numpy().astype(np.intp), -1)[
+            find(other.names.gather(order), self.names)
         ]
 
-    def encode(self, table: Table, rows: Rows = None, dtype: Any = np.float64) -> Blocks:
+    def encode(self, table: Table, rows: Rows = None, dtype: DTypeLike = np.float64) -> Blocks:
+        """The features of the given rows."""
         rows, count = selection(table, rows)
-        dense = np.empty((count, self.offsets[0]), dtype)
-        for block, numbers in self.dense_blocks(table, rows):
-            dense[block] = numbers.T
-        index = np.array(self.slots(table, rows), np.int32).reshape(len(self.levels), count)
-        return Blocks(dense, np.ascontiguousarray(index.T), np.diff(self.offsets))
+        dense = np.empty((count, self.dense_width), dtype)
+        index = np.empty((count, len(self.index)), np.int32)
+        size = max(_BATCH_CELLS // (self.dense_width + len(self.index) + 1), _FEWEST_BATCH_ROWS)
+        for start in range(0, count, size):
+            batch = slice(start, start + size)
+            chosen, end = batch if rows is None else rows[batch], 0
+            for step in self.dense:
+                end += step.width
+                dense[batch, end - step.width : end] = step.values(table, chosen).T
+        for group, levels in enumerate(self.index):
+            index[:, group] = levels.slots(table, rows)
+        if not self.sparse:
+            return Blocks(dense, index, self.sizes)
+        from scipy.sparse import hstack
 
-    def transform(self, table: Table, rows: Rows = None, dtype: Any = np.float64) -> np.ndarray:
-        """The encoded rows, in C order."""
-        rows, count = selection(table, rows)
-        require_matrix_fits(count, self.width, dtype)
-        matrix = np.zeros((count, self.width), dtype)
-        slots = self.slots(table, rows)
-        for block, dense in self.dense_blocks(table, rows):
-            part = matrix[block]
-            part[:, : len(dense)] = dense.T
-            starts = np.arange(len(part)) * self.width
-            for offset, group in zip(self.offsets, slots, strict=False):
-                chosen = group[block]
-                part.reshape(-1)[(starts + chosen)[chosen != NO_SLOT] + offset] = 1
-        return matrix
+        entries = [step.entries(table, rows, dtype) for step in self.sparse]
+        return Blocks(dense, index, self.sizes, hstack(entries, format="csr"))
+
+    def transform(
+        self, table: Table, rows: Rows = None, dtype: DTypeLike = np.float64
+    ) -> np.ndarray:
+        """The features as one dense matrix, in C order."""
+        return self.encode(table, rows, dtype).toarray()
 
     def dot(self, table: Table, coef: np.ndarray, rows: Rows = None) -> np.ndarray:
         """``transform(table, rows) @ coef``, without building the matrix."""
-        rows, count = selection(table, rows)
-        coef = np.asarray(coef, np.float64)
-        scores = np.empty((count, *coef.shape[1:]))
-        for block, dense in self.dense_blocks(table, rows):
-            np.matmul(dense.T, coef[: len(dense)], out=scores[block])
-        nothing = np.zeros((1, *coef.shape[1:]))
-        for index, group in enumerate(self.levels):
-            effects = np.concatenate([coef[self.offsets[index] : self.offsets[index + 1]], nothing])
-            scores += effects.take(group.slots(table[group.column], rows), axis=0)
-        return scores
+        return self.encode(table, rows).dot(np.asarray(coef, np.float64))
+
+    def level_names(self, table: Table, column: str, rows: Rows = None) -> list[str] | None:
+        """The cells as the model pools them, so that a rare value, an id or a text is never shown.
+
+        There are none for a column that is used as a number.
+        """
+        if column in self.numeric:
+            return None
+        for step in self.index:
+            if column in step.origins:
+                rest = "(other)" if step.width > 1 else "(filled in)"
+                labels = step.labels.clone().extend_constant(rest, 1)
+                return labels.gather(step.slots(table, rows)).to_list()
+        return ["(filled in)"] * selection(table, rows)[1]
+
+    # Until the report has moved to ``level_names`` and ``Blocks.spreads``.
+    @property
+    def numbers(self):
+        return [SimpleNamespace(column=name) for name in self.numeric]
+
+    @property
+    def offsets(self):
+        return [self.dense_width + sum(step.width for step in self.sparse)]
+
+    @property
+    def levels(self):
+        return [
+            SimpleNamespace(
+                column=s.column,
+                keys=len(s.keys),
+                labels=s.labels.to_list(),
+                slots=lambda column, rows, s=s: s.slots({s.column: column}, rows),
+            )
+            for s in self.index
+        ]
+
+    def slots(self, table, rows):
+        return [step.slots(table, rows) for step in self.index]
 
     def reading(self, options: ReadOptions) -> ReadOptions:
         """For new rows, of which the last is no row of totals if training had such a level."""
-        keys = (key for group in self.levels if group.part == "text" for key in group.keys)
-        return replace(options, total_is_level=any(map(re.compile(TOTAL).match, keys)))
+        return replace(options, total_is_level=self._knows_total)
+
+    @cached_property
+    def _knows_total(self) -> bool:
+        labels = (step.labels for step in self.index if step.width > 1)
+        return any(texts.str.to_lowercase().str.contains(TOTAL).any() for texts in labels)
 
     def noting_unseen(self, chunks: Iterable[Table]) -> Iterator[Table]:
         """The chunks, with a note the first time that a column's unseen levels are a surprise.
 
         Where rare levels were pooled, that is when there are no others.
         """
-        watched = [group for group in self.levels if group.part == "text" and group.keys]
+        watched = [step for step in self.index if isinstance(step, Levels) and len(step.keys)]
+        watched = [step for step in watched if step.column not in self.text]
         for chunk in chunks:
-            for group in list(watched):
-                column = chunk[group.column]
-                slots = zip(column.keys.to_list(), group.slots_of_levels(column), strict=True)
-                filled = [(key, slot) for key, slot in slots if key not in GAP_WORDS]
-                unseen = [key for key, slot in filled if slot == group.other]
-                only_unseen = len(unseen) == len(filled) and chunk.rows >= _ROWS_TO_SHOW_A_LEVEL
-                if unseen and (group.other == NO_SLOT or only_unseen):
-                    watched.remove(group)
+            for step in list(watched):
+                keys = chunk[step.column].keys
+                filled = ~keys.is_in(GAP_WORDS).to_numpy()
+                unseen = filled & (step.slots_of_keys(keys)[:-1] == step.other)
+                only_unseen = (unseen == filled).all() and chunk.rows >= _ROWS_TO_SHOW_A_LEVEL
+                if unseen.any() and (step.other == NO_SLOT or only_unseen):
+                    watched.remove(step)
                     chunk.notes.append(
-                        f"Column {quoted(group.column)} has levels that training did not see, such "
-                        f"as {quoted(unseen[0])}. They count as none of the known ones."
+                        f"Column {quoted(step.column)} has levels that training did not see, such "
+                        f"as {quoted(keys[int(unseen.argmax())])}. They count as none of the known "
+                        "ones."
                     )
             yield chunk
 
-    def slots(self, table: Table, rows: Rows = None) -> list[np.ndarray]:
-        """For each group of levels, the slot that each row sets (-1 for none)."""
-        return [group.slots(table[group.column], rows) for group in self.levels]
 
-    def dense_blocks(self, table: Table, rows: Rows = None) -> Iterator[tuple[slice, np.ndarray]]:
-        """The numbers and products of consecutive rows, as (features, rows) in one reused array."""
-        rows, count = selection(table, rows)
-        columns = [table[number.column].values for number in self.numbers]
-        buffer = np.empty((self.offsets[0], min(count, _BLOCK_ROWS)))
-        for start in range(0, count, _BLOCK_ROWS):
-            block = slice(start, min(start + _BLOCK_ROWS, count))
-            dense = buffer[:, : block.stop - start]
-            chosen = block if rows is None else rows[block]
-            for number, values, out in zip(self.numbers, columns, dense, strict=False):
-                number.write(values[chosen], out)
-            for product, out in zip(self.products, dense[len(columns) :], strict=True):
-                product.write(dense, out)
-            yield block, dense
+class Features(Sequence[Feature]):
+    """An encoder's features, each made when it is asked for, since there may be millions."""
 
+    def __init__(self, steps: list[Step]) -> None:
+        self._steps = steps
+        self._starts = list(accumulate((step.width for step in steps), initial=0))
 
-def require_matrix_fits(height: int, width: int, dtype: Any) -> None:
-    remedy = "Use fewer rows or columns, a lower --degree, or a cluster (--scheduler)."
-    size = height * width * np.dtype(dtype).itemsize
-    require_within(size, MAX_MATRIX_BYTES, "bytes in the encoded table", remedy)
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    @overload
+    def __getitem__(self, position: int) -> Feature: ...
+    @overload
+    def __getitem__(self, position: slice) -> list[Feature]: ...
+    def __getitem__(self, position: int | slice) -> Feature | list[Feature]:
+        chosen = range(len(self))[position]
+        if isinstance(chosen, range):
+            return [self[one] for one in chosen]
+        step = bisect_right(self._starts, chosen) - 1
+        return self._steps[step].feature(chosen - self._starts[step])
+
+    def __repr__(self) -> str:
+        return repr(self[:20])[:-1] + (", ...]" if len(self) > 20 else "]")
 
 
 def selection(table: Table, rows: Rows) -> tuple[np.ndarray | None, int]:

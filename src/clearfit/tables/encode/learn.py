@@ -1,33 +1,45 @@
 """Decide from the training rows what becomes of each column."""
 
 import calendar
-from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
+import polars as pl
 
 from clearfit.errors import InputError
 from clearfit.tables.columns.dates import DAY
+from clearfit.tables.columns.levels import as_text
+from clearfit.tables.encode.blocks import NO_SLOT
 from clearfit.tables.encode.encoder import Encoder
-from clearfit.tables.encode.products import learn_products
-from clearfit.tables.encode.steps import NO_SLOT, Levels, Number
-from clearfit.tables.encode.summary import WIDEST_CODES, Summary, summarise
+from clearfit.tables.encode.keys import ABSENT, find
+from clearfit.tables.encode.levels import Codes, Levels
+from clearfit.tables.encode.numbers import Numbers, Products, require_degree
+from clearfit.tables.encode.steps import DenseStep, IndexStep, SparseStep
+from clearfit.tables.encode.summary import WIDEST_CODES, Summary, commonest, summarise
+from clearfit.tables.encode.terms import Terms, unknown_share
 from clearfit.tables.encode.useless import identifier_reason, sameness_reason
-from clearfit.tables.limits import MAX_FEATURES, require_within
 from clearfit.tables.names import counted, names_a_key, quoted
-from clearfit.tables.table import Rows, Table, spell_date, spell_number
+from clearfit.tables.table import Rows, Table, spell_date
 
-MOST_LEVELS = 500
 MOST_CODES = 32  # takes in the hours of a day and the days of a month
 _ROWS_PER_CODE = 10
-_NEARLY_ALL = 0.98
+# One row teaches nothing about its level that the other such rows, pooled, do not; and its level
+# may be somebody's name.
+_ROWS_PER_LEVEL = 2
+# Words add nothing to a level that has this many rows.
+_WELL_KNOWN = 20
+_FEW_LEVELS = 20
+# Pieces, which cost six times as much as words, pay where this share of the words is unknown.
+_OFTEN_UNKNOWN = 0.01
 _CALENDAR_LABELS = {
-    "month": list(calendar.month_abbr)[1:],
-    "weekday": list(calendar.day_abbr),
-    "hour": [str(hour) for hour in range(24)],
+    "month": pl.Series(list(calendar.month_abbr)[1:]),
+    "weekday": pl.Series(list(calendar.day_abbr)),
+    "hour": pl.Series([str(hour) for hour in range(24)]),
 }
+# pandas reads these words as gaps.
+_READ_AS_GAPS = pl.Series(["na", "n/a", "none", "?"])
+_MISSING, _OTHER = pl.Series(["(missing)"]), pl.Series(["(other)"])
 
 
 @dataclass
@@ -35,8 +47,10 @@ class _Plan:
     """What one column becomes."""
 
     description: str
-    number: Number | None = None
-    levels: list[Levels] = field(default_factory=list)
+    numeric: bool = False
+    categorical: bool = False
+    index: list[IndexStep] = field(default_factory=list)
+    sparse: list[SparseStep] = field(default_factory=list)
 
 
 def learn_encoder(
@@ -46,82 +60,105 @@ def learn_encoder(
     form: str = "linear",
     degree: int = 1,
     keep: Sequence[str] = (),
+    text: Sequence[str] = (),
 ) -> Encoder:
-    """Learn an encoder from the given rows alone. No column in ``keep`` is taken for an id.
+    """Learn an encoder from the given rows alone.
 
-    The "linear" form also gives small whole numbers a level each, which a "network" can do without.
+    No column in ``keep`` is taken for an id, and those in ``text`` are free text. The "linear" form
+    also gives small whole numbers a level each, which a "network" can do without.
     """
-    kept = [table[name].name for name in keep]
-    return encoder_from(summarise(table, columns, rows), form, degree, kept)
+    keep, text = ([table[name].name for name in names] for names in (keep, text))
+    return encoder_from(summarise(table, columns, rows), form, degree, keep, text)
 
 
 def encoder_from(
-    summaries: dict[str, Summary], form: str = "linear", degree: int = 1, keep: Collection[str] = ()
+    summaries: dict[str, Summary],
+    form: str = "linear",
+    degree: int = 1,
+    keep: Collection[str] = (),
+    text: Collection[str] = (),
 ) -> Encoder:
     """The encoder for columns with these summaries."""
-    plans, dropped = _plan_columns(summaries, form == "linear", keep)
+    require_degree(degree)
+    plans, dropped = _plan_columns(summaries, form == "linear", keep, text)
     if not plans:
         # In a table of x and y alone, x = 1, 2, 3, ... is the variable and no row number.
         counters = [name for name, summary in summaries.items() if summary.kind == "number"]
-        plans, dropped = _plan_columns(summaries, form == "linear", counters)
+        plans, dropped = _plan_columns(summaries, form == "linear", counters, text)
     if not plans:
         reasons = "; ".join(f"{quoted(name)}: {why}" for name, why in list(dropped.items())[:6])
         raise InputError(f"No column is left to learn from ({reasons or 'only the target'}).")
-    numbers = [plan.number for plan in plans.values() if plan.number]
-    encoder = Encoder(
-        numbers,
-        learn_products(numbers, summaries, degree),
-        [group for plan in plans.values() for group in plan.levels],
-        [name for name, plan in plans.items() if plan.number],
-        [name for name, plan in plans.items() if not plan.number],
+    numeric = {name: summaries[name] for name, plan in plans.items() if plan.numeric}
+    dense: list[DenseStep] = [Numbers.learn(numeric)] if numeric else []
+    factors = {name: summary for name, summary in numeric.items() if summary.kind == "number"}
+    if degree > 1 and factors and (products := Products.learn(factors, degree)).width:
+        dense.append(products)
+    return Encoder(
+        dense,
+        [step for plan in plans.values() for step in plan.index],
+        [step for plan in plans.values() for step in plan.sparse],
+        list(numeric),
+        [name for name, plan in plans.items() if plan.categorical],
         dropped,
         {name: plan.description for name, plan in plans.items()},
     )
-    remedy = "Leave out some columns with --drop."
-    require_within(encoder.width, MAX_FEATURES, "encoded features", remedy)
-    return encoder
+
+
+def is_identifier(name: str, summary: Summary) -> bool:
+    """Whether the column varies, but only names its rows."""
+    named = not sameness_reason(summary) and identifier_reason(name, summary)
+    return bool(named) and not _is_free_text(summary)
 
 
 def _plan_columns(
-    summaries: dict[str, Summary], codes: bool, keep: Collection[str]
+    summaries: dict[str, Summary], codes: bool, keep: Collection[str], text: Collection[str]
 ) -> tuple[dict[str, _Plan], dict[str, str]]:
     plans, dropped = {}, {}
     for name, summary in summaries.items():
+        if name in text and summary.kind != "text":
+            raise InputError(f"Column {quoted(name)} was read as {summary.kind}s, not as text.")
         kept = summary.declared or name in keep
-        reason = sameness_reason(summary) or ("" if kept else identifier_reason(name, summary))
-        if summary.doubt and (not reason or sameness_reason(summary)):
+        same = sameness_reason(summary)
+        reason = same or ("" if kept else identifier_reason(name, summary))
+        if summary.doubt and (same or not reason):
             raise InputError(summary.doubt)
-        plan = None if reason else _plan(name, summary, codes, kept)
-        if plan is None:
-            reason = reason or "too few rows share a value"
-            plan = _presence(name, summary, reason)
-        if plan is None:
-            dropped[name] = reason
-        else:
+        plan = None if reason else _plan(name, summary, codes, kept and name not in text)
+        if not same and (name in text or _is_free_text(summary)):
+            plan = _with_terms(plan, name, summary)
+        reason = reason or "too few rows share a value"
+        if plan := plan or _presence(name, summary, reason):
             plans[name] = plan
+        else:
+            dropped[name] = reason
     return plans, dropped
 
 
 def _plan(name: str, summary: Summary, codes: bool, kept: bool) -> _Plan | None:
-    if summary.kind == "text":
-        return _categories(name, "text", summary, kept)
-    if "code" in summary.counts and names_a_key(name) and not summary.declared:
-        return _categories(name, "code", summary, kept)
+    if summary.kind == "text" or (summary.coded and names_a_key(name) and not summary.declared):
+        return _categories(name, summary, kept)
     plan = _number(name, summary)
     if summary.kind == "date":
         _add_calendar(plan, name, summary)
-    elif codes and not summary.declared:
+    elif codes and summary.coded and not summary.declared:
         _add_codes(plan, name, summary)
     return plan
 
 
 def _fewest_rows(summary: Summary) -> int:
-    """How many rows a level needs for a feature of its own."""
+    """How many rows a gap or a part of the calendar needs for a feature of its own."""
     return min(max((summary.count + summary.gaps) // 200, 2), 5)
 
 
-def _gap_flag(name: str, summary: Summary) -> Levels:
-    return Levels(name, "text" if summary.kind == "text" else "code", [], ["(missing)"], gap=0)
+def _gap_flag(name: str, summary: Summary) -> IndexStep:
+    if summary.kind == "text":
+        return Levels(name, _MISSING.clear(), _MISSING, gap=0)
+    return Codes(name, np.empty(0), _MISSING, gap=0)
+
+
+def _flag_gaps(plan: _Plan, name: str, summary: Summary) -> None:
+    if summary.gaps >= _fewest_rows(summary):
+        plan.index.append(_gap_flag(name, summary))
+        plan.description += " A flag marks the gaps."
 
 
 def _presence(name: str, summary: Summary, reason: str) -> _Plan | None:
@@ -131,65 +168,83 @@ def _presence(name: str, summary: Summary, reason: str) -> _Plan | None:
     if summary.doubt or rarer < max(_fewest_rows(summary), 0.02 * (summary.gaps + summary.count)):
         return None
     description = f"Only whether it is filled in is used ({reason})."
-    return _Plan(description, None, [_gap_flag(name, summary)])
+    return _Plan(description, categorical=True, index=[_gap_flag(name, summary)])
 
 
 def _number(name: str, summary: Summary) -> _Plan:
-    count, gaps, is_date = summary.count, summary.gaps, summary.kind == "date"
-    fill = float(np.median(summary.sample))
-    shift, rows = fill - summary.mean, count + gaps
-    centre = summary.mean + shift * gaps / rows
-    scale = ((summary.squares + shift**2 * (count * gaps / rows)) / rows) ** 0.5
-    if np.mean(summary.sample == fill) >= _NEARLY_ALL:
-        # Standardised, its few other values would be huge, and so escape the penalty.
-        scale = max(scale, (summary.high - summary.low) / 2)
-    # The squares of tiny numbers underflow.
-    number = Number(name, fill, centre, max(scale or summary.high - summary.low, 1e-300), is_date)
-    plan = _Plan("A date, used as a trend." if is_date else "A number, standardised.", number)
-    if gaps:
-        median = spell_date(fill) if is_date else f"{fill:.6g}"
-        plan.description += f" Filled {counted(gaps, 'gap')} with the median, {median}."
-    if gaps >= _fewest_rows(summary):
-        plan.levels.append(_gap_flag(name, summary))
-        plan.description += " A flag marks the gaps."
+    is_date = summary.kind == "date"
+    plan = _Plan("A date, used as a trend." if is_date else "A number, standardised.", numeric=True)
+    if summary.gaps:
+        median = spell_date(summary.median) if is_date else f"{summary.median:.6g}"
+        plan.description += f" Filled {counted(summary.gaps, 'gap')} with the median, {median}."
+    _flag_gaps(plan, name, summary)
     return plan
 
 
-def _frequent(counts: Counter[Any], fewest: int) -> list[Any]:
-    """The commonest keys that reach a count, in an order that does not depend on the rows'."""
-    ranked = sorted((-count, key) for key, count in counts.items() if count >= fewest)
-    return sorted(key for _, key in ranked[:MOST_LEVELS])
-
-
-def _categories(name: str, part: str, summary: Summary, kept: bool) -> _Plan | None:
-    counts, fewest = summary.counts[part], _fewest_rows(summary)
-    keys = _frequent(counts, fewest) or (_frequent(counts, 1) if kept else [])
-    if not keys:
+def _categories(name: str, summary: Summary, kept: bool) -> _Plan | None:
+    counts, is_text = summary.level_counts, summary.kind == "text"
+    chosen = commonest(counts, 1 if kept and not summary.repeated else _ROWS_PER_LEVEL)
+    if not len(chosen):
         return None
-    labels = [summary.labels[key] if part == "text" else spell_number(key) for key in keys]
-    description = f"A category with {counted(len(keys), 'level')}."
-    gap = other = NO_SLOT
-    if rare := len(counts) + summary.untracked - len(keys):
-        gap = other = len(labels)
-        labels.append("(other)")
+    description = f"A category with {counted(len(chosen), 'level')}."
+    added, gap, other = [], NO_SLOT, NO_SLOT
+    if rare := summary.distinct - len(chosen):
+        gap = other = len(chosen)
+        added.append(_OTHER)
         description += f" Pooled {counted(rare, 'rare level')} as (other)."
-    if summary.gaps >= fewest:
-        gap = len(labels)
-        labels.append("(missing)")
+    if summary.gaps >= _fewest_rows(summary):
+        gap = len(chosen) + len(added)
+        added.append(_MISSING)
         description += f" Its {summary.gaps:,} gaps are a level too."
-    elif not summary.gaps:
-        # pandas reads these words as gaps, so a later gap is most likely one of them.
-        gap = next((keys.index(word) for word in ("na", "n/a", "none", "?") if word in keys), gap)
-    return _Plan(description, None, [Levels(name, part, keys, labels, gap, other)])
+    step: IndexStep
+    if is_text:
+        chosen = chosen[summary.texts.keys.gather(chosen).arg_sort()]
+        keys, labels = summary.texts.keys.gather(chosen), summary.texts.labels.gather(chosen)
+        if not summary.gaps:
+            # A later gap is then most likely one of these levels.
+            gap = next((int(at) for at in find(keys, _READ_AS_GAPS) if at != ABSENT), gap)
+        step = Levels(name, keys, pl.concat([labels, *added]), gap, other)
+    else:
+        codes = summary.codes["code"].keys[chosen]
+        step = Codes(name, codes, pl.concat([as_text(pl.Series(codes)), *added]), gap, other)
+    return _Plan(description, categorical=True, index=[step])
+
+
+def _is_free_text(summary: Summary) -> bool:
+    """Whether the cells have several words, and many rows have a cell that few others share."""
+    return (
+        summary.kind == "text"
+        and not summary.declared
+        and summary.distinct > min(_FEW_LEVELS, summary.count / 2)
+        and summary.share_in_levels_of(_WELL_KNOWN) < 0.9
+        and summary.words >= 2
+    )
+
+
+def _with_terms(plan: _Plan | None, name: str, summary: Summary) -> _Plan | None:
+    """Add the column's words to its levels, if it has any."""
+    words = Terms.learn(name, "word", summary.texts)
+    steps, description = [words], f"{words.width:,} words and pairs of words"
+    if unknown_share(summary.texts) >= _OFTEN_UNKNOWN:
+        steps.append(Terms.learn(name, "piece", summary.texts))
+        description += f", and {steps[-1].width:,} pieces of words"
+    if not any(step.width for step in steps):
+        return plan
+    if plan:
+        plan.description += f" Used as free text too: {description}."
+    else:
+        plan = _Plan(f"Free text: {description}.")
+        _flag_gaps(plan, name, summary)
+    plan.sparse += [step for step in steps if step.width]
+    return plan
 
 
 def _add_codes(plan: _Plan, name: str, summary: Summary) -> None:
-    counts = summary.counts.get("code", Counter())
-    if len(counts) > MOST_CODES or summary.high - summary.low > WIDEST_CODES:
+    if summary.distinct > MOST_CODES or summary.high - summary.low > WIDEST_CODES:
         return
-    keys = _frequent(counts, _ROWS_PER_CODE)
+    keys = summary.codes["code"].keys[summary.level_counts >= _ROWS_PER_CODE]
     if len(keys) > 2:
-        plan.levels.append(Levels(name, "code", keys, [spell_number(key) for key in keys]))
+        plan.index.append(Codes(name, keys, pl.Series([f"{key:.0f}" for key in keys])))
         plan.description += f" Its {len(keys)} common values are levels too, as they may be codes."
 
 
@@ -200,9 +255,10 @@ def _add_calendar(plan: _Plan, name: str, summary: Summary) -> None:
     useful = {"month": days >= 300, "weekday": days >= 13 and spacing < 7, "hour": True}
     added = []
     for part, labels in _CALENDAR_LABELS.items():
-        keys = _frequent(summary.counts[part], _fewest_rows(summary))
+        keys, counts = summary.codes[part]
+        keys = keys[counts >= _fewest_rows(summary)]
         if useful[part] and len(keys) > 1:
-            plan.levels.append(Levels(name, part, keys, [labels[int(key)] for key in keys]))
+            plan.index.append(Codes(name, keys, labels.gather(keys.astype(np.intp)), part=part))
             added.append(part)
     if added:
         plan.description += f" Used as categories too: {', '.join(added)}."

@@ -10,32 +10,43 @@ from clearfit.kernels.level_sums import add_level_sums
 from clearfit.kernels.linear.gram import gram
 from clearfit.kernels.threads import map_parts
 from clearfit.solvers.moments import Moments
-from clearfit.tables.encode.encoder import Encoder, require_matrix_fits, selection
+from clearfit.tables.encode.blocks import require_matrix_fits
+from clearfit.tables.encode.encoder import Encoder, selection
 from clearfit.tables.table import Rows, Table
 
 _PART_ROWS = 2**16
+# These rows' numbers stay in the cache from their encoding to their products.
+_BATCH_ROWS = 8_192
 
 
-def encoded_moments(encoder: Encoder, table: Table, y: np.ndarray, rows: Rows = None) -> Moments:
-    """The moments of ``encoder.transform(table, rows)`` and ``y``, which has those rows alone.
+def encoded_moments(
+    encoder: Encoder,
+    table: Table,
+    y: np.ndarray,
+    rows: Rows = None,
+    weights: np.ndarray | None = None,
+) -> Moments:
+    """The moments of ``encoder.transform(table, rows)`` and ``y``.
 
-    The time grows with the number of columns, and not with the number of levels.
+    ``y`` and ``weights`` have those rows alone. The time grows with the number of columns, and not
+    with the number of levels; the memory is the square of the encoder's width.
     """
-    require_matrix_fits(encoder.width, encoder.width, np.float64)
+    width = encoder.width
+    require_matrix_fits(8 * width**2)
     rows, count = selection(table, rows)
     targets = np.asarray(y, np.float64).reshape(count, -1)
-    target_mean = targets.mean(axis=0)
+    target_mean = np.average(targets, axis=0, weights=weights)
     # Each part has its own square of sums, which must stay small beside its rows.
-    size = max(_PART_ROWS, encoder.width**2 // 4)
-    parts = [slice(start, start + size) for start in range(0, count, size)]
-    of_part = partial(_products, encoder, table, rows, targets - target_mean)
+    size = max(_PART_ROWS, width**2 // 4)
+    parts = [range(start, min(start + size, count)) for start in range(0, count, size)]
+    of_part = partial(_products, encoder, table, rows, targets - target_mean, weights)
     products = reduce(iadd, map_parts(of_part, parts))
-    width = encoder.width
-    mean = products[-1, :-1] / count
+    total = float(products[-1, -1])
+    mean = products[-1, :-1] / total
     centred = products[:-1, :-1] - np.outer(products[-1, :-1], mean)
     squares = np.maximum(np.diagonal(centred), 0)
     return Moments(
-        float(count),
+        total,
         mean[:width],
         squares[:width],
         np.ascontiguousarray(centred[:width, :width]),
@@ -46,32 +57,40 @@ def encoded_moments(encoder: Encoder, table: Table, y: np.ndarray, rows: Rows = 
 
 
 def _products(
-    encoder: Encoder, table: Table, rows: np.ndarray | None, targets: np.ndarray, part: slice
+    encoder: Encoder,
+    table: Table,
+    rows: np.ndarray | None,
+    targets: np.ndarray,
+    weights: np.ndarray | None,
+    part: range,
 ) -> np.ndarray:
-    """ZᵀZ over a part of the rows, where Z is the features, the targets and a column of ones."""
-    table = table.take(part) if rows is None else table
-    rows, targets = None if rows is None else rows[part], targets[part]
-    n_dense, n_levels = encoder.offsets[0], encoder.width - encoder.offsets[0]
-    used = n_dense + targets.shape[1] + 1
+    """ZᵀWZ over a part of the rows, where Z is the features, the targets and a column of ones."""
+    n_dense, n_levels = encoder.dense_width, int(encoder.sizes.sum())
+    n_features = encoder.width - n_levels
+    used = n_features + targets.shape[1] + 1
     step = padded(used, np.float64)
-    slots = np.array(encoder.slots(table, rows), np.int32).reshape(-1, len(targets))
-    offsets = np.array(encoder.offsets[:-1], np.intp) - n_dense
+    offsets, present = encoder.sizes.cumsum() - encoder.sizes, np.empty_like(encoder.sizes)
     dense_products, pairs = np.zeros((used, used)), np.zeros((n_levels, n_levels))
     sums = aligned_zeros(n_levels * step, np.float64).reshape(n_levels, step)
-    buffer = None
-    for block, dense in encoder.dense_blocks(table, rows):
-        count = dense.shape[1]
-        if buffer is None:
-            buffer = aligned_zeros(count * step, np.float64).reshape(count, step)
-            buffer[:, used - 1] = 1
-        Z = buffer[:count]
-        Z[:, :n_dense], Z[:, n_dense : used - 1] = dense.T, targets[block]
-        dense_products += gram(Z[:, :used], None, np.empty((count, 0)))[0]
-        chosen = np.ascontiguousarray(slots[:, block])
-        add_level_sums(Z, chosen, offsets, sums, pairs, np.empty(len(slots), np.intp))
+    buffer = aligned_zeros(min(len(part), _BATCH_ROWS) * step, np.float64).reshape(-1, step)
+    buffer[:, used - 1] = 1
+    for start in part[::_BATCH_ROWS]:
+        batch = slice(start, min(start + _BATCH_ROWS, part.stop))
+        X = (
+            encoder.encode(table.take(batch))
+            if rows is None
+            else encoder.encode(table, rows[batch])
+        )
+        Z, weight = buffer[: len(X)], None if weights is None else np.array(weights[batch], float)
+        Z[:, :n_dense], Z[:, n_features : used - 1] = X.dense, targets[batch]
+        if X.sparse is not None:
+            Z[:, n_dense:n_features] = X.sparse.toarray()
+        dense_products += gram(Z[:, :used], weight, np.empty((len(X), 0)))[0]
+        weight = np.ones(len(X)) if weight is None else weight
+        add_level_sums(Z, weight, X.index, offsets, sums, pairs, present)
     products = np.empty((n_levels + used,) * 2)
-    levels = slice(n_dense, encoder.width)
-    others = np.r_[:n_dense, encoder.width : len(products)]
+    levels = slice(n_dense, n_dense + n_levels)
+    others = np.r_[:n_dense, levels.stop : len(products)]
     products[np.ix_(others, others)] = dense_products
     products[levels, others], products[others, levels] = sums[:, :used], sums[:, :used].T
     products[levels, levels] = pairs + np.tril(pairs, -1).T

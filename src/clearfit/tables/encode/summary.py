@@ -1,22 +1,49 @@
 """What the encoder needs to know about each column. Summaries of chunks can be merged."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from clearfit.errors import InputError
+from clearfit.tables.columns.cells import distinct_codes
 from clearfit.tables.columns.dates import calendar_part
 from clearfit.tables.names import names_a_key, quoted
 from clearfit.tables.table import Column, Kind, Rows, Table
 
 CALENDAR_PARTS = ("month", "weekday", "hour")
 WIDEST_CODES = 64
+MOST_LEVELS = 1_000_000
+# Scripts that put no spaces between words.
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
 _SAMPLE = 20_000
-_TRACKED_LEVELS = 5_000
+_TEXTS_TO_COUNT_WORDS = 500
+# Merged summaries keep only the commonest texts, so that they do not grow with the table.
+_TRACKED_LEVELS = 2 * MOST_LEVELS
+_TRACKED_BYTES = 64 * 2**20
 _LARGEST = 1e150  # its square must stay finite
+
+
+class Tally(NamedTuple):
+    """How many rows have each of the keys of a text column, which may be none."""
+
+    keys: pl.Series
+    labels: pl.Series
+    counts: np.ndarray
+
+
+class CodeTally(NamedTuple):
+    """How many rows have each of some sorted whole numbers."""
+
+    keys: np.ndarray
+    counts: np.ndarray
+
+
+_NO_TEXT = pl.Series(dtype=pl.String)
+_NO_TEXTS = Tally(_NO_TEXT, _NO_TEXT, np.empty(0, np.intp))
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,11 +60,48 @@ class Summary:
     high: float = -np.inf
     whole: bool = True
     sample: np.ndarray = field(default_factory=lambda: np.empty(0))
-    # By part: "text" (by key), "code" (small whole numbers) and the calendar parts.
-    counts: dict[str, Counter[Any]] = field(default_factory=dict)
-    labels: dict[str, str] = field(default_factory=dict)  # by key
-    untracked: int = 0  # levels too rare to be in ``counts``
+    texts: Tally = _NO_TEXTS
+    # By part: "code" (whole numbers that are few, or named as a key) and the calendar parts.
+    codes: dict[str, CodeTally] = field(default_factory=dict)
+    untracked: int = 0  # levels too rare to be tallied
     doubt: str = ""
+
+    @cached_property
+    def ordered(self) -> np.ndarray:
+        return np.sort(self.sample)
+
+    @property
+    def median(self) -> float:
+        size = len(self.ordered)
+        return float(self.ordered[(size - 1) // 2] + self.ordered[size // 2]) / 2
+
+    @property
+    def coded(self) -> bool:
+        return "code" in self.codes
+
+    @property
+    def level_counts(self) -> np.ndarray:
+        """The rows of each text or code."""
+        return (self.codes["code"] if self.coded else self.texts).counts
+
+    @property
+    def distinct(self) -> int:
+        return int(np.count_nonzero(self.level_counts)) + self.untracked
+
+    @property
+    def repeated(self) -> float:
+        """The share of the filled rows whose text or code another row has too."""
+        return self.share_in_levels_of(2)
+
+    def share_in_levels_of(self, fewest: int) -> float:
+        return float(self.level_counts.sum(where=self.level_counts >= fewest) / max(self.count, 1))
+
+    @cached_property
+    def words(self) -> float:
+        """How many words a level has on average."""
+        some = _thinned(np.flatnonzero(self.texts.counts), _TEXTS_TO_COUNT_WORDS)
+        counts = self.texts.keys.gather(some).str.count_matches(f"[ {UNSPACED}]").to_numpy()
+        return 1 + float(counts.sum() / max(len(counts), 1))
 
 
 def summarise(table: Table, columns: Sequence[str], rows: Rows = None) -> dict[str, Summary]:
@@ -54,23 +118,18 @@ def merge(first: dict[str, Summary], second: dict[str, Summary]) -> dict[str, Su
     return {name: _merged(summary, second[name]) for name, summary in first.items()}
 
 
+def commonest(counts: np.ndarray, fewest: int, most: int = MOST_LEVELS) -> np.ndarray:
+    """Where the counts reach ``fewest``, in order; at most the ``most`` largest."""
+    enough = np.flatnonzero(counts >= fewest)
+    if len(enough) <= most:
+        return enough
+    return np.sort(enough[np.argsort(-counts[enough], kind="stable")[:most]])
+
+
 def _of_text(column: Column, codes: np.ndarray) -> Summary:
     tally = np.bincount(codes + 1, minlength=len(column.keys) + 1)
-    gaps, counts = int(tally[0]), tally[1:]
-    used = np.flatnonzero(counts)
-    tracked = used
-    if len(used) > _TRACKED_LEVELS:
-        tracked = used[np.argsort(-counts[used], kind="stable")[:_TRACKED_LEVELS]]
-    keys = column.keys.gather(tracked).to_list()
-    return Summary(
-        "text",
-        column.declared,
-        len(codes) - gaps,
-        gaps,
-        counts={"text": Counter(dict(zip(keys, counts[tracked].tolist(), strict=True)))},
-        labels=dict(zip(keys, column.levels.gather(tracked).to_list(), strict=True)),
-        untracked=len(used) - len(tracked),
-    )
+    gaps, texts = int(tally[0]), Tally(column.keys, column.levels, tally[1:])
+    return Summary("text", column.declared, len(codes) - gaps, gaps, texts=texts)
 
 
 def _of_numbers(column: Column, cells: np.ndarray) -> Summary:
@@ -89,15 +148,13 @@ def _of_numbers(column: Column, cells: np.ndarray) -> Summary:
     deviations = values - mean
     sample = _thinned(values, _SAMPLE).copy()
     whole = np.array_equal(sample, np.rint(sample)) and np.array_equal(values, np.rint(values))
-    counts = {}
+    codes = {}
     if column.kind == "date":
-        counts = {part: _tally(calendar_part(values, part), 0) for part in CALENDAR_PARTS}
+        codes = {part: _tally(calendar_part(values, part), 0) for part in CALENDAR_PARTS}
     elif whole and high - low <= WIDEST_CODES:
-        counts = {"code": _tally(values, low)}
+        codes = {"code": _tally(values, low)}
     elif whole and names_a_key(column.name):
-        codes, tally = np.unique(values, return_counts=True)
-        if len(codes) <= _TRACKED_LEVELS:
-            counts = {"code": Counter(dict(zip(codes.tolist(), tally.tolist(), strict=True)))}
+        codes = {"code": CodeTally(*np.unique(values, return_counts=True))}
     squares = float(np.einsum("i,i", deviations, deviations))
     return Summary(
         column.kind,
@@ -110,14 +167,15 @@ def _of_numbers(column: Column, cells: np.ndarray) -> Summary:
         high,
         whole,
         sample,
-        counts,
+        codes=codes,
         doubt=column.doubt,
     )
 
 
-def _tally(whole: np.ndarray, low: float) -> Counter[Any]:
-    counts = np.bincount((whole - low).astype(np.intp)).tolist()
-    return Counter({float(low + offset): count for offset, count in enumerate(counts) if count})
+def _tally(whole: np.ndarray, low: float) -> CodeTally:
+    counts = np.bincount((whole - low).astype(np.intp))
+    used = np.flatnonzero(counts)
+    return CodeTally(used + float(low), counts[used])
 
 
 def _thinned(values: np.ndarray, size: int) -> np.ndarray:
@@ -134,14 +192,11 @@ def _merged(a: Summary, b: Summary) -> Summary:
         return replace(a if a.count else b, gaps=a.gaps + b.gaps)
     count = a.count + b.count
     shift = b.mean - a.mean
-    counts = {part: a.counts[part] + b.counts[part] for part in a.counts if part in b.counts}
-    untracked = a.untracked + b.untracked
-    if len(counts.get("code", ())) > _TRACKED_LEVELS:
-        del counts["code"]
-    if (excess := len(counts.get("text", ())) - _TRACKED_LEVELS) > 0:
-        counts["text"] = Counter(dict(counts["text"].most_common(_TRACKED_LEVELS)))
-        untracked += excess
-    labels = b.labels | a.labels
+    texts, lost = _merged_texts(a.texts, b.texts)
+    codes = {}
+    for part in (part for part in a.codes if part in b.codes):
+        codes[part], lost_codes = _merged_codes(a.codes[part], b.codes[part])
+        lost += lost_codes
     return replace(
         a,
         count=count,
@@ -154,8 +209,39 @@ def _merged(a: Summary, b: Summary) -> Summary:
         sample=np.concatenate(
             [_thinned(s.sample, max(1, _SAMPLE * s.count // count)) for s in (a, b)]
         ),
-        counts=counts,
-        labels={key: labels[key] for key in counts.get("text", ())},
-        untracked=untracked,
+        texts=texts,
+        codes=codes,
+        untracked=a.untracked + b.untracked + lost,
         doubt=a.doubt or b.doubt,
     )
+
+
+def _merged_codes(a: CodeTally, b: CodeTally) -> tuple[CodeTally, int]:
+    """Both tallies as one, and how many keys it had no room for."""
+    keys, position = np.unique(np.append(a.keys, b.keys), return_inverse=True)
+    counts = np.bincount(position, np.append(a.counts, b.counts)).astype(np.intp)
+    kept = commonest(counts, 1, _TRACKED_LEVELS)
+    return CodeTally(keys[kept], counts[kept]), len(keys) - len(kept)
+
+
+def _merged_texts(a: Tally, b: Tally) -> tuple[Tally, int]:
+    """Both tallies as one, and how many keys it had no room for."""
+    if a.keys is b.keys or not len(b.keys):
+        return a._replace(counts=a.counts + b.counts), 0
+    keys, position = distinct_codes(pl.concat([a.keys, b.keys]))
+    counts = np.bincount(position, np.append(a.counts, b.counts)).astype(np.intp)
+    first = np.empty(len(keys), np.intp)
+    first[position[::-1]] = np.arange(len(position))[::-1]
+    kept = np.flatnonzero(counts)
+    used, sizes = len(kept), keys.str.len_bytes().to_numpy()
+    if used > _TRACKED_LEVELS or sizes.sum() > _TRACKED_BYTES:
+        # Ties go by a hash, so that free text leaves a fair sample, the same in every chunk.
+        ranked = np.lexsort((keys.hash().to_numpy(), -counts))[: min(used, _TRACKED_LEVELS)]
+        kept = np.sort(ranked[sizes[ranked].cumsum() <= _TRACKED_BYTES])
+    labels = pl.concat([a.labels, b.labels]).gather(first[kept])
+    return Tally(_compact(keys.gather(kept)), _compact(labels), counts[kept]), used - len(kept)
+
+
+def _compact(texts: pl.Series) -> pl.Series:
+    """A copy. Gathered texts are views, which keep all the others in memory too."""
+    return texts + ""

@@ -10,16 +10,15 @@ _IMPLAUSIBLE = 12.0
 _YEARS = (1500, 2200)
 _UNIX_TIMES = (6e8, 2.2e9)
 _FEW_LEVELS = 20
-_SENTENCE_WORDS = 5
+# With a smaller share of rows in levels of two or more, few new rows will have a known level.
+_FEW_REPEATED = 0.4
 
 
 def sameness_reason(summary: Summary) -> str:
     """Why the filled cells cannot tell rows apart, or ""."""
     if not summary.count:
         return "empty: no training row has a value"
-    same = (
-        len(summary.counts["text"]) == 1 if summary.kind == "text" else summary.low == summary.high
-    )
+    same = summary.distinct == 1 if summary.kind == "text" else summary.low == summary.high
     return "constant: one value in all training rows" if same else ""
 
 
@@ -30,10 +29,9 @@ def identifier_reason(name: str, summary: Summary) -> str:
     if summary.kind == "date" or not summary.whole:
         return ""
     size, span = len(summary.sample), summary.high - summary.low + 1
-    distinct = len(np.unique(summary.sample)) if span >= summary.count / 2 else 0
-    if names_a_key(name) and (2 * distinct > size > 4 or "code" not in summary.counts):
+    if names_a_key(name) and size > 4 and summary.repeated < _FEW_REPEATED:
         return "an id: its name says so, and few rows share a value"
-    if distinct < size or span < summary.count:
+    if span < summary.count or len(np.unique(summary.sample)) < size:
         return ""
     dense = span <= 2 * summary.count
     if dense and names_a_row_number(name):
@@ -49,13 +47,8 @@ def identifier_reason(name: str, summary: Summary) -> str:
 
 
 def _text_reason(summary: Summary) -> str:
-    counts = summary.counts["text"]
-    distinct = len(counts) + summary.untracked
-    words = np.mean([key.count(" ") + 1 for key in counts])
-    if distinct > _FEW_LEVELS and words >= _SENTENCE_WORDS and distinct > summary.count / 5:
-        return "free text"
-    if distinct == summary.count:
-        return "an id or free text: every value is different"
-    if distinct > max(_FEW_LEVELS, summary.count / 2):
-        return f"an id or free text: {distinct:,} different values in {summary.count:,} rows"
+    if summary.distinct == summary.count:
+        return "an id: every value is different"
+    if summary.distinct > _FEW_LEVELS and summary.repeated < _FEW_REPEATED:
+        return f"an id: {summary.distinct:,} different values in {summary.count:,} rows"
     return ""

@@ -1,6 +1,5 @@
 """The encoder, against scikit-learn's transformers and plain NumPy."""
 
-from dataclasses import astuple
 from functools import reduce
 
 import numpy as np
@@ -51,7 +50,8 @@ def test_it_matches_scikit_learn_fitted_on_the_training_rows():
 
 def test_other_rows_have_no_influence():
     alone = read_table(FRAME[TRAIN])
-    assert learn_encoder(TABLE, TABLE.names, TRAIN) == learn_encoder(alone, alone.names)
+    ours, theirs = learn_encoder(TABLE, TABLE.names, TRAIN), learn_encoder(alone, alone.names)
+    np.testing.assert_array_equal(ours.transform(TABLE), theirs.transform(TABLE))
 
 
 @pytest.mark.parametrize("rows", [None, TRAIN[::-1], slice(5, 9), np.arange(ROWS) % 3 > 0])
@@ -71,6 +71,19 @@ def test_dot_and_moments_agree_with_the_matrix(rows):
     np.testing.assert_allclose(moments.target_squares, (Y**2).sum(0))
 
 
+def test_moments_take_weights_and_text():
+    rng = np.random.default_rng(0)
+    notes = [" ".join(words) for words in rng.choice(list("abcdef"), (ROWS, 5))]
+    table = read_table(FRAME.with_columns(note=pl.Series(notes)))
+    encoder = learn_encoder(table, table.names)
+    X, y, weights = encoder.transform(table), rng.normal(size=ROWS), rng.random(ROWS)
+    moments = encoded_moments(encoder, table, y, weights=weights)
+    expected = np.cov(np.c_[X, y].T, aweights=weights, ddof=0) * weights.sum()
+    assert encoder.text == ["note"]
+    np.testing.assert_allclose(moments.gram, expected[:-1, :-1], atol=1e-7)
+    np.testing.assert_allclose(moments.cross, expected[-1:, :-1], atol=1e-7)
+
+
 @pytest.mark.parametrize("columns", [["colour"], ["hour"]])
 def test_moments_of_levels_alone_and_of_numbers_alone(columns):
     encoder = learn_encoder(TABLE, columns, form="network")
@@ -81,9 +94,8 @@ def test_moments_of_levels_alone_and_of_numbers_alone(columns):
 def test_chunks_teach_the_same_encoder():
     parts = [summarise(TABLE, TABLE.names, slice(at, at + 700)) for at in range(0, ROWS, 700)]
     merged, whole = encoder_from(reduce(merge, parts)), learn_encoder(TABLE, TABLE.names)
-    assert merged.levels == whole.levels
-    for ours, theirs in zip(merged.numbers, whole.numbers, strict=True):
-        assert astuple(ours) == pytest.approx(astuple(theirs))
+    assert merged.descriptions == whole.descriptions
+    np.testing.assert_allclose(merged.transform(TABLE), whole.transform(TABLE), atol=1e-8)
 
 
 def test_small_codes_are_levels_for_linear_models_only():
@@ -130,7 +142,6 @@ def test_useless_columns_are_dropped_with_a_reason():
             "customer": rng.permutation(rows) + 50_000,
             "order_id": rng.integers(0, 10**9, rows),
             "code": [f"u{n}" for n in range(rows)],
-            "remark": [f"it was as good as number {n % 60}" for n in range(rows)],
             "same": ["x"] * rows,
             "blank": [None] * rows,
             "salary": rng.integers(20_000, 200_000, rows),
@@ -140,8 +151,8 @@ def test_useless_columns_are_dropped_with_a_reason():
         }
     )
     encoder = learn_encoder(table, table.names)
-    words = ["row number", "id", "id", "id", "free text", "constant", "empty"]
-    assert list(encoder.dropped) == table.names[:7]
+    words = ["row number", "id", "id", "id", "constant", "empty"]
+    assert list(encoder.dropped) == table.names[:6]
     assert all(word in reason for word, reason in zip(words, encoder.dropped.values(), strict=True))
     assert (encoder.numeric, encoder.categorical) == (["salary", "year"], ["store_id", "cabin"])
     assert "counter" in learn_encoder(table, table.names, keep=["Counter"]).numeric
@@ -189,7 +200,7 @@ def test_degree_has_limits():
             "Survived",
             891,
             ["Sex", "Cabin", "Embarked"],
-            ["PassengerId", "Name", "Ticket"],
+            ["PassengerId", "Ticket"],
         ),
         ("winequality-red.csv", "quality", 1599, [], []),
     ],
@@ -212,8 +223,9 @@ def test_codes_as_levels_lift_a_linear_model_on_bike_sharing(shared_data):
     assert scores == pytest.approx({"network": 0.39, "linear": 0.69}, abs=0.01)
 
 
-def test_the_saved_index_of_a_filtered_frame_is_a_row_number(write):
-    table = read_table(write(",x\n" + "".join(f"{n * n},{n % 4}.5\n" for n in range(20))))
+def test_the_saved_index_of_a_filtered_frame_is_a_row_number(tmp_path):
+    (tmp_path / "t.csv").write_text(",x\n" + "".join(f"{n * n},{n % 4}.5\n" for n in range(20)))
+    table = read_table(tmp_path / "t.csv")
     assert learn_encoder(table, table.names).dropped == {"unnamed": "a row number"}
 
 
