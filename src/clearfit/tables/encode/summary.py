@@ -10,6 +10,7 @@ import polars as pl
 
 from clearfit.errors import InputError
 from clearfit.tables.columns.cells import distinct_codes
+from clearfit.tables.columns.counters import predicts_target
 from clearfit.tables.columns.dates import calendar_part
 from clearfit.tables.names import names_a_key, quoted
 from clearfit.tables.table import Column, Kind, Rows, Table
@@ -65,6 +66,7 @@ class Summary:
     codes: dict[str, CodeTally] = field(default_factory=dict)
     untracked: int = 0  # levels too rare to be tallied
     doubt: str = ""
+    predictive: bool = False  # it may look like a row number, but the target follows it
 
     @cached_property
     def ordered(self) -> np.ndarray:
@@ -106,11 +108,7 @@ class Summary:
 
 def summarise(table: Table, columns: Sequence[str], rows: Rows = None) -> dict[str, Summary]:
     """Summarise the named columns over the given rows."""
-    chosen = [table[name] for name in columns]
-    return {
-        column.name: (_of_text if column.kind == "text" else _of_numbers)(column, column.at(rows))
-        for column in chosen
-    }
+    return {table[name].name: _of_column(table, table[name], rows) for name in columns}
 
 
 def merge(first: dict[str, Summary], second: dict[str, Summary]) -> dict[str, Summary]:
@@ -124,6 +122,16 @@ def commonest(counts: np.ndarray, fewest: int, most: int = MOST_LEVELS) -> np.nd
     if len(enough) <= most:
         return enough
     return np.sort(enough[np.argsort(-counts[enough], kind="stable")[:most]])
+
+
+def _of_column(table: Table, column: Column, rows: Rows) -> Summary:
+    if column.kind == "text":
+        return _of_text(column, column.at(rows))
+    summary = _of_numbers(column, column.at(rows))
+    may_count_rows = summary.whole and 0 < summary.count <= summary.high - summary.low + 1
+    if column.kind == "number" and may_count_rows:
+        return replace(summary, predictive=predicts_target(table, column, rows))
+    return summary
 
 
 def _of_text(column: Column, codes: np.ndarray) -> Summary:
@@ -213,6 +221,7 @@ def _merged(a: Summary, b: Summary) -> Summary:
         codes=codes,
         untracked=a.untracked + b.untracked + lost,
         doubt=a.doubt or b.doubt,
+        predictive=a.predictive or b.predictive,
     )
 
 
