@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clearfit.errors import InputError
-from clearfit.kernels.network.records import ACTIVATION_NAMES
-from clearfit.maths.activations import canonical_name
+from clearfit.maths.activations import ACTIVATION_NAMES, canonical_name
 from clearfit.network.layout import Architecture
 from clearfit.network.model import Model
 from clearfit.trace import gradient_check

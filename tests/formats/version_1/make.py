@@ -12,7 +12,6 @@ import numpy as np
 import polars as pl
 
 import clearfit
-from clearfit.workflow.table_model import TableModel
 
 FOLDER = Path(__file__).parent
 REGRESSORS = [
@@ -67,7 +66,7 @@ def fitted(kind):
 
 def answers(model, rows):
     """What a model says of some rows, as plain lists."""
-    if isinstance(model, TableModel):
+    if isinstance(model, clearfit.TableModel):
         more = "predict_interval" if model.task == "regression" else "predict_proba"
         methods, rows = ["predict", more], pl.DataFrame(rows)
     else:

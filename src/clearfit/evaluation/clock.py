@@ -1,0 +1,54 @@
+"""How time runs in a table: its span, its step, its season, and how far ahead to look."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from clearfit.evaluation.rows import Rows
+
+DAY = 86_400.0
+YEAR = 365.2425 * DAY
+
+
+@dataclass(frozen=True)
+class Clock:
+    """In the units of `column`: the rows `span` the time up to `end`, usually a `step` apart.
+
+    `year` is None where the column is no date, and no year with a fraction, as in 2024.25.
+    """
+
+    column: str
+    end: float
+    span: float
+    step: float
+    year: float | None
+
+    @classmethod
+    def of(cls, rows: Rows, column: str) -> "Clock":
+        times = np.unique(rows.table[column].values[rows.index]).astype(np.float64)
+        times = times[~np.isnan(times)]
+        if len(times) < 2:
+            return cls(column, float(times.sum()), 1.0, 1.0, None)
+        is_year = times[0] >= 1000 and times[-1] < 3000 and (times % 1).any()
+        year = YEAR if rows.table[column].kind == "date" else 1.0 if is_year else None
+        step = float(np.median(np.diff(times)))
+        return cls(column, float(times[-1]), float(np.ptp(times)), step, year)
+
+    @property
+    def horizon(self) -> float:
+        """How far ahead a user will look: a year, or a quarter of a short or coarse table."""
+        if self.year is None:
+            return self.span / 8
+        return min(max(self.year, 3 * self.step), self.span / 4)
+
+    @property
+    def period(self) -> float | None:
+        """The season's length in horizons."""
+        return self.year and self.year / self.horizon
+
+    def times(self, rows: Rows) -> np.ndarray:
+        return rows.table[self.column].values[rows.index]
+
+    def horizons(self, rows: Rows) -> np.ndarray:
+        """The rows' times, in horizons since the end."""
+        return (self.times(rows) - self.end) / self.horizon
