@@ -8,8 +8,8 @@ from clearfit.tables import Blocks
 
 # The variance of log |e| for a normal e is π²/8.
 _NOISE = np.pi**2 / 8
-# Before any row is seen, log σ is expected to differ among rows by this much through their features,
-# and by this much for each unit of a term in the prediction's size.
+# Before any row is seen, log σ is expected to differ among rows by this much through their
+# features, and by this much for each unit of a term in the prediction's size.
 _FEATURE_PRIOR, _SIZE_PRIOR = 0.4, 0.5
 _BENDS = (0.2, 0.5, 0.8)
 # Sizes count up to this far outside those that were seen: a factor of e².
