@@ -151,7 +151,7 @@ class Run:
     def _train_until(self, epoch: int, kept: bool) -> None:
         settings, epochs = self.settings, epoch - self.now.epoch
         actions = self._actions_with(export.Training(settings, epochs))
-        rule = training.Settings(
+        rule = training.Hyperparameters(
             _OPTIMISERS[settings.optimiser],
             Constant(settings.learning_rate),
             settings.batch_size,
