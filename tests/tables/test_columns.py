@@ -116,8 +116,8 @@ def test_a_row_of_totals_is_known_by_its_sum(tmp_path):
     path, rows = tmp_path / "t.csv", "shop,sales\n" + "".join(f"a,{9 + n}.5\n" for n in range(9))
     path.write_text(rows + "All shops,121.5\nSource: tills,\n")
     table = read_table(path, target="sales")
-    assert table["shop"].labels()[-2:] == ["a", "Source: tills"]
-    assert "line 11" in table.notes[0]
+    assert table["shop"].labels() == ["a"] * 9
+    assert "line 11" in table.notes[1]
     assert read_table({"y": [2.0**n for n in range(30)]}, target="y").rows == 30
 
 

@@ -136,7 +136,7 @@ def test_workbook(tmp_path):
         ("a,b,a\n1,2,3\n", "1 and 3 .*'a'.*--skip-rows", {"header": False, "skip_rows": 1}, "1"),
         ("a,y\nné,1\n".encode("cp1252"), "line 2.*--encoding", {"encoding": "cp1252"}, "né"),
         ("a,y\nné,1\n".encode("utf-16"), "--encoding utf-16", {"encoding": "utf-16"}, "né"),
-        ("a y\n1,5 2\n", "Line 1 .*1 field.*--separator", {"separator": "space"}, "1.5"),
+        ("a:y\n1,5:2\n", "Line 1 .*1 field.*--separator", {"separator": ":"}, "1.5"),
     ],
 )
 def test_what_is_ambiguous_names_the_option_that_settles_it(
@@ -160,7 +160,7 @@ def test_what_is_ambiguous_names_the_option_that_settles_it(
         ("", "is empty"),
         ("a,b\n\n", "no rows"),
         (gzip.compress(CLEAN.encode())[:-9], "Cannot read"),
-        (b"PAR1 and no more", "not a readable Parquet"),
+        (b"PAR1\x15 and no more", "not a readable Parquet"),
         (b"PK\x03\x04 and no more", "not a readable workbook"),
     ],
 )

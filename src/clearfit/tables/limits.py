@@ -4,7 +4,7 @@ from clearfit.errors import InputError
 
 MAX_LINE_BYTES = 16 * 2**20
 MAX_COLUMNS = 50_000
-MAX_WORKBOOK_BYTES = 2 * 2**30  # unpacked
+MAX_UNPACKED_BYTES = 2 * 2**30  # of a workbook, a JSON file or the table in a zip archive
 MAX_SHEET_CELLS = 100_000_000
 MAX_CLASSES = 1_000
 MAX_DEGREE = 20

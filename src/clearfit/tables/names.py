@@ -88,6 +88,12 @@ def names_a_date(name: str) -> bool:
     return bool(words & _DATE_WORDS) and not words & {"to", "since", "id", "key"}
 
 
+def names_a_birth(name: str) -> bool:
+    return bool(re.search("birth|born|geburt|naissance|nacimiento", fold(name))) or (
+        "dob" in _words(name)
+    )
+
+
 def hints_at_an_id(name: str) -> bool:
     """Whether this is a name such as ``PID`` or ``invoice_no``: a hint, and no proof."""
     last = "".join(_words(name)[-1:])

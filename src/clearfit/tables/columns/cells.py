@@ -1,5 +1,6 @@
 """Untyped cells, as each kind of source hands them over."""
 
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, cast
@@ -13,11 +14,13 @@ from clearfit.tables.names import counted, quoted
 GAP_WORDS = [
     *("", "?", "??", "-", "--", "---", "–", "—", ".", "..", "...", "\\n"),
     *("na", "n/a", "n.a.", "n.a", "<na>", "nan", "-nan", "nat", "null", "(null)", "none", "nil"),
+    *(":", "*", "**", "***", "…", "(x)", "[x]", "(na)"),  # as statistical offices write them
     *("missing", "unknown", "(blank)", "0000-00-00", "0000-00-00 00:00:00"),
     *("#n/a", "#na", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
 ]
-
-
+_VALUE = re.compile(
+    r"[-+−(<>$€£¥ ]*[.,]?\d[\d.,:/' \u00a0T+-]*(?:[eE][-+]?\d+)?[ %)$€£Z]*(?:[ap]m|[AP]M)?"
+)
 # Up to here, plain Python codes a column sooner than Polars can set to work.
 _FEW_CELLS = 50
 
@@ -27,6 +30,9 @@ class Places(NamedTuple):
 
     unit: str  # "line" or "row"
     numbers: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Places":
+        return Places(self.unit, self.numbers[rows])
 
     def point_at(self, cells: pl.Series, row: int) -> str:
         """The start of a message about one cell."""
@@ -42,9 +48,11 @@ class Block(NamedTuple):
     frame: pl.DataFrame
     places: Places
     notes: tuple[str, ...] = ()
-    # Left out: the numbers of the rows whose cells are all empty, and lines with no cells at all.
+    # Left out, by their numbers: rows of empty cells, lines with no cells, headings and notes.
     empty_rows: tuple[int, ...] = ()
-    blank_lines: int = 0
+    blank_lines: tuple[int, ...] = ()
+    stray_rows: tuple[int, ...] = ()
+    last: bool = True
 
 
 @dataclass(frozen=True)
@@ -63,6 +71,20 @@ class Source:
     notes: tuple[str, ...] = ()
     likely_rows: int = 0
     index: tuple[str, ...] = ()  # those of the names that label the rows of a frame
+    typed: bool = False  # a frame or the like, which is made of records and has no layout
+    serial_shift: int = 0  # days to add to a serial date to count it from 1900
+
+
+def is_value(cell: str) -> bool:
+    """Whether a stripped cell looks like a number, a date or a time. Quick, and rough."""
+    return _VALUE.fullmatch(cell) is not None
+
+
+def left_out_note(unit: str, numbers: np.ndarray, what: str) -> str:
+    shown = ", ".join(map(str, numbers[:8])) + (", ..." if len(numbers) > 8 else "")
+    if len(numbers) == 1:
+        return f"Left out {unit} {shown}, which is {what}."
+    return f"Left out {counted(len(numbers), unit)} ({shown}), each of which is {what}."
 
 
 def duration_seconds(durations: pl.Series) -> pl.Series:
@@ -107,6 +129,6 @@ def distinct_codes(cells: pl.Series) -> tuple[pl.Series, np.ndarray]:
 
 def skipped_notes(blocks: Collection[Block]) -> list[str]:
     """Report the rows that these blocks left out."""
-    empty = sum(len(block.empty_rows) + block.blank_lines for block in blocks)
+    empty = sum(len(block.empty_rows) + len(block.blank_lines) for block in blocks)
     notes = [note for block in blocks for note in block.notes]
     return [f"Skipped {counted(empty, 'empty row')}.", *notes] if empty else notes

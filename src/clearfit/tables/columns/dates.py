@@ -1,5 +1,6 @@
 """Dates and times in the usual spellings, as seconds since 1970 in UTC."""
 
+from datetime import date
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,10 @@ _CLOCK = (
     r"(?::(?<second>[0-5][0-9](?:\.[0-9]+)?))? ?(?<half>[ap]m)?"
     r" ?(?:z|utc|gmt)?(?:(?<sign>[+-])(?<hours>[0-9]{2}):?(?<minutes>[0-9]{2})?)?$"
 )
+_TIME = r"\d\d?:\d\d(?::\d\d)?(?: ?[ap]m)?"
+_SHORT_YEAR = r"^\D*\d\d?[-/. ]+(?:\d\d?|\p{L}+)[-/., ]+\d\d(?:\D|$)|^\D+\d\d?,? \d\d(?:[ ,]|$)"
+# Two-digit years that come this close to both ends of their century run across its edge.
+_YEARS_APART = 5
 _ISO_SHAPES = {
     r"^\d{4}-\d\d-\d\d$": "%Y-%m-%d",
     r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d$": "%Y-%m-%d %H:%M:%S",
@@ -27,7 +32,7 @@ _ISO_SHAPES = {
 # Matched after every separator has become a dash.
 _CLEAR_SHAPES = {
     r"^\d{4}-\d\d?-\d\d?$": "%Y-%m-%d",
-    r"^(19|20)\d{6}$": "%Y%m%d",
+    r"^((19|20)\d{6}|99991231)$": "%Y%m%d",
     rf"^\d\d?-{_MONTH}-\d{{4}}$": "%d-%b-%Y",
     rf"^{_MONTH}-\d\d?-\d{{4}}$": "%b-%d-%Y",
     rf"^\d{{4}}-{_MONTH}-\d\d?$": "%Y-%b-%d",
@@ -58,9 +63,11 @@ def may_hold_dates(sample: pl.Series, pattern: str | None) -> bool:
     return 2 * likely.sum() > len(sample)
 
 
-def read_dates(cells: pl.Series, spelling: str = "", insist: bool = False) -> Dates:
+def read_dates(
+    cells: pl.Series, spelling: str = "", insist: bool = False, serial_shift: int = 0
+) -> Dates:
     """Read dates. ``spelling`` settles day or month first: always with ``insist``, and otherwise
-    only where the cells do not."""
+    only where the cells do not. ``serial_shift`` is added to a spreadsheet's serial numbers."""
     if cells.dtype.is_temporal():
         return Dates(_seconds(cells).to_numpy(), np.empty(0, np.intp), spelling)
     cells = as_text(cells)
@@ -68,7 +75,7 @@ def read_dates(cells: pl.Series, spelling: str = "", insist: bool = False) -> Da
         return Dates(seconds.to_numpy(), np.empty(0, np.intp), spelling)
     distinct, codes = distinct_codes(cells)
     text = without_gap_words(distinct)
-    seconds, spelling, doubtful = _read_distinct(text, spelling, insist)
+    seconds, spelling, doubtful = _read_distinct(text, spelling, insist, serial_shift)
     unread = np.append((seconds.is_null() & text.is_not_null()).to_numpy(), False)
     doubtful_row = None if doubtful is None else int(np.argmax(codes == doubtful))
     values = np.append(seconds.to_numpy(), np.nan)[codes]
@@ -83,6 +90,47 @@ def require_clear_order(dates: Dates, cells: pl.Series, places: Places) -> None:
             "day, the month or the year comes first. Say which with --date-format and %d/%m/%Y, "
             "%m/%d/%Y or %y/%m/%d."
         )
+
+
+def find_first_year(cells: pl.Series, seconds: np.ndarray, are_births: bool) -> int:
+    """Where the century of a column's two-digit years starts, or 0 if they are right as read.
+
+    Births lie in the past. Other years are kept together: 30 to 99 is one run, and not 1950 to
+    1999 with 2030 to 2049.
+    """
+    years = np.unique(_years(seconds[_has_short_year(cells) & ~np.isnan(seconds)]))
+    if not len(years):
+        return 0
+    if are_births:
+        return date.today().year - 99
+    steps, across = np.diff(years), years[0] + 100 - years[-1]
+    if across > _YEARS_APART or steps.max() <= 2 * _YEARS_APART:
+        return 0
+    start = years[steps.argmax() + 1]
+    # The run starts in the past, and half of the free years are left before it.
+    return int(start - 100 * (start > date.today().year) - steps.max() // 2)
+
+
+def in_century(cells: pl.Series, seconds: np.ndarray, first_year: int) -> np.ndarray:
+    """Move the dates whose year has two digits into the century from ``first_year``, unless 0."""
+    if not first_year:
+        return seconds
+    rows = np.flatnonzero(_has_short_year(cells) & ~np.isnan(seconds))
+    months = seconds[rows].astype("datetime64[s]").astype("datetime64[M]")
+    moved = months - (_years(seconds[rows]) - first_year) // 100 * 1200
+    seconds = seconds.copy()
+    seconds[rows] += (moved.astype("datetime64[s]") - months).astype(float)
+    return seconds
+
+
+def _has_short_year(cells: pl.Series) -> np.ndarray:
+    if cells.dtype != pl.String:
+        return np.zeros(len(cells), bool)
+    return cells.str.contains(_SHORT_YEAR).fill_null(False).to_numpy()
+
+
+def _years(seconds: np.ndarray) -> np.ndarray:
+    return seconds.astype("datetime64[s]").astype("datetime64[Y]").astype(int) + 1970
 
 
 def order_of(spelling: str) -> str:
@@ -142,7 +190,7 @@ def _by_pattern(text: pl.Series, pattern: str) -> pl.Series:
 
 
 def _read_distinct(
-    text: pl.Series, spelling: str, insist: bool
+    text: pl.Series, spelling: str, insist: bool, serial_shift: int
 ) -> tuple[pl.Series, str, int | None]:
     order = order_of(spelling)
     if "%" in spelling:
@@ -168,7 +216,7 @@ def _read_distinct(
             spelling,
             None if doubtful is None or exact[doubtful] else doubtful,
         )
-    return seconds.fill_null(_serial_seconds(text)), order, doubtful
+    return seconds.fill_null(_serial_seconds(text, serial_shift)), order, doubtful
 
 
 def _likely_year_first(year_last: pl.Series, year_first: pl.Series) -> int | None:
@@ -180,16 +228,22 @@ def _likely_year_first(year_last: pl.Series, year_first: pl.Series) -> int | Non
     return is_read.arg_max() if last > 2 * first else None
 
 
-def _serial_seconds(text: pl.Series) -> pl.Series:
+def _serial_seconds(text: pl.Series, shift: int) -> pl.Series:
     """Dates that a spreadsheet saved without their format."""
-    days = pl.first().str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    days = pl.first().str.replace(",", ".", literal=True).cast(pl.Float64, strict=False) + shift
     seconds = ((days - _SERIAL_OF_1970) * DAY).round()
     return evaluate(text, pl.when(days.is_between(*SERIAL_DAYS)).then(seconds))
 
 
 def _readings(text: pl.Series) -> tuple[pl.Series, dict[str, pl.Series]]:
     """The dates that have one reading, and the others under each order."""
-    text = text.str.normalize("NFKC").str.to_lowercase()
+    text = (
+        text.str.normalize("NFKC")
+        .str.to_lowercase()
+        # Timetables add the day, with no year, to a time that falls after midnight.
+        .str.replace(rf"^({_TIME}),? +(?:\d\d? {_MONTH}[a-z]*|{_MONTH}[a-z]* \d\d?)$", "$1")
+        .str.replace(rf"^({_TIME}),? +(\w+[-/. ]\w+[-/., ]+\d+)$", "$2 $1")
+    )
     day = (
         text.str.replace(_CLOCK, "")
         .str.replace(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +", "")

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -11,15 +11,20 @@ from clearfit.errors import InputError
 from clearfit.tables.columns.cells import GAP_WORDS, Places, without_gap_words
 from clearfit.tables.columns.dates import (
     SERIAL_DAYS,
+    find_first_year,
+    in_century,
     may_hold_dates,
     read_dates,
     require_clear_order,
 )
+from clearfit.tables.columns.gap_codes import find_codes
 from clearfit.tables.columns.levels import as_text, text_column
 from clearfit.tables.columns.numerals import (
+    CLOCK,
     DIGIT_CODE,
     Marks,
     agreed_mark,
+    are_durations,
     find_marks,
     find_unit,
     has_percents,
@@ -36,9 +41,9 @@ from clearfit.tables.columns.typed import (
     unread_note,
     usual_mark,
 )
-from clearfit.tables.names import names_a_date, names_a_key, quoted
+from clearfit.tables.names import names_a_birth, names_a_date, names_a_key, quoted
 from clearfit.tables.options import ReadOptions
-from clearfit.tables.table import Column, ColumnFormat
+from clearfit.tables.table import Column, ColumnFormat, spell_number
 
 _SAMPLE = 300
 _DIGIT_SOON = re.compile(r"\s*[^a-z]{0,8}[\d-]")
@@ -46,6 +51,9 @@ _DIGIT_SOON = re.compile(r"\s*[^a-z]{0,8}[\d-]")
 _MOSTLY = 0.8
 # Up to this many different numbers beside some words are levels: 1, 2, 3, "4+".
 _FEW_NUMBERS = 12
+# Words of up to this many kinds among numbers are markers: "ND", "<0.5", "12.3 p".
+_FEW_MARKERS = 6
+_LAST_DAY = 99991231
 
 Typed = tuple[Column, ColumnFormat]
 
@@ -58,6 +66,8 @@ class Typist:
     separator: str | None
     categorical: set[str]
     numeric: set[str]
+    target: str | None = None
+    serial_shift: int = 0
     decimal: str = ""
     notes: list[str] = field(default_factory=list)
 
@@ -92,17 +102,25 @@ class Typist:
             if name not in self.numeric and not self._may_hold_values(cells):
                 return text_column(name, cells), ColumnFormat("text")
             cells = cells.cast(pl.String)
-        typed = self._as_numbers(cells, places) or self._as_dates(cells, places)
+        typed = (
+            self._as_durations(cells, places)
+            or self._as_numbers(cells, places)
+            or self._as_dates(cells, places)
+        )
         return typed or (text_column(name, cells), ColumnFormat("text"))
 
     def finish_numbers(self, name: str, values: np.ndarray, form: ColumnFormat) -> Typed:
         """A column of numbers, unless they are all dates like 20240131 or a spreadsheet's 45322."""
         low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+        if high == _LAST_DAY and find_codes(values):
+            high = np.fmax.reduce(values[values < high])
         digits_only = re.fullmatch(r"(%\w){3,}", self.options.date_format or "") and low >= 10_000
         serials = SERIAL_DAYS[0] <= low and high <= SERIAL_DAYS[1] and names_a_date(name)
         may_be_dates = digits_only or serials or (low >= 19000101 and high <= 20991231)
         if may_be_dates and not form.declared and not form.unit:
-            dates = read_dates(pl.Series(values), self.options.date_format or "")
+            dates = read_dates(
+                pl.Series(values), self.options.date_format or "", False, self.serial_shift
+            )
             if not len(dates.unread):
                 return Column(name, "date", dates.values), ColumnFormat(
                     "date", dates=dates.spelling
@@ -118,10 +136,33 @@ class Typist:
             words, self.options.date_format
         )
 
+    def _as_durations(self, cells: pl.Series, places: Places) -> Typed | None:
+        """Cells such as 1:54:00 that cannot be times of day, or that are wanted as numbers."""
+        name = cells.name
+        wanted = name == self.target or name in self.numeric
+        cells = as_text(cells) if cells.dtype == pl.Time else cells
+        if cells.dtype != pl.String or not are_durations(_sample(cells), may_be_times=False):
+            return None
+        if not are_durations(cells, may_be_times=not wanted):
+            return None
+        values, unread = read_numbers(cells, ".", CLOCK)
+        form = ColumnFormat("number", name in self.numeric, ".", CLOCK)
+        if len(unread) and not form.declared:
+            column = Column(name, "number", values, doubt=stray_cells(cells, unread, places))
+            return column, replace(form, strays=True)
+        row = int(np.isfinite(values).argmax())
+        example = f"{quoted(cells[row])} is {spell_number(values[row])}"
+        self.notes += [f"Read column {quoted(name)} as durations: {example}."]
+        self.notes += unread_note(cells, unread, places)
+        return Column(name, "number", values, declared=form.declared), form
+
     def _spelling(self, cells: pl.Series) -> tuple[str | None, Marks]:
         """The unit and decimal mark of text that may be numbers; no unit at all if it is not."""
         declared = cells.name in self.numeric
         sample = _sample(cells)
+        # However many cells are markers, they are few beside the different numbers.
+        if len(distinct := sample.unique(maintain_order=True)) > _FEW_NUMBERS:
+            sample = sample if _mostly_words(distinct) else distinct
         if not declared and (_mostly_words(sample) or cells.str.contains(DIGIT_CODE).any()):
             return None, Marks("", None)
         unit = ""
@@ -129,6 +170,7 @@ class Typist:
             sample = without_gap_words(sample).drop_nulls()
             unit = find_unit(sample)
             bare = sample.str.strip_suffix(unit) if unit else sample
+            bare = bare.str.strip_chars_start("<>≤≥= ")
             if not declared and 2 * looks_numeric(bare).sum() < len(sample):
                 return None, Marks("", None)
         # The sample may miss a few percentages, which are on another scale than the rest.
@@ -150,7 +192,7 @@ class Typist:
         if unit and not declared and not is_sign(unit) and cells.n_unique() <= _FEW_NUMBERS:
             return None  # 2WD and 4WD
         if len(unread) and not declared:
-            if cells.dtype == pl.String and _are_levels(name, values[read], len(unread)):
+            if cells.dtype == pl.String and _are_levels(values[read], cells.gather(unread)):
                 return None
             column = Column(name, "number", values, doubt=stray_cells(cells, unread, places))
             return column, ColumnFormat(
@@ -172,7 +214,7 @@ class Typist:
                 return None
             if not may_hold_dates(without_gap_words(_sample(cells)).drop_nulls(), pattern):
                 return None
-        dates = read_dates(cells, pattern or "", insist=True)
+        dates = read_dates(cells, pattern or "", insist=True, serial_shift=self.serial_shift)
         read = np.count_nonzero(~np.isnan(dates.values))
         if read < len(dates.unread):
             return None
@@ -180,7 +222,15 @@ class Typist:
             hint = f" If they are labels, say --categorical {quoted(cells.name)}."
             raise InputError(not_a_date(cells, dates.unread, places) + hint)
         require_clear_order(dates, cells, places)
-        return Column(cells.name, "date", dates.values), ColumnFormat("date", dates=dates.spelling)
+        some = slice(None, None, len(cells) // (10 * _SAMPLE) + 1)
+        first_year = find_first_year(cells[some], dates.values[some], names_a_birth(cells.name))
+        if first_year:
+            self.notes.append(
+                f"Took the two-digit years of column {quoted(cells.name)} to be from "
+                f"{first_year} to {first_year + 99}."
+            )
+        column = Column(cells.name, "date", in_century(cells, dates.values, first_year))
+        return column, ColumnFormat("date", dates=dates.spelling, first_year=first_year)
 
 
 def _sample(cells: pl.Series) -> pl.Series:
@@ -203,9 +253,15 @@ def _mostly_words(sample: pl.Series) -> bool:
     return 2 * words > sum(cells[cell] for cell in filled)
 
 
-def _are_levels(name: str, numbers: np.ndarray, words: int) -> bool:
-    """Whether a mixture of numbers and words is a text column."""
-    if len(numbers) < _MOSTLY * (len(numbers) + words) or names_a_key(name):
-        return True
+def _are_levels(numbers: np.ndarray, words: pl.Series) -> bool:
+    """Whether a mixture of numbers and words is a text column, and not numbers with markers."""
     distinct = np.unique(numbers)
-    return words > 1 and len(distinct) <= _FEW_NUMBERS and bool(np.all(distinct % 1 == 0))
+    few_codes = len(distinct) <= _FEW_NUMBERS and bool(np.all(distinct % 1 == 0))
+    if names_a_key(words.name) or (few_codes and len(words) > 1):
+        return True
+    if len(numbers) >= _MOSTLY * (len(numbers) + len(words)):
+        return False
+    kinds = words.unique().str.strip_chars().str.replace_all(r"-?[\d.,]*\d", "0").unique()
+    are_limits = kinds.str.contains("^[<>≤≥]=? *0$").all()
+    has_variety = len(distinct) > _FEW_NUMBERS or (are_limits and not few_codes)
+    return len(kinds) > _FEW_MARKERS or not has_variety

@@ -13,6 +13,9 @@ _CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CAD|AUD|CNY|INR)"
 _SIGN = rf"(?:{_CURRENCY}|%)"
 _UNIT = rf"^[-+( ]*({_CURRENCY})|[0-9] ?({_SIGN}|[\p{{L}}°][\p{{L}}/]{{0,5}})[-)]?$"
 _SAMPLE = 1_000
+# The unit of a column of durations such as 1:54:00, which are counted in their last part.
+CLOCK = ":"
+_DURATION = r"^(\d+):([0-5]\d)(?::([0-5]\d))?([.,]\d+)?$"
 # A leading zero marks a postcode or the like, and float64 cannot tell 17 digits apart.
 DIGIT_CODE = r"^\s*(?:0[0-9]+|[0-9]{17,})\s*$"
 
@@ -39,6 +42,8 @@ def read_numbers(cells: pl.Series, decimal: str, unit: str = "", fraction: bool 
         return Numbers(
             np.where(np.isinf(values), np.nan, values) if len(unread) else values, unread
         )
+    if unit == CLOCK:
+        cells, decimal, unit = _in_last_part(cells), ".", ""
     plain = plain_numbers(cells, decimal)
     if plain.null_count() > cells.null_count():
         plain = plain_numbers(cells.str.strip_chars(" "), decimal)
@@ -53,7 +58,32 @@ def read_numbers(cells: pl.Series, decimal: str, unit: str = "", fraction: bool 
     rest = rest[written]
     if len(rest):
         values[rest] = _decorated(_normalised(text.drop_nulls()), decimal, unit, fraction)
-    return Numbers(values, rest[np.isnan(values[rest])])
+    unread = rest[np.isnan(values[rest])]
+    if unit and len(unread):
+        # A program that adds the unit to every cell adds it to the gaps too: " kg", "null kg".
+        bare = cells.gather(unread).str.replace(unit, "", literal=True)
+        unread = unread[without_gap_words(bare).is_not_null().to_numpy()]
+    return Numbers(values, unread)
+
+
+def are_durations(cells: pl.Series, may_be_times: bool) -> bool:
+    """Whether most cells are like 1:54:00. If they ``may_be_times`` of day, one must not fit."""
+    filled = without_gap_words(cells).drop_nulls()
+    first_parts = filled.str.extract(_DURATION).drop_nulls().cast(pl.Float64)
+    tenths = filled.str.contains(r"^\d+:\d\d[.,]\d").any()  # 1:34.9 has minutes and seconds
+    mostly = 2 * len(first_parts) > len(filled)
+    return mostly and (not may_be_times or (first_parts >= 24).any() or tenths)
+
+
+def _in_last_part(cells: pl.Series) -> pl.Series:
+    """1:54:00 as 6840 and 1:54 as 114, still as text. Other cells stay as they are."""
+    parts = cells.str.strip_chars().str.extract_groups(_DURATION).struct.unnest()
+    first, second, third, rest = (
+        part.str.replace(",", ".", literal=True).cast(pl.Float64) for part in parts
+    )
+    whole = 60 * first + second
+    amounts = (60 * whole + third).fill_null(whole) + rest.fill_null(0)
+    return amounts.cast(pl.String).fill_null(cells).alias(cells.name)
 
 
 def find_marks(cells: pl.Series, unit: str = "") -> Marks:

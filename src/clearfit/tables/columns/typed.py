@@ -7,7 +7,8 @@ import polars as pl
 
 from clearfit.errors import InputError
 from clearfit.tables.columns.cells import Places
-from clearfit.tables.columns.dates import read_dates, require_clear_order
+from clearfit.tables.columns.dates import in_century, read_dates, require_clear_order
+from clearfit.tables.columns.gap_codes import with_gaps_for
 from clearfit.tables.columns.levels import as_text, text_column
 from clearfit.tables.columns.numerals import Marks, find_marks, read_numbers
 from clearfit.tables.names import counted, quoted
@@ -18,32 +19,40 @@ _MULTIPLES = {"k", "K", "M", "mn", "Mio", "B", "bn"}
 
 
 def typed_column(
-    name: str, cells: pl.Series, form: ColumnFormat, places: Places, notes: list[str]
+    name: str,
+    cells: pl.Series,
+    form: ColumnFormat,
+    places: Places,
+    notes: list[str],
+    serial_shift: int = 0,
 ) -> Column:
     """The cells as a column of the format's kind."""
     if form.kind == "text":
         return text_column(name, cells, form.declared)
     if form.kind == "date":
-        dates = read_dates(cells, form.dates, insist=True)
+        dates = read_dates(cells, form.dates, insist=True, serial_shift=serial_shift)
         if len(dates.unread):
             raise InputError(not_a_date(cells, dates.unread, places))
         require_clear_order(dates, cells, places)
-        return Column(name, "date", dates.values)
+        seconds = in_century(cells, dates.values, form.first_year)
+        return with_gaps_for(Column(name, "date", seconds), form.codes)
     if cells.dtype.is_temporal():
         cells = as_text(cells)
     if not form.decimal:
         form = replace(form, decimal=clear_mark(find_marks(cells, form.unit), "", cells, places))
     values, unread = read_numbers(cells, form.decimal, form.unit, form.fraction)
+    column = with_gaps_for(Column(name, "number", values, declared=form.declared), form.codes)
     if len(unread) and form.strays:
-        return Column(name, "number", values, doubt=stray_cells(cells, unread, places))
+        return replace(column, doubt=stray_cells(cells, unread, places))
     if len(unread) and not form.declared:
         raise InputError(
             f"{places.point_at(cells, unread[0])}, where the model needs a finite number. "
-            "Correct the cell or leave it blank, or say --decimal if the decimal mark is the cause."
+            "Correct the cell or leave it blank, name it with --missing if it stands for a gap, or "
+            "say --decimal if the decimal mark is the cause."
         )
     require_clear_scale(cells, values, form.unit, places)
     notes += unread_note(cells, unread, places)
-    return Column(name, "number", values, declared=form.declared)
+    return column
 
 
 def clear_mark(marks: Marks, fallback: str, cells: pl.Series, places: Places) -> str:
@@ -96,7 +105,8 @@ def usual_mark(separator: str | None, cells: pl.Series, marks: Marks) -> str:
 def not_a_date(cells: pl.Series, unread: np.ndarray, places: Places) -> str:
     return (
         f"{places.point_at(cells, unread[0])}, which is not a date like the column's others. "
-        "Correct the cell or leave it blank, or give the spelling with --date-format."
+        "Correct the cell or leave it blank, give the spelling with --date-format, or name it with "
+        "--missing if it stands for a gap."
     )
 
 

@@ -6,15 +6,16 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
+from statistics import mode
 from typing import BinaryIO
 
-from clearfit.tables.columns.cells import Block, Source
+from clearfit.tables.columns.cells import Block, Source, is_value
 from clearfit.tables.names import fold
 from clearfit.tables.options import ReadOptions
 from clearfit.tables.read.layout import HEAD_ROWS, find_layout
 from clearfit.tables.read.lines import Lines, read_lines
 from clearfit.tables.read.parser import Parser
-from clearfit.tables.read.records import decode, records
+from clearfit.tables.read.records import WIDE_GAP, decode, records
 
 _BLOCKS_AHEAD = 2
 _DECIMAL = re.compile(r"\s*-?\d+(,\d+)?\s*")
@@ -43,8 +44,8 @@ def open_delimited(
         else:
             rest = read_lines(opener, label, options.encoding, layout.lines_above)
             first = next(rest)
-        parser = Parser(layout.names, separator, label, options.total_is_level)
-        block = parser.parse(first)
+        parser = Parser(layout.names, separator, label, layout.top)
+        block = parser.parse(first, True)
         yield block
         if not first.final:
             parser.expect_numbers(plain, block.frame)
@@ -74,6 +75,8 @@ def _find_separator(text: str, expected: Sequence[str]) -> str:
     wanted = {fold(name) for name in expected}
     if present == [","] and fold(lines[0]) in wanted and all(map(_DECIMAL.fullmatch, lines[1:])):
         return ";"  # one column, with decimal commas
+    if gap := _aligned_by_spaces([line[:20_000] for line in lines], wanted):
+        return gap
     if len(present) < 2:
         return (present or [","])[0]
     # A header that holds an expected name shows the separator better than the data can.
@@ -86,3 +89,30 @@ def _find_separator(text: str, expected: Sequence[str]) -> str:
 
     dialect = clevercsv.Sniffer().sniff(sample.replace("\0", ""), delimiters=present)
     return (dialect and dialect.delimiter) or ","
+
+
+def _aligned_by_spaces(lines: list[str], wanted: set[str]) -> str:
+    """The separator, if spaces and nothing else part the columns; otherwise ""."""
+    # The later lines are past any title, and the very last may be notes.
+    body = [re.sub(r'"[^"]*"', "q", line).strip() for line in lines[len(lines) // 3 :][:20]]
+    if len(lines) < 2 or any(fold(line) in wanted for line in lines[:3]):
+        return ""
+    # A tab may be padding, if numbers are aligned by spaces too. A comma may be a decimal mark.
+    others = "[;|]" if any(re.search(r"\d  +[-.\d]", line) for line in body) else r"[;|\t]"
+    others += r"|\D,|,\D" if "," not in lines[0] and " " in lines[0].strip() else "|,"
+    if 2 * sum(re.search(others, line) is not None for line in body) >= len(body):
+        return ""
+    top = [re.sub(r'"[^"]*"', "q", line).strip() for line in lines[:10]]
+    for separator, pattern in ((" ", r"\s+"), (WIDE_GAP, r"\s{2,}|\t")):
+        rows = [re.split(pattern, line) for line in body]
+        width = mode(map(len, rows))
+        alike = [cells for cells in rows if len(cells) == width]
+        # The first line that is as wide is the header, unless it is short of R's row names.
+        first = next((line for line in top if len(re.split(pattern, line)) == width), None)
+        above = top[: top.index(first)] if first else top
+        has_names = not above or not any(map(is_value, re.split(pattern, first or "0")))
+        has_names |= len(re.split(pattern, top[0])) == width - 1 > 1 and lines[1][0] == '"'
+        has_values = any(map(is_value, alike[-1])) or bool(wanted & set(map(fold, top[0].split())))
+        if width > 1 and len(alike) >= 0.9 * len(rows) and has_names and has_values:
+            return separator
+    return ""

@@ -5,32 +5,31 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TypeGuard
 
 from clearfit.cluster.connection import is_lazy
 from clearfit.errors import InputError
+from clearfit.tables.read.formats import TABLE_SUFFIXES
 
-_SUFFIXES = {".csv", ".tsv", ".txt", ".gz", ".parquet", ".pq", ".xlsx", ".xls", ".xlsb", ".ods"}
 
-
-def is_folder(data: Any) -> bool:
+def is_folder(data: object) -> TypeGuard[str | os.PathLike[str]]:
     return isinstance(data, str | os.PathLike) and data != "" and Path(data).expanduser().is_dir()
 
 
-def parts_of(data: Any) -> Iterable[Any]:
+def parts_of(data: object) -> Iterable[object]:
     """A folder's files, or a Dask frame's partitions, in order; anything else by itself."""
     if is_lazy(data) and hasattr(data, "partitions"):
         return (part.compute() for part in data.partitions)
     return _files(data) if is_folder(data) else [data]
 
 
-def _files(data: Any) -> list[Path]:
+def _files(data: str | os.PathLike[str]) -> list[Path]:
     folder = Path(data).expanduser()
     files = sorted((file for file in folder.rglob("*") if _holds_data(file, folder)), key=_order)
-    if strangers := [file for file in files if file.suffix.lower() not in _SUFFIXES]:
+    if strangers := [file for file in files if file.suffix.lower() not in TABLE_SUFFIXES]:
         raise InputError(
-            f"{data} holds {strangers[0].relative_to(folder)}, which is no CSV, TSV, Excel or "
-            "Parquet file. Name one file, or a folder that holds the table's files alone."
+            f"{data} holds {strangers[0].relative_to(folder)}, which is no CSV, Excel, Parquet or "
+            "other table. Name one file, or a folder that holds the table's files alone."
         )
     if partitioned := [file for file in files if "=" in str(file.relative_to(folder).parent)]:
         raise InputError(
@@ -54,7 +53,7 @@ def _order(file: Path) -> tuple[list[str | int], Path]:
     return [int(piece) if place % 2 else piece for place, piece in enumerate(pieces)], file
 
 
-def placed(message: str, part: Any, data: Any) -> str:
+def placed(message: str, part: object, data: object) -> str:
     """A message about a part of `data`, with the part's name if it is one file of several."""
     if not message or part is data or not isinstance(part, Path) or str(part) in message:
         return message
@@ -62,7 +61,7 @@ def placed(message: str, part: Any, data: Any) -> str:
 
 
 @contextmanager
-def placing_errors(part: Any, data: Any) -> Iterator[None]:
+def placing_errors(part: object, data: object) -> Iterator[None]:
     try:
         yield
     except InputError as error:

@@ -1,8 +1,8 @@
-"""Sources whose columns already have types: Parquet files and data frames."""
+"""Data frames, whose columns already have types."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,52 +19,38 @@ from clearfit.tables.columns.cells import (
 )
 from clearfit.tables.limits import MAX_COLUMNS, require_within
 from clearfit.tables.names import match_names
+from clearfit.tables.read.forks import require_threads, threads_are_lost
 from clearfit.tables.read.layout import unique_names
 
-_BLOCK_CELLS = 2_000_000
+# pandas counts its periods from 1970, in steps of this many of these NumPy units.
+_PERIODS = {
+    "Y": (1, "Y"),
+    "A": (1, "Y"),
+    "Q": (3, "M"),
+    "M": (1, "M"),
+    "W": (7, "D"),
+    "D": (1, "D"),
+}
+_PERIODS |= {"h": (1, "h"), "min": (1, "m"), "s": (1, "s")}
 # How the gaps of NumPy, pandas and Decimal print.
 _GAP_OBJECTS = {"nan", "NaN", "NaT", "<NA>"}
 
 
-def open_parquet(file: Path | bytes, label: str) -> Source:
-    """A Parquet file, read some rows at a time."""
-
-    def guarded(read: Callable[[], Any]) -> Any:
-        try:
-            return read()
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-            raise InputError(f"{label} is not a readable Parquet file ({error}).") from None
-
-    scan = pl.scan_parquet(file, glob=False, hive_partitioning=False)
-    stored = guarded(scan.collect_schema).names()
-    names = _names(stored, label)
-    rows = guarded(scan.select(pl.len()).collect).item()
-
-    def blocks(wanted: list[str], plain: Mapping[str, str]) -> Iterator[Block]:
-        position = {name: index for index, name in enumerate(names)}
-        chosen = scan.select(pl.nth(position[name]).alias(name) for name in wanted)
-        step = max(1_000, 2 * _BLOCK_CELLS // max(len(wanted), 1))
-        for start in range(0, max(rows, 1), step):
-            yield _block(guarded(chosen.slice(start, step).collect).get_columns(), start)
-
-    return Source(label, names, blocks)
-
-
-def open_frame(data: Any) -> Source:
+def open_frame(data: object) -> Source:
     """A frame of any library that Narwhals knows, a dict of columns, or a list of dicts."""
     stored, column_at = _columns_of(data)
-    names = _names(stored, "the frame")
+    names = column_names(stored, "the frame")
     index = _index_of_dates(data, names)
 
     def blocks(wanted: list[str], plain: Mapping[str, str]) -> Iterator[Block]:
         position = {name: place for place, name in enumerate(names)}
         columns = (index[name] if name in index else column_at(position[name]) for name in wanted)
-        yield _block([cells.alias(name) for cells, name in zip(columns, wanted, strict=True)], 0)
+        yield typed_block([cells.alias(n) for cells, n in zip(columns, wanted, strict=True)])
 
-    return Source("The frame", [*names, *index], blocks, index=tuple(index))
+    return Source("The frame", [*names, *index], blocks, index=tuple(index), typed=True)
 
 
-def _index_of_dates(data: Any, names: list[str]) -> dict[str, pl.Series]:
+def _index_of_dates(data: object, names: list[str]) -> dict[str, pl.Series]:
     """pandas keeps the times of a time series in its index, and the split must know of them."""
     index: Any = getattr(data, "index", None)
     for level in (index.get_level_values(n) for n in range(getattr(index, "nlevels", 0))):
@@ -76,7 +62,7 @@ def _index_of_dates(data: Any, names: list[str]) -> dict[str, pl.Series]:
     return {}
 
 
-def _names(stored: list[Any], place: str) -> list[str]:
+def column_names(stored: Sequence[object], place: str) -> list[str]:
     require_within(len(stored), MAX_COLUMNS, "columns", "")
     if not stored:
         raise InputError("The table is empty: it has no columns.")
@@ -105,6 +91,8 @@ def _columns_of(data: Any) -> tuple[list[Any], Callable[[int], pl.Series]]:
         raise InputError(
             f"A table is a path or a data frame with named columns, not {type(data).__name__}."
         ) from None
+    if isinstance(frame, nw.LazyFrame):
+        require_threads()
     eager = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
     stored = eager.columns
     return stored, lambda position: _from_narwhals(eager.get_column(stored[position]))
@@ -117,6 +105,8 @@ def _is_column(cells: Any) -> bool:
 
 
 def _from_narwhals(cells: Any) -> pl.Series:
+    if getattr(cells.dtype, "time_zone", None):
+        cells = cells.dt.convert_time_zone("UTC")  # Polars knows no zone such as +05:30
     # These fail for mixed objects, and for a type that Polars takes only through PyArrow.
     with suppress(ImportError, NotImplementedError, OverflowError, TypeError, ValueError):
         if not isinstance((converted := cells.to_polars()).dtype, pl.BaseExtension):
@@ -128,6 +118,7 @@ def _from_narwhals(cells: Any) -> pl.Series:
 def _from_objects(cells: list[Any]) -> pl.Series:
     if all(cell is None or _is_exact_float(cell) for cell in cells):
         return pl.Series(cells, dtype=pl.Float64, strict=False)
+    require_threads()
     texts = (None if cell is None else str(cell) for cell in cells)
     pairs = zip(cells, texts, strict=True)
     column = pl.Series(
@@ -147,14 +138,21 @@ def _is_exact_float(cell: Any) -> bool:
     return type(cell) in (float, np.float64) or (type(cell) is int and abs(cell) <= 2**53)
 
 
-def _block(columns: list[pl.Series], start: int) -> Block:
+def typed_block(columns: list[pl.Series], start: int = 0, last: bool = True) -> Block:
+    # Plain numbers pass through without Polars' threads, so a forked child can predict from them.
+    if not threads_are_lost() or not all(c.dtype.is_numeric() for c in columns):
+        require_threads()
     frame = pl.DataFrame([_simple(cells) for cells in columns])
-    return Block(frame, Places("row", start + 1 + np.arange(frame.height)))
+    return Block(frame, Places("row", start + 1 + np.arange(frame.height)), last=last)
 
 
 def _simple(cells: pl.Series) -> pl.Series:
     """The column as numbers, dates, booleans or text."""
     dtype = cells.dtype
+    if getattr(dtype, "time_zone", None):
+        return cells.dt.convert_time_zone("UTC")
+    if isinstance(dtype, pl.BaseExtension) and dtype.ext_name() == "pandas.period":
+        return _period_starts(cells, json.loads(dtype.ext_metadata() or "{}").get("freq", ""))
     if dtype == pl.Duration:
         return duration_seconds(cells)
     if dtype in (pl.Decimal, pl.Int128, pl.UInt128):
@@ -170,3 +168,21 @@ def _simple(cells: pl.Series) -> pl.Series:
         f"Column {cells.name!r} holds {dtype} values, which are neither numbers, dates nor text. "
         "Leave it out with --drop."
     )
+
+
+def _period_starts(cells: pl.Series, frequency: str) -> pl.Series:
+    """The first moment of each of pandas' periods."""
+    counts, (unit, _, anchor) = cells.to_physical(), frequency.lstrip("0123456789").partition("-")
+    if unit not in _PERIODS:
+        return counts
+    size, step = _PERIODS[unit]
+    steps = counts.fill_null(0).to_numpy() * size
+    if unit == "W":
+        # Week 0 of those that end on Sundays starts on 22 December 1969, which is day -10.
+        steps += "SUNMONTUEWEDTHUFRISAT".find(anchor or "SUN") // 3 - 10
+    elif anchor:
+        # A fiscal year has the number of the year in which it ends.
+        month = "JANFEBMARAPRMAYJUNJULAUGSEPOCTNOVDEC".find(anchor) // 3
+        steps, step = steps * (1 if unit == "Q" else 12) + month - 11, "M"
+    starts = pl.Series(cells.name, steps.astype(f"datetime64[{step}]").astype("datetime64[us]"))
+    return starts.set(counts.is_null(), None)

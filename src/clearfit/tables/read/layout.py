@@ -4,7 +4,6 @@ import unicodedata
 from bisect import bisect
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,11 +15,9 @@ from clearfit.tables.columns.numerals import looks_numeric
 from clearfit.tables.limits import MAX_COLUMNS, require_within
 from clearfit.tables.names import counted, fold, quoted
 from clearfit.tables.options import ReadOptions
-from clearfit.tables.table import Column, Table
 
 HEAD_ROWS = 60
 _MOST_TITLES = 30
-_FOOTER_ROWS, _FEWEST_SUMMED = 5, 5
 TOTAL = r"(?i)^\s*(?:grand )?(?:totals?|sum):?\s*$"
 _DATE_START = r"^\d{1,4}[-/.]\d\d?[-/.]\d\d"
 
@@ -31,6 +28,7 @@ class Record(NamedTuple):
     first: int
     last: int
     cells: list[str]
+    starts_quoted: bool = False
 
     @property
     def filled(self) -> int:
@@ -42,6 +40,7 @@ class Layout(NamedTuple):
     header: bool
     lines_above: int  # of the first data row
     notes: tuple[str, ...]
+    top: Sequence[str] = ()  # the names as they are written
 
 
 def find_layout(
@@ -51,6 +50,8 @@ def find_layout(
     if not head:
         raise InputError(f"{label} is empty.")
     require_within(max(len(record.cells) for record in head), MAX_COLUMNS, "columns", "")
+    if options.header is not False and _has_row_names(head):
+        head = [head[0]._replace(cells=["", *head[0].cells]), *head[1:]]
     named = None if options.header is False else _row_with_names(head, expected)
     start = 0
     if options.skip_rows is None:
@@ -82,7 +83,23 @@ def find_layout(
     names, width = top.cells, _usual_width(head[start:])
     names = names if any(names[width:]) else names[:width]
     # pandas and R write their row numbers under no name.
-    return Layout(unique_names([names[0] or "unnamed", *names[1:]], place), True, top.last, notes)
+    tidy = unique_names([names[0] or "unnamed", *names[1:]], place)
+    return Layout(tidy, True, top.last, notes, names)
+
+
+def _has_row_names(head: list[Record]) -> bool:
+    """R's ``write.table`` starts each row with its name, and has no cell above these."""
+    top, rows = head[0], head[1:]
+    if len(top.cells) < 2 or len(rows) < 2 or {len(r.cells) for r in rows} != {len(top.cells) + 1}:
+        return False
+    labels = [row.cells[0] for row in rows]
+    # A decimal comma also makes a field too many, but it does not start rows like these.
+    are_names = (
+        all(row.starts_quoted for row in rows)
+        or labels == [str(number) for number in range(1, len(rows) + 1)]
+        or (top.filled > 2 and not _holds_value(labels).any())
+    )
+    return are_names and len(set(labels)) == len(rows) and any(row.cells[-1] for row in rows)
 
 
 def without_empty_rows(block: Block) -> Block:
@@ -100,65 +117,33 @@ def without_empty_rows(block: Block) -> Block:
         if suspects.is_empty():
             return block
     keep = pl.repeat(True, frame.height, eager=True).scatter(suspects, False)
-    places = Places(block.places.unit, block.places.numbers[keep.to_numpy()])
     empty = tuple(block.places.numbers[suspects.to_numpy()].tolist())
-    return Block(frame.filter(keep), places, block.notes, empty)
+    return Block(frame.filter(keep), block.places.take(keep.to_numpy()), block.notes, empty)
 
 
-def with_empty_rows(blocks: Iterable[Block]) -> Iterator[Block]:
-    """Put back, as gaps, the empty rows above a filled one, so that every row keeps its place."""
-    waiting: tuple[int, ...] = ()
+def with_rows_in_place(blocks: Iterable[Block]) -> Iterator[Block]:
+    """Put back, as gaps, the empty and stray rows above a real one, so that all keep in line."""
+    waiting: list[int] = []
+    empty: set[int] = set()
     for block in blocks:
-        waiting += block.empty_rows
+        waiting = sorted([*waiting, *block.empty_rows, *block.stray_rows])
+        empty.update(block.empty_rows)
         unit, numbers = block.places
         above = bisect(waiting, numbers[-1]) if len(numbers) else 0
         if above:
             numbers = np.append(numbers, waiting[:above])
             order = numbers.argsort()
             frame = pl.concat([block.frame, block.frame.clear(above)])[order]
-            note = f"Took {counted(above, 'empty row')} as gaps, starting with {unit} {waiting[0]}."
+            rows = counted(above, "empty row" if empty.issuperset(waiting[:above]) else "row")
+            note = f"Took {rows} as gaps, starting with {unit} {waiting[0]}."
             block = block._replace(
                 frame=frame, places=Places(unit, numbers[order]), notes=(*block.notes, note)
             )
             waiting = waiting[above:]
+            empty.intersection_update(waiting)
         yield block._replace(empty_rows=())
-    if waiting:
-        yield Block(block.frame.clear(), Places(unit, numbers[:0]), (), waiting)
-
-
-def without_total_row(block: Block) -> Block:
-    """Leave out a last row that starts with "Total", unless that is a level of its column."""
-    frame, (unit, numbers) = block.frame, block.places
-    if frame.height < 3:
-        return block
-    first = next(cells for cells in frame.iter_columns() if cells[-1] is not None)
-    if first.dtype != pl.String or not first.tail(1).str.contains(TOTAL)[0]:
-        return block
-    if first.str.contains(TOTAL).sum() > 1:
-        return block
-    note = f"Left out {unit} {numbers[-1]}, a row of totals."
-    return block._replace(
-        frame=frame[:-1], places=Places(unit, numbers[:-1]), notes=(*block.notes, note)
-    )
-
-
-def without_row_of_sums(table: Table, column: Column, places: Places) -> Table:
-    """Leave out a row near the end in which ``column`` is the sum of all those above it."""
-    if column.kind != "number":
-        return table
-    values, footer = column.values, max(table.rows - _FOOTER_ROWS, _FEWEST_SUMMED)
-    largest = np.fmax.reduce(np.abs(values[:footer]))
-    for row in range(footer, table.rows):
-        # In a series that doubles, each value is about the sum of the others, and twice the last.
-        stands_out = abs(values[row]) > 3 * largest
-        largest = np.fmax(largest, abs(values[row]))
-        if stands_out and np.isclose(np.nansum(values[:row]), values[row], rtol=1e-4, atol=0):
-            note = (
-                f"Left out {places.unit} {places.numbers[row]}, a row of totals: its "
-                f"{quoted(column.name)} is the sum of the rows above."
-            )
-            return replace(table.take(np.arange(table.rows) != row), notes=[*table.notes, note])
-    return table
+    if empty:
+        yield Block(block.frame.clear(), Places(unit, numbers[:0]), (), tuple(empty))
 
 
 def unique_names(names: Sequence[str], place: str) -> list[str]:
@@ -222,7 +207,9 @@ def _holds_value(cells: list[str]) -> pl.Series:
 
 def _recurs(records: list[Record], position: int) -> bool:
     top = records[0].cells[position]
-    return bool(top) and any(row.cells[position : position + 1] == [top] for row in records[1:])
+    # A whole copy of the row may be the header again.
+    others = (row.cells for row in records[1:] if row.cells[1:] != records[0].cells[1:])
+    return bool(top) and any(cells[position : position + 1] == [top] for cells in others)
 
 
 def _data_evidence(records: list[Record], has_names: bool) -> str:
@@ -237,6 +224,9 @@ def _data_evidence(records: list[Record], has_names: bool) -> str:
         # A word above numbers is a name, so the numbers beside it are names too: 2023, 2024.
         return "" if _holds_value(below).any() else f"{quoted(top[values.index(True)])} is a value"
     repeated = [i for i in words if _recurs(records, i)]
+    if any(row.cells == top for row in records[1:]):
+        below = [cell for row in records[1:4] for cell in row.cells]
+        repeated = repeated if _holds_value(below).any() else words
     if 2 * len(repeated) > len(top):
         return f"{quoted(top[repeated[0]])} occurs again below it"
     return ""

@@ -2,15 +2,15 @@
 
 import codecs
 import io
-import zlib
 from collections.abc import Callable, Iterator
 from itertools import chain
-from typing import Any, BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
 from clearfit.errors import InputError
 from clearfit.tables.limits import MAX_LINE_BYTES
+from clearfit.tables.read.formats import READ_ERRORS, unreadable
 
 # The first block is read as text in order to type the columns, so it is kept small.
 FIRST_BLOCK_BYTES = 2**20
@@ -59,8 +59,8 @@ def read_lines(
     except UnicodeError as error:
         message = f"{label} is not {encoding or 'UTF-8'} text ({error}). Name its --encoding."
         raise InputError(message) from None
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"Cannot read {label}: {error}.") from None
+    except READ_ERRORS as error:
+        raise unreadable(label, error) from None
 
 
 def _pieces(stream: BinaryIO, encoding: str | None, label: str) -> Iterator[bytes]:
@@ -72,25 +72,28 @@ def _pieces(stream: BinaryIO, encoding: str | None, label: str) -> Iterator[byte
             f"{label} is not UTF-8 text: line 1 has a zero byte. If it is text, name its "
             "encoding, such as --encoding utf-16."
         )
-    reader: Any = stream
-    as_bytes: Callable[[Any], bytes] = bytes
+    reader: BinaryIO | io.TextIOWrapper = stream
     if encoding is not None or (b"\r" in start and b"\n" not in start):
-        reader, as_bytes = io.TextIOWrapper(stream, encoding or "utf-8"), str.encode
+        reader = io.TextIOWrapper(stream, encoding or "utf-8")
 
     def read_line() -> bytes:
-        line = as_bytes(reader.readline(MAX_LINE_BYTES + 1))
+        line = _in_utf8(reader.readline(MAX_LINE_BYTES + 1))
         if len(line) > MAX_LINE_BYTES:
             raise InputError(f"{label} has a line over the limit of {MAX_LINE_BYTES >> 20} MiB.")
         return line
 
     size = FIRST_BLOCK_BYTES
-    while data := as_bytes(reader.read(_to_line_end(reader, size))):
+    while data := _in_utf8(reader.read(_to_line_end(reader, size))):
         rest = b"".join(_rest_of_row(data, read_line))
         yield data + rest if rest else data
         size = BLOCK_BYTES
 
 
-def _to_line_end(reader: Any, size: int) -> int:
+def _in_utf8(piece: bytes | str) -> bytes:
+    return piece.encode() if isinstance(piece, str) else piece
+
+
+def _to_line_end(reader: BinaryIO | io.TextIOWrapper, size: int) -> int:
     """In a plain file, stretch a size to the end of a line, which saves copying the block."""
     if not isinstance(reader, io.BufferedReader):
         return size

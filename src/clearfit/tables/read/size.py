@@ -1,33 +1,48 @@
 """How large a file's table is, judged without reading it."""
 
-import contextlib
-import gzip
-import zlib
+import io
+import zipfile
+from contextlib import suppress
 from pathlib import Path
 
-import polars as pl
+from clearfit.errors import InputError
+from clearfit.tables.read.forks import require_threads
+from clearfit.tables.read.formats import READ_ERRORS, find_format, table_in, unpacking
+from clearfit.tables.read.typed_files import scan_typed
 
-GZIP_MARK, PARQUET_MARK = b"\x1f\x8b", b"PAR1"
 _SAMPLE_BYTES = 2**20
 _BYTES_PER_CELL = 8
 
 
 def size_in_memory(file: Path) -> float:
     """About how many bytes the table takes once it is read."""
-    with file.open("rb") as stream:
-        start = stream.read(_SAMPLE_BYTES)
-        taken = len(start)
-        if start.startswith(GZIP_MARK):
-            stream.seek(0)
-            # The reader explains a damaged file.
-            with contextlib.suppress(OSError, EOFError, zlib.error):
-                start = gzip.open(stream).read(8 * _SAMPLE_BYTES)  # noqa: SIM115
-                taken = stream.tell()
-    if start.startswith(PARQUET_MARK):
-        scan = pl.scan_parquet(file, glob=False, hive_partitioning=False)
-        with contextlib.suppress(pl.exceptions.PolarsError):
-            rows = scan.select(pl.len()).collect().item()
-            return _BYTES_PER_CELL * len(scan.collect_schema()) * rows
+    require_threads()
+    # The reader explains a damaged file.
+    with suppress(InputError, RuntimeError, *READ_ERRORS):
+        kind = find_format(file, "")
+        if kind in ("Parquet", "Arrow"):
+            _, names, rows = scan_typed(file, kind, "")
+            return _BYTES_PER_CELL * len(names) * rows
+        if kind != "zip":
+            with unpacking(file) as stream:
+                return _of_text(stream.read(_SAMPLE_BYTES), unpacked_size(file))
+        with zipfile.ZipFile(file) as archive, archive.open(table := table_in(archive, "")) as text:
+            return _of_text(text.read(_SAMPLE_BYTES), table.file_size)
+    return 0
+
+
+def unpacked_size(file: Path) -> int:
+    """The file's size; for a packed one, an estimate from how much its start unpacks."""
+    size = file.stat().st_size
+    with suppress(*READ_ERRORS), unpacking(file) as stream:
+        if not isinstance(stream, io.BufferedReader):
+            unpacked = len(stream.read(4 * _SAMPLE_BYTES))
+            with io.FileIO(stream.fileno(), closefd=False) as packed:
+                return size * unpacked // max(packed.tell(), 1)
+    return size
+
+
+def _of_text(start: bytes, size: int) -> float:
     cells = len(start) - len(start.translate(None, b",;\t|\n"))
     # Long cells are text, much of which is kept as it is.
-    return max(_BYTES_PER_CELL * cells, len(start) / 2) * file.stat().st_size / max(taken, 1)
+    return max(_BYTES_PER_CELL * cells, len(start) / 2) * size / max(len(start), 1)

@@ -1,31 +1,36 @@
 """Read new rows the way that a model's training rows were read."""
 
+import shlex
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from clearfit.errors import InputError
-from clearfit.tables.columns.cells import Source, skipped_notes
+from clearfit.tables.columns.cells import Block, Source, skipped_notes
 from clearfit.tables.columns.dates import read_dates
+from clearfit.tables.columns.gap_codes import named_codes, without_named_gaps
 from clearfit.tables.columns.levels import as_text, join_text
 from clearfit.tables.columns.numerals import agreed_mark, find_marks, plain_columns
 from clearfit.tables.columns.typed import typed_column, usual_mark
 from clearfit.tables.names import counted, find_name, fold, listed, match_names
 from clearfit.tables.options import ReadOptions
 from clearfit.tables.read.folders import parts_of, placed, placing_errors
-from clearfit.tables.read.layout import with_empty_rows
+from clearfit.tables.read.forks import require_threads, threads_are_lost
+from clearfit.tables.read.layout import with_rows_in_place
 from clearfit.tables.read.sources import open_source, resolved
+from clearfit.tables.read.summaries import summary_labels, without_summaries
 from clearfit.tables.table import Column, ColumnFormat, Schema, Table, is_plain
 
 _EXTRA = "the first file does not have it"
+_LAYOUT_OPTIONS = ("header", "separator", "skip_rows", "sheet")
 
 
 def read_chunks(
-    source: Any,
+    source: object,
     schema: Schema,
     columns: Sequence[str],
     options: ReadOptions | None = None,
@@ -34,16 +39,36 @@ def read_chunks(
 ) -> Iterator[Table]:
     """The named columns, some rows at a time, under their training names and types.
 
-    There is always a chunk, though it may have no rows. ``verbatim`` columns come as text.
+    There is always a chunk, though it may have no rows. ``verbatim`` columns come as text. With
+    ``keep_empty_rows``, every row above the last real one keeps its place.
     """
     options = options or ReadOptions()
+    if (
+        verbatim
+        or not threads_are_lost()
+        or any(schema.formats[n].kind != "number" for n in columns)
+    ):
+        require_threads()
     for part in parts_of(source):
-        with placing_errors(part, source):
+        with placing_errors(part, source), _recalling_options(schema.reading, options, part):
             for chunk in _chunks(part, schema, columns, options, verbatim, keep_empty_rows):
                 yield _with_place(chunk, part, source)
 
 
-def _with_place(chunk: Table, part: Any, source: Any) -> Table:
+@contextmanager
+def _recalling_options(fitted: ReadOptions, given: ReadOptions, part: object) -> Iterator[None]:
+    """Add to an error about a file those options of the fit that have not been given again."""
+    try:
+        yield
+    except InputError as error:
+        unsaid = {name: said for name, said in vars(fitted).items() if getattr(given, name) is None}
+        flags = ReadOptions(**unsaid | {"missing": None}).flags()
+        if flags and isinstance(part, str | Path):
+            error.args = (f"{error} The training file was read with {shlex.join(flags)}.",)
+        raise
+
+
+def _with_place(chunk: Table, part: object, source: object) -> Table:
     doubted = {
         name: replace(column, doubt=placed(column.doubt, part, source))
         for name, column in chunk.columns.items()
@@ -54,7 +79,7 @@ def _with_place(chunk: Table, part: Any, source: Any) -> Table:
 
 
 def _chunks(
-    source: Any,
+    source: object,
     schema: Schema,
     columns: Sequence[str],
     options: ReadOptions,
@@ -62,7 +87,8 @@ def _chunks(
     keep_empty_rows: bool,
 ) -> Iterator[Table]:
     with resolved(source) as (data, label):
-        opened, stored = _open_like(data, label, schema, columns, options)
+        opened, stored = _open_as_fitted(data, label, schema, columns, options)
+        gap_codes = [*schema.reading.gap_codes, *options.gap_codes]
         copied = {name: find_name(name, opened.names) for name in verbatim}
         wanted = list(dict.fromkeys([*stored.values(), *copied.values()])) or opened.names[:1]
         plain: dict[str, str] = {}
@@ -74,8 +100,10 @@ def _chunks(
             name: _EXTRA for name in opened.names if name in others and fold(name) not in known
         }
         blocks = opened.blocks(wanted, plain)
-        for block in with_empty_rows(blocks) if keep_empty_rows else blocks:
-            cells = {name: block.frame[stored[name]] for name in columns}
+        for block in with_rows_in_place(blocks) if keep_empty_rows else blocks:
+            cells = {
+                name: without_named_gaps(block.frame[stored[name]], gap_codes) for name in columns
+            }
             if formats is None:
                 formats = _adapt(cells, schema, opened.separator, options)
                 plain |= {
@@ -85,16 +113,33 @@ def _chunks(
                 }
             notes += skipped_notes([block])
             typed = {
-                name: typed_column(name, cells[name], formats[name], block.places, notes)
+                name: typed_column(
+                    name, cells[name], formats[name], block.places, notes, opened.serial_shift
+                )
                 for name in columns
             }
             texts = {name: as_text(block.frame[found]) for name, found in copied.items()}
-            yield Table(typed, block.frame.height, schema, notes, extra, texts)
+            chunk = Table(typed, block.frame.height, schema, notes, extra, texts)
+            # A prediction is owed to every record of a frame, and to each row above a real one.
+            if block.last and not opened.typed if keep_empty_rows else not threads_are_lost():
+                chunk = _without_summaries(chunk, block, stored, keep_empty_rows)
+            yield chunk
             notes = []
 
 
+def _without_summaries(chunk: Table, block: Block, stored: dict[str, str], at_end: bool) -> Table:
+    if chunk.schema.total_is_level or chunk.rows < 3:
+        return chunk
+    corner = block.frame.to_series(0)
+    unread = corner.dtype == pl.String and corner.name not in stored.values()
+    labels = [summary_labels(corner)] if unread else []
+    return without_summaries(
+        chunk, block.places, labels, last=block.last, new=True, only_at_end=at_end
+    )
+
+
 def read_like(
-    source: Any,
+    source: object,
     schema: Schema,
     columns: Sequence[str],
     options: ReadOptions | None = None,
@@ -127,8 +172,23 @@ def _joined(pieces: list[Column]) -> Column:
     return replace(pieces[0], values=values, doubt=doubt)
 
 
+def _open_as_fitted(
+    data: object, label: str, schema: Schema, columns: Sequence[str], options: ReadOptions
+) -> tuple[Source, dict[str, str]]:
+    """Open a file by its own looks; where that misses the columns, as the training file was."""
+    try:
+        return _open_like(data, label, schema, columns, options)
+    except InputError:
+        unsaid = [name for name in _LAYOUT_OPTIONS if getattr(options, name) is None]
+        as_fitted = replace(options, **{name: getattr(schema.reading, name) for name in unsaid})
+        if as_fitted != options:
+            with suppress(InputError):
+                return _open_like(data, label, schema, columns, as_fitted)
+        raise
+
+
 def _open_like(
-    data: Any, label: str, schema: Schema, columns: Sequence[str], options: ReadOptions
+    data: object, label: str, schema: Schema, columns: Sequence[str], options: ReadOptions
 ) -> tuple[Source, dict[str, str]]:
     """Open the data, and find what each needed column is called there."""
     if options.header is None and not schema.header and isinstance(data, Path):
@@ -189,5 +249,9 @@ def _adapt(
     for name, form in formats.items():
         if form.kind == "date":
             spelling = options.date_format or read_dates(cells[name], form.dates).spelling
-            formats[name] = replace(form, dates=spelling)
+            formats[name] = form = replace(form, dates=spelling)
+        if options.missing:
+            formats[name] = replace(
+                form, codes=form.codes + named_codes(form.kind, options.gap_codes)
+            )
     return formats

@@ -1,20 +1,23 @@
 """Read a training table, deciding what each column holds."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, islice
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from clearfit.errors import InputError
 from clearfit.tables.columns.cells import Block, Places, Source, new_categories, skipped_notes
+from clearfit.tables.columns.gap_codes import settle_codes, without_named_gaps
 from clearfit.tables.columns.infer import Typist
+from clearfit.tables.columns.levels import join_text
 from clearfit.tables.columns.numerals import has_percents, read_numbers
 from clearfit.tables.names import find_name, listed, quoted
 from clearfit.tables.options import ReadOptions
-from clearfit.tables.read.layout import without_row_of_sums
+from clearfit.tables.read.forks import require_threads
 from clearfit.tables.read.sources import open_source, resolved
+from clearfit.tables.read.summaries import has_total_level, summary_labels, without_summaries
 from clearfit.tables.table import ColumnFormat, Schema, Table, is_plain
 
 
@@ -23,7 +26,7 @@ class NoRowsError(InputError):
 
 
 def read_table(
-    source: Any,
+    source: object,
     options: ReadOptions | None = None,
     *,
     target: str | None = None,
@@ -35,6 +38,7 @@ def read_table(
 ) -> Table:
     """Read a path, ``"-"`` (standard input) or a frame. ``time`` must hold dates or numbers."""
     options = options or ReadOptions()
+    require_threads()
     with resolved(source) as (data, label):
         opened = open_source(data, label, options, [] if target is None else [target])
         target = None if target is None else find_name(target, opened.names)
@@ -48,7 +52,7 @@ def read_table(
             raise InputError(f"The target {quoted(target)} cannot be dropped.")
         time = None if time is None else find_name(time, opened.names)
         names = [name for name in opened.names if name not in dropped or name == time]
-        typist = Typist(options, opened.separator, texts, numbers)
+        typist = Typist(options, opened.separator, texts, numbers, target, opened.serial_shift)
         table = _read_columns(opened, names, target, typist, most_blocks)
     table.dropped.update(dict.fromkeys(opened.index, "it is the frame's index"))
     table.dropped.update({name: "left out by --drop" for name in opened.names if name in dropped})
@@ -70,19 +74,33 @@ def _read_columns(
     A column that stops being numbers further down is fetched again as text.
     """
     plain: dict[str, str] = {}
-    blocks = islice(source.blocks(names, plain), most_blocks)
+
+    def read(wanted: list[str], plain: dict[str, str]) -> Iterator[Block]:
+        for block in islice(source.blocks(wanted, plain), most_blocks):
+            if codes := typist.options.gap_codes:
+                cleared = [without_named_gaps(block.frame[name], codes) for name in wanted]
+                block = block._replace(frame=block.frame.with_columns(cleared))
+            yield block
+
+    blocks = read(names, plain)
     first = next(blocks)
     settled = typist.settle(pl.DataFrame([first.frame[name] for name in names]))
     plain |= {name: form.decimal for name, form in settled.items() if is_plain(form)}
     rows = source.likely_rows if most_blocks is None else 0
     floats = {name: _Floats(form, rows) for name, form in settled.items()}
     texts = {name: _Cells(first.frame[name]) for name in names if name not in settled}
-    seen = [_gather(block, floats, texts) for block in chain([first], blocks)]
+    # A first column that is dropped may still say which rows are totals.
+    corner = first.frame.to_series(0)
+    unread = [corner.name] if corner.name not in names and corner.dtype == pl.String else []
+    seen, labels = [], []
+    for block in chain([first], blocks):
+        labels += [summary_labels(block.frame[name]) for name in unread]
+        seen.append(_gather(block, floats, texts))
     places = Places(first.places.unit, np.concatenate([block.places.numbers for block in seen]))
     if not len(places.numbers):
         raise NoRowsError(f"{source.label} is empty: it has column names but no rows.")
     if late := {name: _Cells(first.frame[name]) for name in settled if name not in floats}:
-        for block in islice(source.blocks(list(late), {}), most_blocks):
+        for block in read(list(late), {}):
             _gather(block, {}, late)
         texts |= late
     columns, formats = {}, {}
@@ -93,10 +111,17 @@ def _read_columns(
             typed = typist.infer(pl.concat(texts.pop(name).pieces), places)
         columns[name], formats[name] = typed
     stored = [name for name in source.names if name not in source.index]
-    schema = Schema(stored, formats, target, source.header, source.separator)
+    schema = Schema(stored, formats, target, source.header, source.separator, typist.options)
     notes = [*source.notes, *skipped_notes(seen), *typist.notes]
     table = Table(columns, len(places.numbers), schema, notes)
-    return table if target is None else without_row_of_sums(table, table[target], places)
+    if target is not None or not source.typed:
+        labels = [join_text(labels)] if labels else []
+        table = without_summaries(table, places, labels, last=seen[-1].last)
+    for name, column in table.columns.items():
+        table.columns[name], formats[name] = settle_codes(
+            column, formats[name], typist.options, name == target, table.notes
+        )
+    return replace(table, schema=replace(schema, total_is_level=has_total_level(table)))
 
 
 class _Floats:

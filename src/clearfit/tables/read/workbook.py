@@ -6,6 +6,7 @@ import logging
 import re
 import zipfile
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache, partial
 
 import fastexcel
@@ -17,7 +18,7 @@ from clearfit.tables.columns.cells import Block, Places, Source, duration_second
 from clearfit.tables.columns.numerals import find_marks, find_unit
 from clearfit.tables.limits import (
     MAX_SHEET_CELLS,
-    MAX_WORKBOOK_BYTES,
+    MAX_UNPACKED_BYTES,
     require_within,
 )
 from clearfit.tables.names import fold, listed, match_names, quoted
@@ -27,13 +28,15 @@ from clearfit.tables.read.layout import (
     Record,
     find_layout,
     without_empty_rows,
-    without_total_row,
 )
+from clearfit.tables.read.sheet_xml import column_number, counts_from_1904, merged_ranges
+from clearfit.tables.read.strays import without_strays
 
 _Types = fastexcel.DType | fastexcel.DTypeMap
 _REMEDY = "Save the table as CSV."
-# A time of day comes with this date, or with one just after it if it has run past midnight.
-_DAY_ZERO = "1899-12-31"
+# A time of day comes with the workbook's day zero, or one just after if it has run past midnight.
+_DAY_ZERO, _FIRST_DAYS = r"^(1899-12-31|1904-01-01) ", r"^(1899-12-31|190[04]-01-\d\d) "
+_DAYS_TO_1904 = 1_462
 _STATED_CORNER = re.compile(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
 _FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,9})"[^<>/]*>')
 
@@ -45,11 +48,10 @@ def open_workbook(data: bytes, label: str, options: ReadOptions, expected: Seque
     """Read the sheet that ``--sheet`` names, or else the first that has an expected column."""
     try:
         _check_size(data)
-        return _open_sheet(fastexcel.read_excel(data), label, options, expected)
+        return _open_sheet(data, label, options, expected)
     except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
         cause = str(error).splitlines()[0]
-        message = f"{label} is not a readable workbook ({cause}). If it is an archive, unpack it."
-        raise InputError(message) from None
+        raise InputError(f"{label} is not a readable workbook or zip archive ({cause}).") from None
 
 
 def _check_size(data: bytes) -> None:
@@ -57,7 +59,7 @@ def _check_size(data: bytes) -> None:
         return
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         unpacked = sum(member.file_size for member in archive.infolist())
-        require_within(unpacked, MAX_WORKBOOK_BYTES, "bytes in the unpacked workbook", _REMEDY)
+        require_within(unpacked, MAX_UNPACKED_BYTES, "bytes in the unpacked workbook", _REMEDY)
         # The reader allocates the whole rectangle, however few of its cells are filled.
         for name in fnmatch.filter(archive.namelist(), "xl/worksheets/*.xml"):
             with archive.open(name) as member:
@@ -71,31 +73,45 @@ def _check_size(data: bytes) -> None:
 def _cells_up_to(references: list[tuple[bytes, bytes]]) -> int:
     """The size of the rectangle from A1 that takes in cells given by letters and row number."""
     letters = max({column for column, _ in references}, key=lambda c: (len(c), c), default=b"")
-    columns = sum((letter - ord("@")) * 26**power for power, letter in enumerate(letters[::-1]))
-    return columns * max((int(row) for _, row in references), default=0)
+    return column_number(letters) * max((int(row) for _, row in references), default=0)
 
 
-def _open_sheet(
-    book: fastexcel.ExcelReader, label: str, options: ReadOptions, expected: Sequence[str]
-) -> Source:
-    sheet, text = _choose_sheet(book, options, expected)
-    layout = find_layout(_head(text, options), options, expected, label, "row")
-    text = text[layout.lines_above :]
-    columns = _typed(book, sheet, text, layout.lines_above) if text.height else text.get_columns()
-    frame = pl.DataFrame(dict(zip(layout.names, columns, strict=True)))
-    rows = Places("row", layout.lines_above + 1 + np.arange(frame.height))
-    block = without_empty_rows(Block(frame, rows))
-    block = block if options.total_is_level else without_total_row(block)
+def _open_sheet(data: bytes, label: str, options: ReadOptions, expected: Sequence[str]) -> Source:
+    book = fastexcel.read_excel(data)
+    sheet, text, left = _choose_sheet(book, options, expected)
+    merged = [(column - left, top, end) for column, top, end in merged_ranges(data, sheet)]
+    head = pl.DataFrame(_filled_down(text.get_columns(), merged, 0))
+    layout = find_layout(_head(head, options), options, expected, label, "row")
+    text = text[(skip := layout.lines_above) :]
+    columns = _typed(book, sheet, text, skip) if text.height else text.get_columns()
+    frame = pl.DataFrame(dict(zip(layout.names, _filled_down(columns, merged, skip), strict=True)))
+    rows = Places("row", skip + 1 + np.arange(frame.height))
+    block = without_strays(without_empty_rows(Block(frame, rows)), layout.top, True)
     notes = layout.notes
     if options.sheet is None and len(book.sheet_names) > 1:
         sheets = listed(book.sheet_names)
         notes += (f"Read sheet {quoted(sheet)} of {sheets}; --sheet chooses another.",)
-    return Source(label, layout.names, lambda *_: iter([block]), layout.header, None, notes)
+    source = Source(label, layout.names, lambda *_: iter([block]), layout.header, None, notes)
+    return replace(source, serial_shift=_DAYS_TO_1904 * counts_from_1904(data))
+
+
+def _filled_down(
+    columns: list[pl.Series], merged: list[tuple[int, int, int]], skip: int
+) -> list[pl.Series]:
+    """Give every row of a merged cell its value. The columns start below ``skip`` rows."""
+    origins: dict[int, np.ndarray] = {}
+    for position, top, end in merged:
+        if 0 <= position < len(columns) and top >= skip:
+            if position not in origins:
+                origins[position] = np.arange(len(columns[position]))
+            origins[position][top - skip : end - skip] = top - skip
+    return [c.gather(origins[j]) if j in origins else c for j, c in enumerate(columns)]
 
 
 def _choose_sheet(
     book: fastexcel.ExcelReader, options: ReadOptions, expected: Sequence[str]
-) -> tuple[str, pl.DataFrame]:
+) -> tuple[str, pl.DataFrame, int]:
+    """The sheet's name, its cells as text, and how many empty columns lie to their left."""
     names = book.sheet_names
     if options.sheet is not None:
         numbered = {str(number): name for number, name in enumerate(names, 1)}
@@ -105,18 +121,19 @@ def _choose_sheet(
             raise InputError(f"There is no sheet {quoted(given)}. The sheets are {listed(names)}.")
         names = [name]
     wanted = {fold(name) for name in expected}
-    best, best_rank = ("", pl.DataFrame()), (False, False, 0)
+    best, best_rank = ("", pl.DataFrame(), 0), (False, False, 0)
     for name in names:
         sheet = _sheet(book, name, 0, "string")
         text, is_visible = sheet.to_polars(), sheet.visible == "visible"
         has_names = any(
             wanted & set(map(fold, row.cells)) and row.filled > 1 for row in _head(text, options)
         )
+        left = min((column.absolute_index for column in sheet.selected_columns), default=0)
         if has_names and is_visible:
-            return name, text
+            return name, text, left
         cells = text.height * text.width
         if (rank := (has_names, is_visible and cells > 0, cells)) > best_rank:
-            best, best_rank = (name, text), rank
+            best, best_rank = (name, text, left), rank
     return best
 
 
@@ -167,8 +184,8 @@ def _typed(
             cells = typed
         elif typed.dtype == pl.Duration and typed.count() == without_gap_words(cells).count():
             cells = duration_seconds(typed)
-        elif cells.str.starts_with(_DAY_ZERO).any():
-            cells = cells.str.replace(rf"^({_DAY_ZERO}|1900-01-\d\d) ", "")
+        elif _are_times_of_day(cells):
+            cells = cells.str.replace(_FIRST_DAYS, "")
         elif cells.str.contains(r"^-?(?:\d+\.\d+|0)$").any():
             cells = _with_exact_numbers(cells, loaded("float").to_series(position))
             if cells.dtype == pl.String and cells.str.contains(r"\d,\d").any():
@@ -176,6 +193,15 @@ def _typed(
                 cells = _with_one_mark(cells, loaded("boolean").to_series(position).is_not_null())
         columns.append(cells)
     return columns
+
+
+def _are_times_of_day(cells: pl.Series) -> bool:
+    """Among later dates, 1 January 1904 is a date like them."""
+    dated = cells.filter(cells.str.contains(r"^\d{4}-"))
+    in_1899 = dated.str.starts_with("1899-12-31").any()
+    return in_1899 or (
+        dated.str.contains(_DAY_ZERO).any() and dated.str.contains(_FIRST_DAYS).all()
+    )
 
 
 def _with_exact_numbers(cells: pl.Series, exact: pl.Series) -> pl.Series:
