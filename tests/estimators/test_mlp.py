@@ -17,6 +17,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import scale
 from sklearn.utils.estimator_checks import check_estimator
 
+import clearfit
 from clearfit import DivergenceError, InputError, MLPClassifier, MLPRegressor
 from clearfit.augment import Chain, Flip, Jitter, Shift
 
@@ -388,3 +389,56 @@ def test_validation_weights_need_validation_rows():
 def test_the_warning_names_the_limit_that_was_reached(limit):
     with pytest.warns(UserWarning, match=f"Raise {limit}"):
         MLPRegressor(solver="lbfgs", random_state=0, **{limit: 5}).fit(*DIABETES)
+
+
+@pytest.mark.parametrize("name", ["MLPClassifier", "MLPRegressor"])
+def test_weights_assigned_before_any_fit_predict_and_train_as_in_scikit_learn(name):
+    X, y = IRIS
+    options = {"hidden_layer_sizes": (5,), "solver": "sgd", "momentum": 0, "shuffle": False}
+    classes = {"classes": [0, 1, 2]} if name == "MLPClassifier" else {}
+    theirs = getattr(neural_network, name)(**options, random_state=0).partial_fit(X, y, **classes)
+    ours = globals()[name](**options, dtype="float64")
+    ours.coefs_ = copy.deepcopy(theirs.coefs_)
+    assert not hasattr(ours, "intercepts_")
+    ours.intercepts_ = copy.deepcopy(theirs.intercepts_)
+    method = "predict_proba" if classes else "predict"
+    np.testing.assert_allclose(getattr(copy.deepcopy(ours), method)(X), getattr(theirs, method)(X))
+    assert_same_weights(ours.partial_fit(X, y, **classes), theirs.partial_fit(X, y), atol=1e-12)
+
+
+def test_a_slow_blow_up_over_many_calls_raises():
+    X, y = DIABETES[0][:150], DIABETES[1][:150]
+    model = MLPRegressor(hidden_layer_sizes=(), solver="sgd", learning_rate_init=0.6, momentum=0)
+    with pytest.raises(DivergenceError, match="learning_rate_init"):
+        for _ in range(60):
+            model.partial_fit(X, y)
+
+
+def test_harder_rows_and_edited_weights_are_no_blow_up():
+    X, y = DIABETES
+    model = MLPRegressor(random_state=0).partial_fit(X, y)
+    assert model.partial_fit(X * 1e3, y * 1e4).loss_ > 1e6
+    model.intercepts_[-1] += 1e7
+    assert model.partial_fit(X, y).loss_ > 1e6
+
+
+@pytest.mark.parametrize("unit", [2.0**-200, 2.0**200])
+def test_the_unit_of_the_weights_acts_only_through_alpha(unit):
+    weight = np.random.default_rng(0).uniform(0.1, 2, len(DIABETES[1]))
+    plain, scaled = (
+        MLPRegressor(alpha=size, max_iter=5, random_state=0).fit(*DIABETES, weight * size)
+        for size in (1.0, unit)
+    )
+    assert_same_weights(plain, scaled)
+    with pytest.raises(InputError, match="sample_weight"):
+        MLPRegressor().fit(*DIABETES, weight * 1e-60)
+
+
+def test_a_model_saved_without_its_training_state_predicts_and_learns_on(tmp_path):
+    X, y = DIABETES
+    model = MLPRegressor(max_iter=30, random_state=0).fit(X, y)
+    clearfit.save(model, tmp_path / "model", training=False)
+    loaded = clearfit.load(tmp_path / "model")
+    np.testing.assert_array_equal(loaded.predict(X), model.predict(X))
+    assert loaded.partial_fit(X, y).loss_ == pytest.approx(model.loss_, rel=0.1)
+    assert len(loaded.loss_curve_) == 31

@@ -142,7 +142,7 @@ def test_steps_match_a_reference(optimiser, dtype, tolerance):
                 w += optimiser.momentum * m - rate * g if optimiser.nesterov else m
             a[:] = 0.7 * a + 0.3 * w
     np.testing.assert_allclose(losses, expected_losses, rtol=tolerance)
-    averaged = model.unpack(trainer.averaged_parameters())
+    averaged = model.unpack(trainer.averaged().parameters)
     for found, expected, found_mean, mean in zip(
         layers_of(model), layers, averaged, average, strict=True
     ):
@@ -188,7 +188,7 @@ def test_threads_calls_and_pickling_change_nothing(batch_size, monkeypatch):
         stepped.run(data, settings)
         stepped = pickle.loads(pickle.dumps(stepped))
     np.testing.assert_array_equal(stepped.model.parameters, whole.model.parameters)
-    np.testing.assert_array_equal(stepped.averaged_parameters(), whole.averaged_parameters())
+    np.testing.assert_array_equal(stepped.averaged().parameters, whole.averaged().parameters)
 
 
 @pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])

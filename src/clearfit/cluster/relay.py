@@ -4,9 +4,7 @@ Only weights and moments travel, and the updates are those of one machine with e
 Several networks go side by side, each starting at another block.
 """
 
-import copy
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import dask
 import numpy as np
@@ -17,7 +15,10 @@ from clearfit.network.data import Data
 from clearfit.network.engine import batch_count
 from clearfit.network.gradient import FullBatch
 from clearfit.network.model import Model
-from clearfit.network.trainer import Epochs, Hyperparameters, Trainer
+from clearfit.network.trainer import Epochs, Hyperparameters, Trainer, TrainerState
+
+# A trainer on its way, and the weight, loss and rate of each block that it has visited.
+_Baton = tuple[TrainerState, list[tuple[float, float, float]]]
 
 
 class MixedRows:
@@ -32,33 +33,37 @@ class MixedRows:
         self._sizes = blocks.map(_count) if sizes is None else sizes
         self.count = sum(self._sizes)
 
+    def batches(self, batch_size: int) -> int:
+        """How many updates an epoch makes."""
+        return sum(batch_count(size, batch_size) for size in self._sizes)
+
     def split(self, share: float) -> tuple["MixedRows", Data]:
         """Hold out this share of the rows, and bring those to this process."""
         parts = self._blocks.map(_part, share, True)
         X, y, weight = map(np.concatenate, zip(*(part[:3] for part in parts), strict=True))
         return MixedRows(self._blocks.then(_part, share, False)), Data(X, y, weight)
 
-    def train(self, trainer: Trainer, settings: Hyperparameters, epochs: int) -> Epochs:
+    def train(self, trainer: Trainer, hyper: Hyperparameters, epochs: int) -> Epochs:
         """`Trainer.run` on these rows."""
-        return self.train_all([trainer], settings, epochs)[0]
+        return self.train_all([trainer], hyper, epochs)[0]
 
     def train_all(
-        self, trainers: Sequence[Trainer], settings: Hyperparameters, epochs: int
+        self, trainers: Sequence[Trainer], hyper: Hyperparameters, epochs: int
     ) -> list[Epochs]:
         visits = [pair for pair in zip(self._blocks.delayed(), self._sizes, strict=True) if pair[1]]
         chains = []
         for number, trainer in enumerate(trainers):
             start = number * len(visits) // len(trainers)
-            baton = dask.delayed(Call(_first_baton, trainer))()
+            baton = dask.delayed(Call(_first_baton, trainer.state()))()
             for _ in range(epochs):
                 done = 0
                 for block, size in visits[start:] + visits[:start]:
-                    baton = dask.delayed(Call(_visit, settings, done, self.count))(baton, block)
+                    baton = dask.delayed(Call(_visit, hyper, done, self.count))(baton, block)
                     done += size
             chains.append(baton)
         results = []
         for trainer, (trained, records) in zip(trainers, compute(*chains), strict=True):
-            trainer.__setstate__(trained.__getstate__())
+            trainer.restore(trained)
             weight, loss, rate = np.reshape(records, (epochs, -1, 3)).transpose(2, 0, 1)
             results.append(Epochs(np.average(loss, axis=1, weights=weight), rate[:, -1]))
         return results
@@ -94,25 +99,23 @@ def _part(block: Data, share: float, held_out: bool) -> Data:
     return block.take(slice(edge) if held_out else slice(edge, None))
 
 
-def _first_baton(trainer: Trainer) -> tuple[Trainer, list[Any]]:
-    return trainer, []
+def _first_baton(state: TrainerState) -> _Baton:
+    return state, []
 
 
 def _visit(
-    baton: Any, block: Any, settings: Hyperparameters, done: int, count: int
-) -> tuple[Trainer, list[Any]]:
+    baton: _Baton, block: Data | Callable[[], Data], hyper: Hyperparameters, done: int, count: int
+) -> _Baton:
     block = block() if callable(block) else block
-    # A copy, since Dask may run a task again after losing a worker.
-    trainer, size = copy.deepcopy(baton[0]), len(block.y)
-    loss, rate = trainer.run(
-        block, settings._replace(batch_size=-(-size // batch_count(size, settings.batch_size)))
-    )
-    trainer.release_rows()
+    trainer, size = Trainer.from_state(baton[0]), len(block.y)
+    even = -(-size // batch_count(size, hyper.batch_size))
+    loss, rate = trainer.run(block, hyper._replace(batch_size=even))
+    # The trainer took this block for an epoch.
     trainer.epochs -= done + size < count
-    return trainer, [*baton[1], (_weight(block), loss[0], rate[0])]
+    return trainer.state(), [*baton[1], (_weight(block), loss[0], rate[0])]
 
 
-def _loss_and_gradient(block: Data, model: Model) -> tuple[Any, ...]:
+def _loss_and_gradient(block: Data, model: Model) -> tuple[float | NDArray, ...]:
     """Both times the block's weight. The gradient goes by layer: its padding depends on the CPU."""
     if not len(block.y):
         return (0.0,) * len(model.architecture.sizes)

@@ -1,6 +1,6 @@
 """Rows as the kernels take them, and their standardisation."""
 
-from typing import Any, NamedTuple, Protocol, Self, TypeAlias
+from typing import NamedTuple, Protocol, Self, TypeAlias, TypeGuard
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -49,7 +49,7 @@ class Data(NamedTuple):
 
     `y` has one column per output; for several outputs it may instead hold each row's class
     position. `offset` has one column per output, and is added to the scores. `merged_rows` counts
-    the rows that `canonical` folded into the weights.
+    the rows that were folded into the weights of identical ones.
     """
 
     X: Inputs
@@ -64,25 +64,6 @@ class Data(NamedTuple):
         )
         return Data(take_rows(self.X, rows), self.y[rows], weight, offset)
 
-    def canonical(self) -> "Data":
-        """The same batch, sorted, with identical rows merged and weightless ones left out.
-
-        Training amplifies float32's rounding, which depends on the order of a sum. After this,
-        neither the order of the rows nor whether they were repeated or weighted has any effect.
-        """
-        count = len(self.y)
-        probe = np.cos(np.arange(self.X.shape[1]))
-        is_dense = isinstance(self.X, np.ndarray)
-        keys = (self.X * probe).sum(axis=1) if is_dense else self.X @ probe
-        order = np.lexsort((*self.y.reshape(count, -1).T, keys))
-        X, y, weight, *_ = self.take(order)
-        changes = np.asarray((X[1:] != X[:-1]).sum(axis=1)).ravel() > 0
-        changes |= (y[1:] != y[:-1]).any(axis=tuple(range(1, y.ndim)))
-        firsts = np.flatnonzero(np.append(True, changes))
-        weight = np.add.reduceat(np.ones(count) if weight is None else weight, firsts)
-        kept = firsts[weight > 0]
-        return Data(X[kept], y[kept], weight[weight > 0], None, count - len(kept))
-
 
 class Scaling:
     """The network sees (x − centre)·scale."""
@@ -96,7 +77,7 @@ class Scaling:
         self._centre, self._scale = self._padded
         self.centre, self.scale = self._padded[:, :count]
 
-    def source(self, X: Any) -> Source:
+    def source(self, X: Matrix) -> Source:
         centre = self._centre
         if isinstance(X, np.ndarray):
             X = by_rows(X)
@@ -112,7 +93,7 @@ class Scaling:
         values.flags.writeable = False
         return Source(values, stride, columns, starts, centre, self._scale)
 
-    def _without_large_offsets(self, X: Any) -> tuple[Any, NDArray]:
+    def _without_large_offsets(self, X: csr_array) -> tuple[csr_array, NDArray]:
         """Centre the sparse columns that are far from 0, and return the centres that remain.
 
         The kernels centre after multiplying, which would cancel these columns' digits away. They
@@ -126,20 +107,20 @@ class Scaling:
         return X, self._centre - offsets
 
 
-def _are_blocks(X: Inputs) -> bool:
+def _are_blocks(X: Inputs) -> TypeGuard[BlockInputs]:
     return not (isinstance(X, np.ndarray) or issparse(X))
 
 
-def matrix_of(X: Any) -> Matrix:
+def matrix_of(X: Inputs) -> Matrix:
     """The columns that are not looked up."""
     return X.dense if _are_blocks(X) else X
 
 
-def take_rows(X: Any, rows: NDArray | slice) -> Inputs:
+def take_rows(X: Inputs, rows: NDArray | slice) -> Inputs:
     return X.take(rows) if _are_blocks(X) else X[rows]
 
 
-def lookups_of(X: Any, features: int, dtype: np.dtype) -> Lookups:
+def lookups_of(X: Inputs, features: int, dtype: np.dtype) -> Lookups:
     """The looked-up part of the inputs, checked to lie within a table of this many features."""
     slots, sizes, stored = (X.index, X.sizes, X.sparse) if _are_blocks(X) else (_NO_SLOTS, (), None)
     firsts = np.cumsum([0, *sizes], dtype=np.intp)
@@ -154,7 +135,7 @@ def lookups_of(X: Any, features: int, dtype: np.dtype) -> Lookups:
     return Lookups(np.require(slots, np.int32, ["C", "W"]), firsts, values, columns, starts)
 
 
-def by_rows(X: Any) -> Any:
+def by_rows(X: Matrix) -> Matrix:
     """X with each row in one piece; copied only if it is stored by columns."""
     if not isinstance(X, np.ndarray) or (X.strides[1] == X.itemsize and X.strides[0] > 0):
         return X
@@ -165,7 +146,7 @@ def row_weights(weight: NDArray | None) -> NDArray:
     return _NO_WEIGHTS if weight is None else np.require(weight, np.float64, ["C", "W"])
 
 
-def standardisation(X: Any, weight: NDArray | None = None) -> tuple[NDArray, NDArray, NDArray]:
+def standardisation(X: Matrix, weight: NDArray | None = None) -> tuple[NDArray, NDArray, NDArray]:
     """The centre and scale that give each column mean 0 and variance 1, and which are constant.
 
     A constant column gets scale 1. The centres are not finite if X is not.
@@ -197,11 +178,11 @@ def _dense_moments(X: NDArray, weight: NDArray | None) -> tuple[NDArray, NDArray
     return origin + mean * unit, np.sqrt(np.maximum(square - mean * mean, 0.0)) * unit
 
 
-def _sparse_moments(X: Any, weight: NDArray | None) -> tuple[NDArray, NDArray]:
+def _sparse_moments(X: csr_array, weight: NDArray | None) -> tuple[NDArray, NDArray]:
     share = np.full(X.shape[0], 1 / X.shape[0]) if weight is None else weight / weight.sum()
     share = np.repeat(share, np.diff(X.indptr))
 
-    def by_column(values: Any) -> NDArray:
+    def by_column(values: NDArray | float) -> NDArray:
         # With no entries at all, `bincount` gives integers.
         return np.bincount(X.indices, share * values, X.shape[1]).astype(np.float64, copy=False)
 

@@ -3,107 +3,122 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from clearfit.errors import DivergenceError
 from clearfit.maths.penalties import Penalty
+from clearfit.maths.schedules import Constant
 from clearfit.network.data import Data
 from clearfit.network.gradient import FullBatch
 from clearfit.network.model import Model
-from clearfit.network.progress import Progress
 from clearfit.network.trainer import Epochs, Hyperparameters, Trainer
 from clearfit.network.validation import Validation
 
+if TYPE_CHECKING:
+    from scipy.optimize import OptimizeResult
+
+# An adaptive rate falls and ends as in scikit-learn.
 _RATE_CUT = 5.0
 _SMALLEST_RATE = 1e-6
+
+
+class Differentiable(Protocol):
+    total_weight: float
+
+    def loss_and_gradient(self) -> tuple[float, NDArray]: ...
 
 
 class RowsElsewhere(Protocol):
     """Rows that are not in this process, and can still be trained on."""
 
-    def train(self, trainer: Trainer, settings: Hyperparameters, epochs: int) -> Epochs: ...
+    def train(self, trainer: Trainer, hyper: Hyperparameters, epochs: int) -> Epochs: ...
 
-    def full_batch(self, model: Model) -> Any: ...
+    def full_batch(self, model: Model) -> Differentiable: ...
+
+
+# A function gives the rows for an epoch's number.
+TrainingRows: TypeAlias = Data | Callable[[int], Data] | RowsElsewhere
 
 
 @dataclass
-class Run:
-    """One call of `fit` or `partial_fit`.
+class Plateau:
+    """How long the watched loss has stood still, and what was done about it."""
+
+    best_loss: float = math.inf
+    best_epoch: int = 0  # whose weights early stopping has kept; 0 for none
+    stalls: int = 0
+    rate_cuts: int = 0
+    schedule_start: int = 0  # an epoch
+
+
+@dataclass
+class TrainingLoop:
+    """One call of `fit` or `partial_fit`, which adds its epochs to `curves`.
 
     It stops once the watched loss has gone more than `patience` epochs without falling by
-    `tolerance`. That is the validation loss under `early_stopping`, else the training loss.
+    `tolerance`. That is the validation loss under `early_stopping`, which keeps the `best` model,
+    and else the training loss.
     """
 
     trainer: Trainer
-    progress: Progress
-    settings: Hyperparameters
+    hyper: Hyperparameters
+    plateau: Plateau
+    curves: dict[str, list[float]]
     tolerance: float
     patience: float
     validation: Validation | None = None
     early_stopping: bool = False
+    best: Model | None = None
     on_epoch: Callable[[int, float], None] | None = None
 
-    def begin(self, epochs: int) -> None:
-        """Forget the stalls of an earlier run, whose rows may have been others."""
-        progress = self.progress
-        if not self.early_stopping:
-            progress.best_model = None
-        # A run too short to stall by itself is taken as one step of a longer one.
-        if epochs > self.patience:
-            if progress.stalls > self.patience:
-                # An adaptive rate that ran to its end is too small to learn anything.
-                progress.rate_cuts = 0
-            progress.stalls, progress.best_loss = 0, math.inf
-        if self.early_stopping and self.validation:
-            best = progress.best_model
-            progress.best_loss = self.validation.measure(best.parameters)[0] if best else math.inf
-
-    def descend(
-        self, data: Data | Callable[[int], Data] | RowsElsewhere, epochs: int, adaptive: bool
-    ) -> bool:
+    def descend(self, data: TrainingRows, epochs: int, adaptive: bool) -> bool:
         """Run up to `epochs` epochs, and return whether the loss settled.
 
-        `data` may be a function of the epoch's number. An `adaptive` rate is cut at each stall,
-        and the run ends only once it is tiny.
+        An `adaptive` rate is cut at each stall, and the run ends only once it is tiny.
         """
-        trainer, progress = self.trainer, self.progress
+        self._begin(epochs)
+        trainer, plateau, hyper = self.trainer, self.plateau, self.hyper
         stepwise = callable(data) or self.validation or self.on_epoch
-        end = trainer.epochs + epochs
+        end, rate = trainer.epochs + epochs, float(hyper.schedule.rate(0.0))
         while trainer.epochs < end:
             # No stop can fall inside this many epochs, so the kernel may run them in one go.
-            safe = 1 if stepwise else max(1, self.patience + 1 - progress.stalls)
-            schedule: Any = self.settings.schedule
-            if adaptive:
-                schedule = schedule._replace(start=schedule.start / _RATE_CUT**progress.rate_cuts)
-            rows = data(trainer.epochs) if callable(data) else data
-            plan = (self.settings._replace(schedule=schedule), int(min(safe, end - trainer.epochs)))
-            done = (
-                trainer.run(rows, *plan) if isinstance(rows, Data) else rows.train(trainer, *plan)
+            safe = 1 if stepwise else max(1, self.patience + 1 - plateau.stalls)
+            count, cut_rate = (
+                int(min(safe, end - trainer.epochs)),
+                rate / _RATE_CUT**plateau.rate_cuts,
             )
-            if self._stalled_after(
-                loss=done.loss.tolist(), learning_rate=done.learning_rate.tolist()
-            ):
-                if not adaptive or schedule.start <= _SMALLEST_RATE:
+            if adaptive:
+                hyper = hyper._replace(schedule=Constant(cut_rate))
+            rows = data(trainer.epochs) if callable(data) else data
+            loss, rates = (
+                trainer.run(rows, hyper, count)
+                if isinstance(rows, Data)
+                else rows.train(trainer, hyper, count)
+            )
+            if self._stalled_after(loss=loss.tolist(), learning_rate=rates.tolist()):
+                if not adaptive or cut_rate <= _SMALLEST_RATE:
                     return True
-                progress.rate_cuts, progress.stalls = progress.rate_cuts + 1, 0
+                plateau.rate_cuts, plateau.stalls = plateau.rate_cuts + 1, 0
         return False
 
-    def minimise(self, data: Data | RowsElsewhere, iterations: int, evaluations: int) -> bool:
-        """L-BFGS on all rows, until no slope exceeds `tolerance`. Returns whether it got there."""
+    def minimise(self, data: TrainingRows, iterations: int, evaluations: int) -> bool:
+        """L-BFGS on all rows, until no gradient exceeds `tolerance`. Returns whether it did."""
         # Importing this takes longer than many a fit, and only L-BFGS needs it.
         from scipy.optimize import minimize
 
-        model, settings = self.trainer.model, self.settings
-        batch = FullBatch(model, data) if isinstance(data, Data) else data.full_batch(model)
+        self._begin(iterations)
+        model, hyper = self.trainer.model, self.hyper
+        rows = data(self.trainer.epochs) if callable(data) else data
+        batch = FullBatch(model, rows) if isinstance(rows, Data) else rows.full_batch(model)
         places = model.unpack(np.arange(len(model.parameters), dtype=model.dtype))
         weights, biases = (
             np.concatenate([layer[part].ravel() for layer in places]) for part in (slice(-1), -1)
         )
         used = np.concatenate([weights, biases]).astype(np.intp)
-        penalty = Penalty(settings.l1, settings.l2 + settings.alpha / batch.total_weight)
+        penalty = Penalty(hyper.l1, hyper.l2 + hyper.alpha / batch.total_weight)
         latest_gradient = np.empty(0)
 
         def objective(point: NDArray) -> tuple[float, NDArray]:
@@ -118,7 +133,7 @@ class Run:
             norm = math.sqrt(np.square(latest_gradient).sum())
             return self._stalled_after(loss=[float(loss)], gradient_norm=[norm])
 
-        def after_iteration(intermediate_result: Any) -> None:
+        def after_iteration(intermediate_result: "OptimizeResult") -> None:
             if record(intermediate_result.fun) and self.early_stopping:
                 raise StopIteration
 
@@ -139,22 +154,39 @@ class Run:
         model.parameters[used] = result.x
         if result.nit == 0:
             record(result.fun)
-        return bool(result.success) or (
-            self.early_stopping and self.progress.stalls > self.patience
-        )
+        return bool(result.success) or (self.early_stopping and self.plateau.stalls > self.patience)
 
-    def _stalled_after(self, **curves: list[float]) -> bool:
-        progress, watched = self.progress, curves["loss"]
+    def _begin(self, epochs: int) -> None:
+        """Forget the stalls of an earlier run, whose rows may have been others."""
+        plateau = self.plateau
+        # A run too short to stall by itself is taken as one step of a longer one.
+        if epochs > self.patience:
+            if plateau.stalls > self.patience:
+                # An adaptive rate that ran to its end is too small to learn anything.
+                plateau.rate_cuts = 0
+            plateau.stalls, plateau.best_loss = 0, math.inf
+        if not self.best:
+            plateau.best_epoch = 0
+        if self.early_stopping and self.validation:
+            plateau.best_loss = self.validation.measure(self.best)[0] if self.best else math.inf
+
+    def _stalled_after(self, **values: list[float]) -> bool:
+        """Add some epochs. A curve that is not measured in all epochs has NaN in the others."""
+        plateau, curves, watched = self.plateau, self.curves, values["loss"]
         if self.validation:
-            parameters = self.trainer.averaged_parameters()
-            loss, score = self.validation.measure(parameters)
-            curves |= {"validation_loss": [loss], "validation_score": [score]}
-            if self.early_stopping:
-                watched = [loss]
-        progress.record(**curves)
+            model = self.trainer.averaged()
+            loss, score = self.validation.measure(model)
+            values |= {"validation_loss": [loss], "validation_score": [score]}
+            watched = [loss] if self.early_stopping else watched
+        curves |= {name: [math.nan] * len(curves["loss"]) for name in values if name not in curves}
+        for name, curve in curves.items():
+            curve += values.get(name) or [math.nan] * len(watched)
         for loss in watched:
-            if progress.watch(loss, self.tolerance) and self.early_stopping:
-                progress.keep_best(self.trainer.model, parameters)
+            plateau.stalls = 0 if loss <= plateau.best_loss - self.tolerance else plateau.stalls + 1
+            if loss < plateau.best_loss:
+                plateau.best_loss = loss
+                if self.early_stopping:
+                    self.best, plateau.best_epoch = model, len(curves["loss"])
         if self.on_epoch:
-            self.on_epoch(len(progress.curves["loss"]), curves["loss"][-1])
-        return progress.stalls > self.patience
+            self.on_epoch(len(curves["loss"]), values["loss"][-1])
+        return plateau.stalls > self.patience

@@ -2,10 +2,9 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from clearfit.errors import InputError
 from clearfit.kernels.cpu import aligned_zeros, padded
@@ -85,18 +84,21 @@ class Model:
         """Views by layer of a vector like `parameters`: weights, with the biases as a last row."""
         return layer_views(flat, self.architecture.sizes)
 
-    def pack(self, layers: Sequence[NDArray], flat: NDArray) -> None:
-        """The reverse of `unpack`, into `flat`."""
-        for view, layer in zip(self.unpack(flat), layers, strict=True):
-            view[:] = layer
+    def parts(self, flat: NDArray) -> list[NDArray]:
+        """`unpack`, and then the `table` if there is one."""
+        return self.unpack(flat) + [self.table(flat)] * (self.architecture.lookups > 0)
+
+    def pack(self, parts: Sequence[NDArray], flat: NDArray) -> None:
+        """The reverse of `parts`, into `flat`."""
+        for view, part in zip(self.parts(flat), parts, strict=True):
+            view[:] = part
 
     def set_scaling(self, centre: NDArray, scale: NDArray) -> None:
         self.scaling = Scaling(centre, scale)
 
-    def set_weights(self, weights: Sequence[Any], biases: Sequence[Any]) -> "Model":
-        self.pack(
-            [np.vstack(layer) for layer in zip(weights, biases, strict=True)], self.parameters
-        )
+    def set_weights(self, weights: Sequence[ArrayLike], biases: Sequence[ArrayLike]) -> "Model":
+        for view, matrix, bias in zip(self.unpack(self.parameters), weights, biases, strict=True):
+            view[:-1], view[-1] = matrix, bias
         return self
 
     def blank(self) -> "Model":
@@ -182,30 +184,6 @@ class Model:
 
         map_parts(run_part, range(0, count, step))
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __reduce__(self) -> tuple[object, ...]:
         # Without the padding, which depends on the CPU.
-        sizes, activations, loss, _, power = self.architecture
-        return {
-            "sizes": list(sizes),
-            "activations": list(activations),
-            "loss": loss,
-            "power": power,
-            "lookup": self.lookup.copy(),
-            "centre": self.scaling.centre.copy(),
-            "scale": self.scaling.scale.copy(),
-            "layers": [layer.copy() for layer in self.unpack(self.parameters)],
-        }
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        architecture = Architecture(
-            tuple(state["sizes"]),
-            tuple(state["activations"]),
-            state["loss"],
-            len(state.get("lookup", ())),
-            state.get("power", 1.5),
-        )
-        Model.__init__(
-            self, architecture, state["layers"][0].dtype, (state["centre"], state["scale"])
-        )
-        self.pack(state["layers"], self.parameters)
-        self.lookup[:] = state.get("lookup", 0)
+        return Model.from_layers, (self.layers(), self.architecture.loss, self.architecture.power)

@@ -1,7 +1,8 @@
 """Stochastic training that can be stepped, copied and resumed."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,7 @@ from clearfit.maths.schedules import Constant, InverseScaling, Schedule
 from clearfit.network.data import Data
 from clearfit.network.engine import Engine
 from clearfit.network.gradient import FullBatch
+from clearfit.network.layers import Layers
 from clearfit.network.model import Model
 
 # A loss this many times that of an untrained network has blown up, even if it is finite. Sound
@@ -66,6 +68,28 @@ class Epochs(NamedTuple):
     learning_rate: NDArray
 
 
+class TrainerState(NamedTuple):
+    """A trainer as plain data. The lists are shaped like `Model.parts`."""
+
+    layers: Layers
+    loss: str
+    power: float
+    seed: int
+    epochs: int
+    updates: int
+    rows_seen: int
+    optimiser: str
+    optimiser_updates: int
+    first: list[NDArray] | None  # moments
+    second: list[NDArray] | None
+    average: list[NDArray] | None = None  # it began at 0, and is not yet corrected for that
+    averaging: float = 0.0
+    average_start: float = 0  # the update after which it began
+    first_loss: float | None = None
+    position: tuple[int, int] = (0, 0)  # the blocks done in this epoch, and batches in this block
+    lookup_updates: NDArray | None = None  # each looked-up feature's latest
+
+
 class _Steps(NamedTuple):
     """For each update: its pass over the rows, its batch's objective and weight, and its rate."""
 
@@ -98,7 +122,7 @@ class Trainer:
         self._state = aligned_zeros(3 * len(model.parameters), model.dtype).reshape(3, -1)
         self._marks = np.zeros(model.architecture.lookups, MARK)
         # The average's decay, and the update after which it began.
-        self._averaging, self._average_start = 0.0, 0
+        self._averaging, self._average_start = 0.0, 0.0
         self._first_loss: float | None = None
         self.release_rows()
 
@@ -144,15 +168,57 @@ class Trainer:
             self.epochs += epochs
         return float(loss / weight) if weight else 0.0
 
-    def cast(self, dtype: np.dtype) -> "Trainer":
-        """A copy that goes on in another precision."""
-        old = self.model
-        model = Model(old.architecture, dtype, (old.scaling.centre, old.scaling.scale))
-        trainer = Trainer.__new__(Trainer)
-        trainer.__setstate__(
-            self.__getstate__() | {"model": model.set_weights(old.weights, old.biases)}
+    def state(self) -> TrainerState:
+        model = self.model
+        first, second, average = (
+            [part.copy() for part in model.parts(flat)] if is_used else None
+            for flat, is_used in zip(self._state, (True, True, self._averaging), strict=True)
         )
+        return TrainerState(
+            model.layers(),
+            model.architecture.loss,
+            model.architecture.power,
+            self.seed,
+            self.epochs,
+            self.updates,
+            self.rows_seen,
+            self._optimiser,
+            self._optimiser_updates,
+            first,
+            second,
+            average,
+            self._averaging,
+            self._average_start,
+            self._first_loss,
+            (self._blocks, self._batches),
+            self._marks["update"].copy() if len(self._marks) else None,
+        )
+
+    def restore(self, state: TrainerState, dtype: np.dtype | None = None) -> None:
+        """Go on from this state with a new `model`, in another precision if one is given."""
+        weights = [matrix.astype(dtype or matrix.dtype) for matrix in state.layers.weights]
+        model = Model.from_layers(replace(state.layers, weights=weights), state.loss, state.power)
+        Trainer.__init__(self, model, state.seed)
+        self.epochs, self.updates, self.rows_seen = state.epochs, state.updates, state.rows_seen
+        self._optimiser, self._optimiser_updates = state.optimiser, state.optimiser_updates
+        self._averaging, self._average_start = state.averaging, state.average_start
+        self._first_loss, (self._blocks, self._batches) = state.first_loss, state.position
+        for parts, flat in zip(
+            (state.first, state.second, state.average), self._state, strict=True
+        ):
+            if parts is not None:
+                model.pack(parts, flat)
+        if state.lookup_updates is not None:
+            self._marks["update"] = state.lookup_updates
+
+    @classmethod
+    def from_state(cls, state: TrainerState) -> "Trainer":
+        trainer = cls.__new__(cls)
+        trainer.restore(state)
         return trainer
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Trainer.from_state, (self.state(),)
 
     def release_rows(self) -> None:
         """Drop the rows and the working memory that are kept between calls."""
@@ -276,44 +342,3 @@ class Trainer:
                 f"{steps.rate[at] / 10:.3g}), standardise the columns (standardize=True), or use "
                 "solver='adam'."
             )
-
-    def __getstate__(self) -> dict[str, Any]:
-        names = ("model", "seed", "epochs", "updates", "rows_seen")
-        first, second, average = (
-            [layer.copy() for layer in self.model.unpack(flat)] for flat in self._state
-        )
-        return {name: getattr(self, name) for name in names} | {
-            "optimiser": self._optimiser,
-            "optimiser_updates": self._optimiser_updates,
-            "first": first,
-            "second": second,
-            "average": average if self._averaging else None,
-            "tables": [self.model.table(flat).copy() for flat in self._state],
-            "marks": self._marks["update"].copy(),
-            "rest": [
-                self._averaging,
-                self._average_start,
-                self._first_loss,
-                self._blocks,
-                self._batches,
-            ],
-        }
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        Trainer.__init__(self, state["model"], state["seed"])
-        self.epochs, self.updates, self.rows_seen = (
-            state["epochs"],
-            state["updates"],
-            state["rows_seen"],
-        )
-        self._optimiser, self._optimiser_updates = state["optimiser"], state["optimiser_updates"]
-        for name, flat in zip(("first", "second", "average"), self._state, strict=True):
-            if state[name] is not None:
-                self.model.pack(state[name], flat)
-        if "rest" in state:
-            self._averaging, self._average_start, self._first_loss, self._blocks, self._batches = (
-                state["rest"]
-            )
-            self._marks["update"] = state["marks"]
-            for table, flat in zip(state["tables"], self._state, strict=True):
-                self.model.table(flat)[:] = table

@@ -1,21 +1,33 @@
 """`MLPClassifier` and `MLPRegressor`."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from clearfit.errors import InputError
 from clearfit.estimators.lazy import LazyScore, blockwise, lazy_classification, lazy_regression
-from clearfit.estimators.mlp.base import BaseMLP, is_stochastic
+from clearfit.estimators.mlp.base import BaseMLP, Given
 from clearfit.estimators.mlp.parameters import RULES
 from clearfit.estimators.parameters import CLASS_WEIGHT, Rule, one_of
 from clearfit.estimators.validation import check_labels, check_targets, weigh_classes
-from clearfit.network.data import Data
+from clearfit.network.data import Data, Matrix
+
+if TYPE_CHECKING:
+    from clearfit.cluster.design import BlockDesign
+    from clearfit.solvers.design import Rows
+
+
+def is_stochastic(estimator: BaseMLP) -> bool:
+    if estimator.solver == "lbfgs":
+        raise AttributeError("partial_fit needs solver='adam' or 'sgd', not 'lbfgs'.")
+    return True
 
 
 @dataclass(eq=False, repr=False)
@@ -28,10 +40,10 @@ class MLPClassifier(LazyScore, ClassifierMixin, BaseMLP):
     A `y` with several columns of 0 and 1 is multilabel.
     """
 
-    hidden_layer_sizes: Any = (100,)
+    hidden_layer_sizes: Sequence[int] | int = (100,)
     activation: str = "relu"
     _: KW_ONLY
-    class_weight: Any = None
+    class_weight: Mapping[Any, float] | str | None = None
     multi_class: str = "softmax"
 
     _rules: ClassVar[dict[str, Rule]] = RULES | {
@@ -40,17 +52,23 @@ class MLPClassifier(LazyScore, ClassifierMixin, BaseMLP):
     }
 
     @available_if(is_stochastic)
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
+    def partial_fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        classes: ArrayLike | None = None,
+    ) -> Self:
         """Train for one epoch. The first call fixes the scaling, and needs all `classes`."""
-        if not self.__sklearn_is_fitted__():
+        if not self._is_trained():
             if classes is None:
                 raise InputError("classes must be passed on the first call to partial_fit.")
         elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
             raise InputError(f"classes={classes!r} is not the same as before: {self.classes_!r}.")
-        return self._partial_fit(X, y, sample_weight, classes)
+        return self._partial_fit((X, y, sample_weight), classes)
 
     @blockwise
-    def predict_proba(self, X: Any) -> NDArray:
+    def predict_proba(self, X: ArrayLike) -> NDArray:
         """Each class's probability; for multilabel, each label's own."""
         outputs = self._outputs(X)
         if self.n_outputs_ == 1:
@@ -58,30 +76,30 @@ class MLPClassifier(LazyScore, ClassifierMixin, BaseMLP):
             np.subtract(1.0, outputs[:, 0], out=both[:, 0])
             both[:, 1] = outputs[:, 0]
             return both
-        if self.out_activation_ == "logistic" and not self._is_multilabel:
+        if self._model.architecture.activations[-1] == "sigmoid" and not self._is_multilabel:
             outputs += np.finfo(np.float64).tiny
             outputs /= outputs.sum(axis=1, keepdims=True)
         return outputs
 
     @blockwise
-    def predict_log_proba(self, X: Any) -> NDArray:
+    def predict_log_proba(self, X: ArrayLike) -> NDArray:
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
     @blockwise
-    def predict(self, X: Any) -> NDArray:
+    def predict(self, X: ArrayLike) -> NDArray:
         probabilities = self.predict_proba(X)
         if self._is_multilabel:
             return (probabilities > 0.5).astype(np.int64)
         return self.classes_[probabilities.argmax(axis=1)]
 
     def _read_targets(
-        self, X: Any, y: Any, weight: NDArray | None, reset: bool, classes: Any = None
+        self, X: Matrix, y: Any, weight: NDArray | None, reset: bool, classes: ArrayLike | None
     ) -> Data:
         y = y.toarray() if sparse.issparse(y) else y if y is None else np.asarray(y)
         if reset:
-            self._is_multilabel = _has_several_columns(y)
-        if self._is_multilabel:
+            self.multilabel_ = _has_several_columns(y)
+        if self.multilabel_:
             data = Data(X, check_targets(self, y, X.shape[0], several=True), weight)
             self._check_indicators(*_indicator_outline(data), reset)
             return data
@@ -92,15 +110,15 @@ class MLPClassifier(LazyScore, ClassifierMixin, BaseMLP):
             raise InputError("class_weight gives every row a weight of zero.")
         return Data(X, codes, weight)
 
-    def _read_design(self, X: Any, y: Any, weight: Any, reset: bool, classes: Any) -> Any:
+    def _read_design(self, given: Given, reset: bool, classes: ArrayLike | None) -> "BlockDesign":
         if reset:
-            self._is_multilabel = _has_several_columns(y)
-        if self._is_multilabel:
-            design, _ = lazy_regression(self, X, y, weight, True, reset)
+            self.multilabel_ = _has_several_columns(given[1])
+        if self.multilabel_:
+            design, _ = lazy_regression(self, *given, True, reset)
             binary, widths = zip(*design.map_rows(_indicator_outline), strict=True)
             self._check_indicators(all(binary), widths[0], reset)
             return design
-        rows = lazy_classification(self, X, y, weight, reset, classes if reset else self.classes_)
+        rows = lazy_classification(self, *given, reset, classes if reset else self.classes_)
         self._set_classes(rows.classes)
         return rows.weighted
 
@@ -117,13 +135,21 @@ class MLPClassifier(LazyScore, ClassifierMixin, BaseMLP):
         if self.class_weight is not None:
             raise InputError("class_weight does not apply to a multilabel y; use sample_weight.")
 
+    @property
+    def _is_multilabel(self) -> bool:
+        # A network that was assigned, not trained, says so as in scikit-learn.
+        is_logistic = (
+            self.multi_class == "softmax" and vars(self).get("out_activation_") == "logistic"
+        )
+        return vars(self).get("multilabel_", is_logistic and self.n_outputs_ > 1)
+
     def _output_layer(self) -> tuple[str, str]:
         exclusive = (
             self.n_outputs_ > 1 and self.multi_class == "softmax" and not self._is_multilabel
         )
         return "softmax" if exclusive else "sigmoid", "log_loss"
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
@@ -139,32 +165,34 @@ class MLPRegressor(LazyScore, RegressorMixin, BaseMLP):
     """
 
     loss: str = "squared_error"
-    hidden_layer_sizes: Any = (100,)
+    hidden_layer_sizes: Sequence[int] | int = (100,)
     activation: str = "relu"
 
     _rules: ClassVar[dict[str, Rule]] = RULES | {"loss": one_of("squared_error", "poisson")}
 
     @available_if(is_stochastic)
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
         """Train for one epoch. The first call fixes the scaling."""
-        return self._partial_fit(X, y, sample_weight)
+        return self._partial_fit((X, y, sample_weight))
 
     @blockwise
-    def predict(self, X: Any) -> NDArray:
+    def predict(self, X: ArrayLike) -> NDArray:
         outputs = self._outputs(X)
-        outputs /= self._target_scale
-        outputs += self._target_centre
+        outputs /= self.target_scale_
+        outputs += self.target_centre_
         return outputs[:, 0] if self.n_outputs_ == 1 else outputs
 
     def _read_targets(
-        self, X: Any, y: Any, weight: NDArray | None, reset: bool, classes: Any = None
+        self, X: Matrix, y: Any, weight: NDArray | None, reset: bool, classes: ArrayLike | None
     ) -> Data:
         y = check_targets(self, y, X.shape[0], several=True).reshape(X.shape[0], -1)
         self._check_outline(y.min(), y.shape[1], reset)
         return Data(X, y, weight)
 
-    def _read_design(self, X: Any, y: Any, weight: Any, reset: bool, classes: Any) -> Any:
-        design, _ = lazy_regression(self, X, y, weight, True, reset)
+    def _read_design(self, given: Given, reset: bool, classes: ArrayLike | None) -> "BlockDesign":
+        design, _ = lazy_regression(self, *given, True, reset)
         lowest, widths = zip(*design.map_rows(_target_outline), strict=True)
         self._check_outline(min(lowest), widths[0], reset)
         return design
@@ -180,7 +208,7 @@ class MLPRegressor(LazyScore, RegressorMixin, BaseMLP):
     def _output_layer(self) -> tuple[str, str]:
         return "exp" if self.loss == "poisson" else "identity", self.loss
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
@@ -191,9 +219,9 @@ def _has_several_columns(y: Any) -> bool:
     return len(shape) == 2 and shape[1] > 1
 
 
-def _indicator_outline(rows: Any) -> tuple[bool, int]:
+def _indicator_outline(rows: "Data | Rows") -> tuple[bool, int]:
     return bool(((rows.y == 0) | (rows.y == 1)).all()), rows.y.size // len(rows.y)
 
 
-def _target_outline(rows: Any) -> tuple[float, int]:
+def _target_outline(rows: "Rows") -> tuple[float, int]:
     return rows.y.min(), rows.y.size // len(rows.y)

@@ -1,13 +1,14 @@
 """The parameters of the MLP estimators, and what they mean for training."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 from sklearn.base import BaseEstimator
 
+from clearfit.augment import Augmenter
 from clearfit.errors import InputError
 from clearfit.estimators.parameters import (
     BOOLEAN,
@@ -31,10 +32,12 @@ from clearfit.network.trainer import Hyperparameters
 _BELOW_ONE = number(0, 1)
 AUTO_BATCH = 200
 _STOCHASTIC_ONLY = ("dropout", "weight_decay", "averaging", "augment", "warm_up")
+# Adam squares the penalty's gradient, which overflows float32 not far beyond this strength.
+_STRONGEST_PENALTY = 1e15
 
 
-def hidden_sizes(sizes: Any) -> tuple[Any, ...]:
-    return tuple(sizes) if np.iterable(sizes) else (sizes,)
+def hidden_sizes(sizes: Sequence[int] | int) -> tuple[int, ...]:
+    return tuple(sizes) if np.iterable(sizes) else (sizes,)  # type: ignore[return-value]
 
 
 RULES = {
@@ -85,13 +88,13 @@ class MLPParameters(BaseEstimator):
 
     solver: str = "adam"
     alpha: float = 0.0001
-    batch_size: Any = "auto"
+    batch_size: int | str = "auto"
     learning_rate: str = "constant"
     learning_rate_init: float = 0.001
     power_t: float = 0.5
     max_iter: int = 200
     shuffle: bool = True
-    random_state: Any = None
+    random_state: int | np.random.RandomState | None = None
     tol: float = 1e-4
     verbose: bool | int = False
     warm_start: bool = False
@@ -110,47 +113,57 @@ class MLPParameters(BaseEstimator):
     init: str | float = "glorot"
     warm_up: float = 0.0
     averaging: float = 0.0
-    augment: Callable[..., Any] | None = None
+    augment: Augmenter | None = None
     standardize: bool = True
-    dtype: Any = "float32"
+    dtype: DTypeLike = "float32"
 
-    def _refuse_clashes(self) -> None:
-        if self.solver == "lbfgs":
-            asked = [name for name in _STOCHASTIC_ONLY if getattr(self, name)]
-            asked += ["learning_rate='cosine'"] * (self.learning_rate == "cosine")
-            if asked:
-                raise InputError(f"{asked[0]} needs solver='adam' or 'sgd', not 'lbfgs'.")
-        if self.warm_up and self.learning_rate != "cosine":
-            raise InputError("warm_up needs learning_rate='cosine'.")
 
-    def _training_dtype(self) -> np.dtype:
-        # A line search compares losses that float32 cannot tell apart.
-        return np.dtype(np.float64 if self.solver == "lbfgs" else self.dtype)
+def refuse_clashes(mlp: MLPParameters) -> None:
+    if mlp.solver == "lbfgs":
+        asked = [name for name in _STOCHASTIC_ONLY if getattr(mlp, name)]
+        asked += ["learning_rate='cosine'"] * (mlp.learning_rate == "cosine")
+        if asked:
+            raise InputError(f"{asked[0]} needs solver='adam' or 'sgd', not 'lbfgs'.")
+    if mlp.warm_up and mlp.learning_rate != "cosine":
+        raise InputError("warm_up needs learning_rate='cosine'.")
 
-    def _batch_size(self) -> int:
-        return AUTO_BATCH if self.batch_size == "auto" else int(self.batch_size)
 
-    def _settings(self, rows: int, updates: int, epochs: int) -> Hyperparameters:
-        batch_size = min(self._batch_size(), rows)
-        return Hyperparameters(
-            Adam(self.beta_1, self.beta_2, self.epsilon)
-            if self.solver == "adam"
-            else Momentum(self.momentum, float(self.nesterovs_momentum)),
-            self._schedule(-(-rows // batch_size)),
-            batch_size,
-            self.shuffle,
-            alpha=self.alpha,
-            l1=self.l1,
-            weight_decay=self.weight_decay,
-            dropout=self.dropout,
-            averaging=self.averaging,
-            schedule_start=updates - epochs * -(-rows // batch_size),
+def refuse_weightless(mlp: MLPParameters, batch_weight: float) -> None:
+    if mlp.alpha > _STRONGEST_PENALTY * batch_weight:
+        raise InputError(
+            f"A batch has a total sample_weight of {batch_weight:.3g}, so the penalty "
+            f"alpha={mlp.alpha:g} would drown the loss. Scale the weights up, or lower alpha."
         )
 
-    def _schedule(self, updates_per_epoch: int) -> Schedule:
-        if self.learning_rate == "cosine":
-            length = self.max_iter * updates_per_epoch
-            return Cosine(self.learning_rate_init, length, self.warm_up * length)
-        if self.learning_rate == "invscaling" and self.solver == "sgd":
-            return InverseScaling(self.learning_rate_init, self.power_t)
-        return Constant(self.learning_rate_init)
+
+def training_dtype(mlp: MLPParameters) -> np.dtype:
+    # A line search compares losses that float32 cannot tell apart.
+    return np.dtype(np.float64 if mlp.solver == "lbfgs" else mlp.dtype)
+
+
+def batch_size(mlp: MLPParameters) -> int:
+    return AUTO_BATCH if mlp.batch_size == "auto" else int(mlp.batch_size)
+
+
+def hyperparameters(mlp: MLPParameters, batches: int, schedule_start: int) -> Hyperparameters:
+    """For epochs of this many batches."""
+    schedule: Schedule = Constant(mlp.learning_rate_init)
+    if mlp.learning_rate == "cosine":
+        length = mlp.max_iter * batches
+        schedule = Cosine(mlp.learning_rate_init, length, mlp.warm_up * length)
+    elif mlp.learning_rate == "invscaling" and mlp.solver == "sgd":
+        schedule = InverseScaling(mlp.learning_rate_init, mlp.power_t)
+    return Hyperparameters(
+        Adam(mlp.beta_1, mlp.beta_2, mlp.epsilon)
+        if mlp.solver == "adam"
+        else Momentum(mlp.momentum, float(mlp.nesterovs_momentum)),
+        schedule,
+        batch_size(mlp),
+        mlp.shuffle,
+        alpha=mlp.alpha,
+        l1=mlp.l1,
+        weight_decay=mlp.weight_decay,
+        dropout=mlp.dropout,
+        averaging=mlp.averaging,
+        schedule_start=schedule_start,
+    )
