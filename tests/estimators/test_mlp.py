@@ -410,8 +410,7 @@ def test_a_slow_blow_up_over_many_calls_raises():
     X, y = DIABETES[0][:150], DIABETES[1][:150]
     model = MLPRegressor(hidden_layer_sizes=(), solver="sgd", learning_rate_init=0.6, momentum=0)
     with pytest.raises(DivergenceError, match="learning_rate_init"):
-        for _ in range(60):
-            model.partial_fit(X, y)
+        [model.partial_fit(X, y) for _ in range(60)]
 
 
 def test_harder_rows_and_edited_weights_are_no_blow_up():

@@ -20,6 +20,7 @@ from clearfit.estimators.mlp.parameters import AUTO_BATCH, MLPParameters
 from clearfit.estimators.mlp.rows import augmented, canonical, hold_out, with_scaled_targets
 from clearfit.estimators.mlp.units import RawWeights
 from clearfit.estimators.parameters import Rule, check_parameters
+from clearfit.estimators.types import MatrixLike
 from clearfit.estimators.validation import check_features, check_sample_weight, require_fitted
 from clearfit.maths.activations import canonical_name
 from clearfit.maths.finite import require_finite
@@ -93,11 +94,11 @@ class BaseMLP(MLPParameters):
 
     def fit(
         self,
-        X: ArrayLike,
+        X: MatrixLike,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         *,
-        X_val: ArrayLike | None = None,
+        X_val: MatrixLike | None = None,
         y_val: ArrayLike | None = None,
         sample_weight_val: ArrayLike | None = None,
         on_epoch: EpochCallback | None = None,
@@ -230,7 +231,7 @@ class BaseMLP(MLPParameters):
             rows, rows.batches(parameters.batch_size(self)), moments.weight, validation
         )
 
-    def _read_rows(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> Data:
+    def _read_rows(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None) -> Data:
         matrix = by_rows(check_features(self, X, reset=False))
         weight = check_sample_weight(sample_weight, matrix.shape[0])
         return self._read_targets(matrix, y, weight, False, None)
@@ -284,7 +285,7 @@ class BaseMLP(MLPParameters):
     def _scaled(self, data: Data) -> Data:
         if is_classifier(self):
             return data
-        return with_scaled_targets(data, self.target_centre_, self.target_scale_)
+        return data._replace(y=(data.y - self.target_centre_) * self.target_scale_)
 
     def _train(self, prepared: _Prepared, epochs: int, on_epoch: EpochCallback | None) -> None:
         def report(epoch: int, loss: float) -> None:
@@ -416,14 +417,14 @@ class BaseMLP(MLPParameters):
         return {name: np.array(curve) for name, curve in self._curves.items()}
 
     @blockwise
-    def hidden(self, X: ArrayLike, layer: int = -1) -> NDArray:
+    def hidden(self, X: MatrixLike, layer: int = -1) -> NDArray:
         """The learned features: the outputs of a hidden layer, from 1, or from −1 for the last."""
         depth = len(self.model_.architecture.sizes) - 2
         if not (isinstance(layer, (int, np.integer)) and 1 <= abs(layer) <= depth):
             raise InputError(f"layer must be from 1 to {depth}, or from -1 back; got {layer!r}.")
         return self._outputs(X, layer % (depth + 1))
 
-    def _outputs(self, X: ArrayLike, layer: int | None = None) -> NDArray:
+    def _outputs(self, X: MatrixLike, layer: int | None = None) -> NDArray:
         outputs = self.model_.predict(check_features(self, X, reset=False), layer)
         if not np.isfinite(outputs).all():
             row = np.isfinite(outputs).all(axis=1).argmin()

@@ -1,6 +1,6 @@
 """`MLPClassifier` and `MLPRegressor`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -16,6 +16,7 @@ from clearfit.estimators.lazy import LazyScore, blockwise, lazy_classification, 
 from clearfit.estimators.mlp.base import BaseMLP, Given
 from clearfit.estimators.mlp.parameters import RULES
 from clearfit.estimators.parameters import CLASS_WEIGHT, Rule, one_of
+from clearfit.estimators.types import ClassWeight, MatrixLike
 from clearfit.estimators.validation import check_labels, check_targets, weigh_classes
 from clearfit.network.data import Data, Matrix
 
@@ -43,7 +44,7 @@ class MLPClassifier(LazyScore, ClassifierMixin, BaseMLP):
     hidden_layer_sizes: Sequence[int] | int = (100,)
     activation: str = "relu"
     _: KW_ONLY
-    class_weight: Mapping[Any, float] | str | None = None
+    class_weight: ClassWeight = None
     multi_class: str = "softmax"
 
     _rules: ClassVar[dict[str, Rule]] = RULES | {
@@ -54,7 +55,7 @@ class MLPClassifier(LazyScore, ClassifierMixin, BaseMLP):
     @available_if(is_stochastic)
     def partial_fit(
         self,
-        X: ArrayLike,
+        X: MatrixLike,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         classes: ArrayLike | None = None,
@@ -68,7 +69,7 @@ class MLPClassifier(LazyScore, ClassifierMixin, BaseMLP):
         return self._partial_fit((X, y, sample_weight), classes)
 
     @blockwise
-    def predict_proba(self, X: ArrayLike) -> NDArray:
+    def predict_proba(self, X: MatrixLike) -> NDArray:
         """Each class's probability; for multilabel, each label's own."""
         outputs = self._outputs(X)
         if self.n_outputs_ == 1:
@@ -82,12 +83,12 @@ class MLPClassifier(LazyScore, ClassifierMixin, BaseMLP):
         return outputs
 
     @blockwise
-    def predict_log_proba(self, X: ArrayLike) -> NDArray:
+    def predict_log_proba(self, X: MatrixLike) -> NDArray:
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
     @blockwise
-    def predict(self, X: ArrayLike) -> NDArray:
+    def predict(self, X: MatrixLike) -> NDArray:
         probabilities = self.predict_proba(X)
         if self._is_multilabel:
             return (probabilities > 0.5).astype(np.int64)
@@ -172,13 +173,13 @@ class MLPRegressor(LazyScore, RegressorMixin, BaseMLP):
 
     @available_if(is_stochastic)
     def partial_fit(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+        self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> Self:
         """Train for one epoch. The first call fixes the scaling."""
         return self._partial_fit((X, y, sample_weight))
 
     @blockwise
-    def predict(self, X: ArrayLike) -> NDArray:
+    def predict(self, X: MatrixLike) -> NDArray:
         outputs = self._outputs(X)
         outputs /= self.target_scale_
         outputs += self.target_centre_

@@ -24,6 +24,7 @@ from clearfit.estimators.parameters import (
     number,
     one_of,
 )
+from clearfit.estimators.types import Seed
 from clearfit.maths.activations import ACTIVATIONS
 from clearfit.maths.optimisers import Adam, Momentum
 from clearfit.maths.schedules import Constant, Cosine, InverseScaling, Schedule
@@ -94,7 +95,7 @@ class MLPParameters(BaseEstimator):
     power_t: float = 0.5
     max_iter: int = 200
     shuffle: bool = True
-    random_state: int | np.random.RandomState | None = None
+    random_state: Seed = None
     tol: float = 1e-4
     verbose: bool | int = False
     warm_start: bool = False

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from clearfit.augment import Augmenter
 from clearfit.errors import InputError
 from clearfit.network.data import Data, Matrix, matrix_of
+from clearfit.solvers.design import Rows
 
 
 def hold_out(data: Data, share: float, stratify: bool, seed: int) -> tuple[NDArray, NDArray]:
@@ -67,5 +69,5 @@ def augmented(
         return read(new_X, new_y, weight)
 
 
-def with_scaled_targets(rows: Data, centre: NDArray, scale: NDArray) -> Data:
-    return rows._replace(y=(rows.y - centre) * scale)
+def with_scaled_targets(rows: Rows, centre: NDArray, scale: NDArray) -> Rows:
+    return replace(rows, y=(rows.y - centre) * scale)
