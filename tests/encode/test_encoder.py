@@ -127,13 +127,6 @@ def test_rare_and_unseen_levels_and_gaps():
     assert encode(plain, TABLE.schema, colour=["pink", None], hour=[9, 2.5]) == [set(), set()]
 
 
-def test_an_unseen_level_is_noted_once():
-    chunks = [read_like({"colour": [c]}, TABLE.schema, ["colour"]) for c in ("?", "pink", "grey")]
-    notes = [chunk.notes for chunk in learn_encoder(TABLE, ["colour"]).noting_unseen(chunks)]
-    assert [len(found) for found in notes] == [0, 1, 0]
-    assert "'pink'" in notes[1][0]
-
-
 def test_useless_columns_are_dropped_with_a_reason():
     rng, rows = np.random.default_rng(0), 200
     table = read_table(
@@ -227,11 +220,3 @@ def test_the_saved_index_of_a_filtered_frame_is_a_row_number(tmp_path):
     (tmp_path / "t.csv").write_text(",x\n" + "".join(f"{n * n},{n % 4}.5\n" for n in range(20)))
     table = read_table(tmp_path / "t.csv")
     assert learn_encoder(table, table.names).dropped == {"unnamed": "a row number"}
-
-
-def test_another_coding_is_noted_though_rare_levels_are_pooled():
-    table = read_table({"land": ["Italy", "Spain"] * 20 + ["Malta"]})
-    encoder = learn_encoder(table, table.names)
-    for lands, notes in ((["IT", "ES"], 1), (["Italy", "Cyprus"], 0)):
-        (chunk,) = encoder.noting_unseen([read_like({"land": lands * 10}, table.schema, ["land"])])
-        assert len(chunk.notes) == notes

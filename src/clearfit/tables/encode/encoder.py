@@ -1,8 +1,8 @@
 """The learned map from a table's columns to the features that a model sees."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
 from types import SimpleNamespace
@@ -12,13 +12,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import DTypeLike
 
-from clearfit.tables.columns.cells import GAP_WORDS
-from clearfit.tables.encode.blocks import NO_SLOT, Blocks
+from clearfit.tables.encode.blocks import Blocks
 from clearfit.tables.encode.keys import find
-from clearfit.tables.encode.levels import Levels
 from clearfit.tables.encode.numbers import Numbers
+from clearfit.tables.encode.profile import NumberProfile, TextProfile
 from clearfit.tables.encode.steps import DenseStep, Feature, IndexStep, SparseStep, Step
-from clearfit.tables.names import quoted
 from clearfit.tables.options import ReadOptions
 from clearfit.tables.read.layout import TOTAL
 from clearfit.tables.table import Rows, Table, positions
@@ -26,7 +24,6 @@ from clearfit.tables.table import Rows, Table, positions
 # So many numbers stay in the cache until they are transposed.
 _BATCH_CELLS = 2**16
 _FEWEST_BATCH_ROWS = 1_024
-_ROWS_TO_SHOW_A_LEVEL = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +37,8 @@ class Encoder:
     categorical: list[str]
     dropped: dict[str, str]  # why, by column
     descriptions: dict[str, str]  # what was done, by column used
+    number_profile: NumberProfile | None = None
+    text_profiles: list[TextProfile] = field(default_factory=list)
 
     @property
     def columns(self) -> list[str]:
@@ -137,6 +136,16 @@ class Encoder:
         """``transform(table, rows) @ coef``, without building the matrix."""
         return self.encode(table, rows).dot(np.asarray(coef, np.float64))
 
+    def distance(
+        self, table: Table, rows: Rows = None, without: Collection[str] = ()
+    ) -> np.ndarray:
+        """How far each row lies beyond the training range, in its furthest column's standard
+        deviations. Dates and the columns ``without`` do not count.
+        """
+        rows, count = selection(table, rows)
+        profile = self.number_profile
+        return profile.distance(table, rows, without) if profile else np.zeros(count)
+
     def level_names(self, table: Table, column: str, rows: Rows = None) -> list[str] | None:
         """The cells as the model pools them, so that a rare value, an id or a text is never shown.
 
@@ -184,26 +193,12 @@ class Encoder:
         labels = (step.labels for step in self.index if step.width > 1)
         return any(texts.str.to_lowercase().str.contains(TOTAL).any() for texts in labels)
 
-    def noting_unseen(self, chunks: Iterable[Table]) -> Iterator[Table]:
-        """The chunks, with a note the first time that a column's unseen levels are a surprise.
+    def noting_unseen(self, chunks):
+        from clearfit.tables.encode.drift import Watch
 
-        Where rare levels were pooled, that is when there are no others.
-        """
-        watched = [step for step in self.index if isinstance(step, Levels) and len(step.keys)]
-        watched = [step for step in watched if step.column not in self.text]
+        watch = Watch(self)
         for chunk in chunks:
-            for step in list(watched):
-                keys = chunk[step.column].keys
-                filled = ~keys.is_in(GAP_WORDS).to_numpy()
-                unseen = filled & (step.slots_of_keys(keys)[:-1] == step.other)
-                only_unseen = (unseen == filled).all() and chunk.rows >= _ROWS_TO_SHOW_A_LEVEL
-                if unseen.any() and (step.other == NO_SLOT or only_unseen):
-                    watched.remove(step)
-                    chunk.notes.append(
-                        f"Column {quoted(step.column)} has levels that training did not see, such "
-                        f"as {quoted(keys[int(unseen.argmax())])}. They count as none of the known "
-                        "ones."
-                    )
+            watch.see(chunk)
             yield chunk
 
 

@@ -3,6 +3,7 @@
 import calendar
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 import numpy as np
 import polars as pl
@@ -15,6 +16,7 @@ from clearfit.tables.encode.encoder import Encoder
 from clearfit.tables.encode.keys import ABSENT, find
 from clearfit.tables.encode.levels import Codes, Levels
 from clearfit.tables.encode.numbers import Numbers, Products, require_degree
+from clearfit.tables.encode.profile import NumberProfile, TextProfile
 from clearfit.tables.encode.steps import DenseStep, IndexStep, SparseStep
 from clearfit.tables.encode.summary import WIDEST_CODES, Summary, commonest, summarise
 from clearfit.tables.encode.terms import Terms, unknown_share
@@ -51,6 +53,7 @@ class _Plan:
     categorical: bool = False
     index: list[IndexStep] = field(default_factory=list)
     sparse: list[SparseStep] = field(default_factory=list)
+    level_counts: np.ndarray = field(default_factory=lambda: np.empty(0))  # by slot
 
 
 def learn_encoder(
@@ -93,6 +96,7 @@ def encoder_from(
     factors = {name: summary for name, summary in numeric.items() if summary.kind == "number"}
     if degree > 1 and factors and (products := Products.learn(factors, degree)).width:
         dense.append(products)
+    first_steps = accumulate((len(plan.index) for plan in plans.values()), initial=0)
     return Encoder(
         dense,
         [step for plan in plans.values() for step in plan.index],
@@ -101,6 +105,12 @@ def encoder_from(
         [name for name, plan in plans.items() if plan.categorical],
         dropped,
         {name: plan.description for name, plan in plans.items()},
+        NumberProfile.learn(numeric) if numeric else None,
+        [
+            TextProfile.learn(name, summaries[name], step, plan.level_counts)
+            for (name, plan), step in zip(plans.items(), first_steps, strict=False)
+            if not plan.numeric
+        ],
     )
 
 
@@ -207,7 +217,7 @@ def _categories(name: str, summary: Summary, kept: bool) -> _Plan | None:
     else:
         codes = summary.codes["code"].keys[chosen]
         step = Codes(name, codes, pl.concat([as_text(pl.Series(codes)), *added]), gap, other)
-    return _Plan(description, categorical=True, index=[step])
+    return _Plan(description, categorical=True, index=[step], level_counts=counts[chosen])
 
 
 def _is_free_text(summary: Summary) -> bool:

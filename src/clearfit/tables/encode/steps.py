@@ -54,6 +54,10 @@ class IndexStep(Step, Protocol):
     def labels(self) -> pl.Series:
         """What each slot stands for."""
 
+    @property
+    def other(self) -> int:
+        """The slot of the values that have none of their own, or ``NO_SLOT``."""
+
     def slots(self, table: Table, rows: Rows) -> np.ndarray:
         """The one feature that each row sets to 1, or ``NO_SLOT``."""
 

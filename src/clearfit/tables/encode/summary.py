@@ -13,7 +13,7 @@ from clearfit.tables.columns.cells import distinct_codes
 from clearfit.tables.columns.counters import predicts_target
 from clearfit.tables.columns.dates import calendar_part
 from clearfit.tables.names import names_a_key, quoted
-from clearfit.tables.table import Column, Kind, Rows, Table
+from clearfit.tables.table import Column, Kind, Rows, Table, positions
 
 CALENDAR_PARTS = ("month", "weekday", "hour")
 WIDEST_CODES = 64
@@ -66,6 +66,7 @@ class Summary:
     codes: dict[str, CodeTally] = field(default_factory=dict)
     untracked: int = 0  # levels too rare to be tallied
     doubt: str = ""
+    serial: float = 0.0  # the correlation between neighbouring rows
     predictive: bool = False  # it may look like a row number, but the target follows it
 
     @cached_property
@@ -76,6 +77,14 @@ class Summary:
     def median(self) -> float:
         size = len(self.ordered)
         return float(self.ordered[(size - 1) // 2] + self.ordered[size // 2]) / 2
+
+    @property
+    def leeway(self) -> float:
+        """How far a share may differ in a mere slice of these rows, if they are sorted or seasonal.
+
+        That is about the root of the serial correlation, less three of its standard errors.
+        """
+        return float(max(self.serial - 3 / self.count**0.5, 0) ** 0.5)
 
     @property
     def coded(self) -> bool:
@@ -101,13 +110,15 @@ class Summary:
     @cached_property
     def words(self) -> float:
         """How many words a level has on average."""
-        some = _thinned(np.flatnonzero(self.texts.counts), _TEXTS_TO_COUNT_WORDS)
+        some = thinned(np.flatnonzero(self.texts.counts), _TEXTS_TO_COUNT_WORDS)
         counts = self.texts.keys.gather(some).str.count_matches(f"[ {UNSPACED}]").to_numpy()
         return 1 + float(counts.sum() / max(len(counts), 1))
 
 
 def summarise(table: Table, columns: Sequence[str], rows: Rows = None) -> dict[str, Summary]:
     """Summarise the named columns over the given rows."""
+    if isinstance(rows, np.ndarray):
+        rows = np.sort(positions(rows))
     return {table[name].name: _of_column(table, table[name], rows) for name in columns}
 
 
@@ -137,7 +148,11 @@ def _of_column(table: Table, column: Column, rows: Rows) -> Summary:
 def _of_text(column: Column, codes: np.ndarray) -> Summary:
     tally = np.bincount(codes + 1, minlength=len(column.keys) + 1)
     gaps, texts = int(tally[0]), Tally(column.keys, column.levels, tally[1:])
-    return Summary("text", column.declared, len(codes) - gaps, gaps, texts=texts)
+    # Cohen's kappa between each row and the next.
+    same = np.count_nonzero(codes[1:] == codes[:-1]) / max(len(codes) - 1, 1)
+    by_chance = float(np.square(tally / max(len(codes), 1)).sum())
+    serial = (same - by_chance) / (1 - by_chance or 1)
+    return Summary("text", column.declared, len(codes) - gaps, gaps, texts=texts, serial=serial)
 
 
 def _of_numbers(column: Column, cells: np.ndarray) -> Summary:
@@ -154,7 +169,7 @@ def _of_numbers(column: Column, cells: np.ndarray) -> Summary:
         )
     mean = float(values.mean())
     deviations = values - mean
-    sample = _thinned(values, _SAMPLE).copy()
+    sample = thinned(values, _SAMPLE).copy()
     whole = np.array_equal(sample, np.rint(sample)) and np.array_equal(values, np.rint(values))
     codes = {}
     if column.kind == "date":
@@ -177,6 +192,7 @@ def _of_numbers(column: Column, cells: np.ndarray) -> Summary:
         sample,
         codes=codes,
         doubt=column.doubt,
+        serial=float(np.einsum("i,i", deviations[1:], deviations[:-1])) / (squares or 1),
     )
 
 
@@ -186,7 +202,7 @@ def _tally(whole: np.ndarray, low: float) -> CodeTally:
     return CodeTally(used + float(low), counts[used])
 
 
-def _thinned(values: np.ndarray, size: int) -> np.ndarray:
+def thinned(values: np.ndarray, size: int) -> np.ndarray:
     """One value from each of ``size`` equal stretches, placed so as not to follow any period."""
     if len(values) <= size:
         return values
@@ -215,12 +231,13 @@ def _merged(a: Summary, b: Summary) -> Summary:
         high=max(a.high, b.high),
         whole=a.whole and b.whole,
         sample=np.concatenate(
-            [_thinned(s.sample, max(1, _SAMPLE * s.count // count)) for s in (a, b)]
+            [thinned(s.sample, max(1, _SAMPLE * s.count // count)) for s in (a, b)]
         ),
         texts=texts,
         codes=codes,
         untracked=a.untracked + b.untracked + lost,
         doubt=a.doubt or b.doubt,
+        serial=max(a.serial, b.serial),
         predictive=a.predictive or b.predictive,
     )
 
