@@ -141,3 +141,37 @@ def test_a_small_count_is_a_number_and_codes_are_classes(name, first, rows, task
     target = read_target(read_table({name: np.repeat(first + np.arange(len(rows)), rows)})[name])
     assert target.task == task
     assert "--task" in target.reason
+
+
+def used(columns):
+    table = read_table({"z": RNG.normal(size=len(columns["y"]))} | columns, target="y")
+    names = [name for name in table.names if name != "y"]
+    rows = np.flatnonzero(np.arange(table.rows) % 5)
+    return set(learn_encoder(table, names, rows).columns) - {"z"}
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "last"),
+    [("temperature", 20, 100), ("week", 1, 52), ("day", 1, 800), ("Drehzahl", 1, 300)],
+)
+def test_a_measurement_that_takes_each_value_once_is_kept_where_it_predicts(name, first, last):
+    x = np.arange(first, last + 1)
+    noise = RNG.normal(size=len(x))
+    for signal in (x / x.std(), np.cos(2 * np.pi * x / len(x))):
+        assert used({name: x, "y": signal + 0.2 * noise}) == {name}
+    assert not used({name: x, "y": noise})
+
+
+@pytest.mark.parametrize("name", ["X", "case", "Unnamed: 0"])
+def test_the_row_numbers_of_a_sorted_file_go(name):
+    number, y = np.arange(1, 301), np.sort(RNG.normal(size=300))
+    assert not used({name: number, "y": y})
+    assert not used({name: number, "y": np.repeat(["b", "c", "a"], 100)})
+    assert used({name: number, "area": y, "y": y + RNG.normal(size=300)}) == {"area"}
+
+
+def test_indexes_with_repeats_and_ids_go():
+    wide = RNG.choice(10**8, 300, replace=False) + 5 * 10**8
+    twice = np.tile(np.arange(150), 2)
+    columns = {"Unnamed: 0": twice, "index": twice, "PID": wide, "invoice_no": wide, "paid": wide}
+    assert used(columns | {"y": wide / 1e8 + RNG.normal(size=300)}) == {"paid"}

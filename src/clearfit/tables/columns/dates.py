@@ -82,6 +82,13 @@ def read_dates(
     return Dates(values, np.flatnonzero(unread[codes]), spelling, doubtful_row)
 
 
+def repeated_iso_dates(cells: pl.Series) -> np.ndarray | None:
+    """The seconds of coded cells that are all ISO dates, each distinct one being read once."""
+    distinct, codes = distinct_codes(cells)
+    seconds = _iso(distinct)
+    return None if seconds is None else np.append(seconds.to_numpy(), np.nan)[codes]
+
+
 def require_clear_order(dates: Dates, cells: pl.Series, places: Places) -> None:
     """Refuse to guess the order of day, month and year."""
     if dates.doubtful_row is not None:

@@ -1,7 +1,7 @@
 """Values that stand for gaps: those that the user names, and the likes of -999 and 9999-12-31."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -28,6 +28,7 @@ _RANGES_AWAY = 3
 _MOST_CODES = 4  # at each end of a column
 _FEWEST_REPEATS = 3
 _MANY_VALUES = 12
+_SAMPLE = 5_000
 
 
 def without_named_gaps(cells: pl.Series, codes: Sequence[str]) -> pl.Series:
@@ -95,8 +96,24 @@ def find_codes(values: np.ndarray, are_dates: bool = False) -> tuple[float, ...]
     looks_like, lies_apart = (
         (_is_code_date, _date_lies_apart) if are_dates else (_is_code_number, _number_lies_apart)
     )
-    if not len(values) or not any(looks_like(f.reduce(values)) for f in (np.fmin, np.fmax)):
+    extremes = [end.reduce(values, initial=np.nan) for end in (np.fmin, np.fmax)]
+    if not any(map(looks_like, extremes)):
         return ()
+    # An extreme that lies close to a sample of the values lies close to them all.
+    if len(values) > 2 * _SAMPLE:
+        sample = np.append(values[:: len(values) // _SAMPLE], np.repeat(extremes, _FEWEST_REPEATS))
+        if len(np.unique(sample)) > _MANY_VALUES + 2 and not _peeled(
+            sample, looks_like, lies_apart
+        ):
+            return ()
+    return _peeled(values, looks_like, lies_apart)
+
+
+def _peeled(
+    values: np.ndarray,
+    looks_like: Callable[[float], bool],
+    lies_apart: Callable[[float, int, np.ndarray], bool],
+) -> tuple[float, ...]:
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     ends = [
         next(

@@ -15,6 +15,7 @@ from clearfit.tables.columns.dates import (
     in_century,
     may_hold_dates,
     read_dates,
+    repeated_iso_dates,
     require_clear_order,
 )
 from clearfit.tables.columns.gap_codes import find_codes
@@ -101,6 +102,9 @@ class Typist:
         if isinstance(cells.dtype, pl.Categorical):
             if name not in self.numeric and not self._may_hold_values(cells):
                 return text_column(name, cells), ColumnFormat("text")
+            may_be_iso = name not in self.numeric and not self.options.date_format
+            if may_be_iso and cells.count() and (seconds := repeated_iso_dates(cells)) is not None:
+                return Column(name, "date", seconds), ColumnFormat("date")
             cells = cells.cast(pl.String)
         typed = (
             self._as_durations(cells, places)

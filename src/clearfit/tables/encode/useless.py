@@ -3,13 +3,15 @@
 import numpy as np
 
 from clearfit.tables.encode.summary import Summary
-from clearfit.tables.names import names_a_key, names_a_row_number, names_an_index
+from clearfit.tables.names import hints_at_an_id, names_a_key, names_a_row_number, names_an_index
 
 # n measurements among R possible values all differ with probability exp(-n² / 2R).
 _IMPLAUSIBLE = 12.0
 _YEARS = (1500, 2200)
 _UNIX_TIMES = (6e8, 2.2e9)
 _FEW_LEVELS = 20
+_SMALLEST_ID = 10_000
+_NEARLY_ALL = 0.95
 # With a smaller share of rows in levels of two or more, few new rows will have a known level.
 _FEW_REPEATED = 0.4
 
@@ -31,19 +33,32 @@ def identifier_reason(name: str, summary: Summary) -> str:
     size, span = len(summary.sample), summary.high - summary.low + 1
     if names_a_key(name) and size > 4 and summary.repeated < _FEW_REPEATED:
         return "an id: its name says so, and few rows share a value"
-    if span < summary.count or len(np.unique(summary.sample)) < size:
-        return ""
+    are_years = _YEARS[0] <= summary.low and summary.high <= _YEARS[1]
     dense = span <= 2 * summary.count
-    if dense and names_a_row_number(name):
+    are_times = not dense and _UNIX_TIMES[0] <= summary.low and summary.high <= _UNIX_TIMES[1]
+    # Frames that were joined, or sampled with replacement, have an index with repeats.
+    if names_an_index(name) and summary.low >= 0 and not (are_years or are_times):
         return "a row number"
-    first, last = _UNIX_TIMES if summary.low > _YEARS[1] and not dense else _YEARS
-    if first <= summary.low and summary.high <= last:
+    distinct = 1 + np.count_nonzero(np.diff(summary.ordered))
+    if names_a_row_number(name) and dense and (distinct == size or _is_reset_index(name, summary)):
+        return "a row number"
+    # Ids are drawn from a wide range, in which they have about the same number of digits.
+    like_ids = size > _FEW_LEVELS and _SMALLEST_ID <= summary.low > summary.high / 100
+    if hints_at_an_id(name) and like_ids and distinct >= _NEARLY_ALL * size:
+        return "an id: its name suggests so, and hardly any rows share a value"
+    if span < summary.count or distinct < size or are_years or are_times:
         return ""
-    if names_an_index(name):
-        return "a row number"
+    if summary.predictive and not hints_at_an_id(name):
+        return ""
     if (summary.count if dense else size) ** 2 / (2 * span) > _IMPLAUSIBLE:
         return "a row number or id: whole numbers close together, with no repeats"
     return ""
+
+
+def _is_reset_index(name: str, summary: Summary) -> bool:
+    """pandas' ``reset_index`` makes a column "index" that counts from 0, maybe a few times."""
+    spread = summary.high > max(_FEW_LEVELS, summary.count / 20)
+    return name in ("index", "level_0") and summary.low <= summary.high / 20 and spread
 
 
 def _text_reason(summary: Summary) -> str:

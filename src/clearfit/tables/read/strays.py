@@ -20,6 +20,7 @@ from clearfit.tables.read.summaries import STATISTIC, TOTAL
 _SAMPLE_ROWS = 40
 _MOST_HEADINGS = 4  # below the names: questions, codes, units and types
 _MOST_NOTES = 100
+_LONG_BLOCK = 10_000
 _ROWS_PER_LEVEL = 5
 _NOTE = re.compile(
     r"[#*†‡©¹²³]|[(\[]\w[)\]]|\w\) |\(\d+ rows?\b|(sources?|notes?|footnotes?|quelle|fuente"
@@ -192,8 +193,16 @@ class _Rows:
     def labelled_as_summaries(self) -> Iterator[int]:
         """Rows with a word such as "Total" where the others have a year, a date or a number."""
         for position, cells in enumerate(self.frame[:, :2]):
-            if cells.dtype == pl.String and (found := cells.str.contains(TOTAL)).any():
-                yield from found.arg_true() if self.holds_values[position] else ()
+            if cells.dtype != pl.String:
+                continue
+            # Most long columns are text, or dates of one length, and are spared the search.
+            if len(cells) > _LONG_BLOCK and (
+                not self.holds_values[position]
+                or (sizes := cells.str.len_bytes()).min() == sizes.max()
+            ):
+                continue
+            if (found := cells.str.contains(TOTAL)).any() and self.holds_values[position]:
+                yield from found.arg_true()
         if self.block.last and (cells := self.frame.to_series(0)).dtype == pl.String:
             row = len(cells) - 1
             while row and STATISTIC.fullmatch((cells[row] or "").strip()) and self.holds_values[0]:
