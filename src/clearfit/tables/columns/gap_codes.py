@@ -39,7 +39,7 @@ def without_named_gaps(cells: pl.Series, codes: Sequence[str]) -> pl.Series:
     if cells.dtype.is_numeric():
         # A float32 cell holds the float32 nearest to its code.
         dtype = cells.dtype if cells.dtype.is_float() else pl.Float64
-        is_code = cell.cast(dtype).is_in(pl.Series(numbers, dtype=dtype).implode())
+        is_code = cells.cast(dtype).is_in(pl.Series(numbers, dtype=dtype).implode())
         return evaluate(cells, pl.when(~is_code).then(cell))
     text = as_text(cells).str.strip_chars()
     is_code = text.str.to_lowercase().is_in([code.lower() for code in codes])
@@ -73,7 +73,7 @@ def settle_codes(
     if found := find_codes(column.values, column.kind == "date") if searched else ():
         spell = spell_date if column.kind == "date" else spell_number
         name, values = quoted(column.name), " and ".join(map(spell, found))
-        rows = counted(np.count_nonzero(np.isin(column.values, found)), "row")
+        rows = counted(int(np.isin(column.values, found).sum()), "row")
         if is_target:
             flags = " ".join(f"--missing {spell(code)}" for code in found)
             doubt = (

@@ -18,7 +18,6 @@ from clearfit.tables.columns.dates import (
     repeated_iso_dates,
     require_clear_order,
 )
-from clearfit.tables.columns.gap_codes import find_codes
 from clearfit.tables.columns.levels import as_text, text_column
 from clearfit.tables.columns.numerals import (
     CLOCK,
@@ -54,7 +53,7 @@ _MOSTLY = 0.8
 _FEW_NUMBERS = 12
 # Words of up to this many kinds among numbers are markers: "ND", "<0.5", "12.3 p".
 _FEW_MARKERS = 6
-_LAST_DAY = 99991231
+_FIVE_DIGITS, _NEVER = 10_000, 99991231
 
 Typed = tuple[Column, ColumnFormat]
 
@@ -115,23 +114,24 @@ class Typist:
 
     def finish_numbers(self, name: str, values: np.ndarray, form: ColumnFormat) -> Typed:
         """A column of numbers, unless they are all dates like 20240131 or a spreadsheet's 45322."""
-        low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-        if high == _LAST_DAY and find_codes(values):
-            high = np.fmax.reduce(values[values < high])
-        digits_only = re.fullmatch(r"(%\w){3,}", self.options.date_format or "") and low >= 10_000
-        serials = SERIAL_DAYS[0] <= low and high <= SERIAL_DAYS[1] and names_a_date(name)
-        may_be_dates = digits_only or serials or (low >= 19000101 and high <= 20991231)
-        if may_be_dates and not form.declared and not form.unit:
-            dates = read_dates(
-                pl.Series(values), self.options.date_format or "", False, self.serial_shift
-            )
+        if not form.declared and not form.unit and self._may_be_dates(name, values):
+            pattern = self.options.date_format or ""
+            dates = read_dates(pl.Series(values), pattern, serial_shift=self.serial_shift)
             if not len(dates.unread):
-                return Column(name, "date", dates.values), ColumnFormat(
-                    "date", dates=dates.spelling
-                )
+                form = ColumnFormat("date", dates=dates.spelling)
+                return Column(name, "date", dates.values), form
         fraction = not form.unit and _mostly_fractions(values)
         form = ColumnFormat("number", form.declared, form.decimal, form.unit, fraction)
         return Column(name, "number", values, declared=form.declared), form
+
+    def _may_be_dates(self, name: str, values: np.ndarray) -> bool:
+        if np.fmin.reduce(values[:_SAMPLE]) < _FIVE_DIGITS:
+            return False
+        low, high = np.fmin.reduce(values), np.fmax.reduce(values[values != _NEVER], initial=0)
+        if re.fullmatch(r"(%\w){3,}", self.options.date_format or "") and low >= _FIVE_DIGITS:
+            return True
+        serials = SERIAL_DAYS[0] <= low and high <= SERIAL_DAYS[1] and names_a_date(name)
+        return bool(serials or 19000101 <= low <= high <= 20991231)
 
     def _may_hold_values(self, cells: pl.Series) -> bool:
         sample = _sample(cells).cast(pl.String)

@@ -72,22 +72,22 @@ class Parser:
 
     def _at_once(self, lines: Lines) -> Block | None:
         data, floats = lines.data, self.floats
-        if self.separator in (" ", WIDE_GAP) or self._has_escaped_quotes(data):
+        if self.separator in (" ", WIDE_GAP):
             return None
         frame = self._by_polars(data, floats)
         if frame is None and floats and (frame := self._by_polars(data, {})) is not None:
             self._learn_from(frame)
-        if frame is None or _has_spaced_quotes(data, frame):
+        if frame is None or _has_spaced_quotes(data, frame) or self._has_escapes(data, frame):
             return None
         numbers = self._line_numbers(lines, frame)
         if numbers is None or (frame.height < lines.size and self._joins_rows(lines, numbers)):
             return None
         return without_empty_rows(Block(frame, Places("line", numbers)))
 
-    def _has_escaped_quotes(self, data: bytes) -> bool:
+    def _has_escapes(self, data: bytes, frame: pl.DataFrame) -> bool:
         """Polars would drop a quote that follows a backslash, and keep the backslash."""
         escaped = rb'\\"(?!["\r\n]|%s)' % re.escape(self.separator).encode()
-        return b"\\" in data and re.search(escaped, data) is not None
+        return pl.String in frame.dtypes and b"\\" in data and bool(re.search(escaped, data))
 
     def _joins_rows(self, lines: Lines, numbers: np.ndarray) -> bool:
         """Whether what Polars took for a cell of several lines is rows between two stray quotes."""
@@ -178,7 +178,7 @@ class Parser:
         """The rows, cut or padded to the table's width, and how many fields the ragged ones had."""
         width = len(self.names)
         rows: list[list[str]] = []
-        numbers, used, ragged = [], set[int](), {}
+        numbers, used, ragged = list[int](), set[int](), dict[int, int]()
         for first, last, cells, _ in records(
             decode(lines, self.label), lines.first, self.separator, self.label
         ):

@@ -20,7 +20,7 @@ _MEANS = r"(?:grand |overall )?(?:mean|average|avg)"
 TOTAL = rf"(?i)(?:^\s*|\s)(?:{_SUMS}|{_MEANS})(?:[\s:]|$)"
 _LABEL = rf"(?:^|\s)(?:{_SUMS}|{_MEANS}|all|overall)(?:[\s:]|$)"
 _BARE_TOTAL = rf"^(?:{_SUMS}):?$"
-_STATISTICS: dict[str, Callable[[np.ndarray], float]] = {
+_STATISTICS: dict[str, Callable[[np.ndarray], float | np.floating]] = {
     _MEANS: np.mean,
     "median": np.median,
     r"s\.?d\.?|std\.? ?(?:dev\.?)?|st\.? ?dev\.?|standard deviation": partial(np.std, ddof=1),
