@@ -160,7 +160,7 @@ def _proven(
         matches += match & (stated != 0)
         filled += np.nan_to_num(stated) != 0
     # A row of totals may hold rates and years too, which do not add up.
-    needed = filled / 2 if means is None else np.where(means, filled / 2, filled / 4)
+    needed = filled // 2 + 1 if means is None else np.where(means, filled / 2, filled / 4)
     above, below, all_above, whole = matches >= np.maximum(needed, 1)
     proven = max(above | all_above, below, key=np.count_nonzero) | whole
     if 2 * proven.sum() < len(rows):
