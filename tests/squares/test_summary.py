@@ -44,10 +44,12 @@ def test_aliased_columns_are_marked_and_leave_the_others_alone():
     assert summary_of(np.eye(2)[np.arange(40) % 2]).aliased.all()
 
 
-def test_weights_count_as_rows():
+def test_weights_can_count_as_rows():
     counts = np.arange(40) % 3
     repeated = summary_of(X.repeat(counts, axis=0), Y.repeat(counts))
-    np.testing.assert_allclose(summary_of(X, Y, counts).p_value, repeated.p_value)
+    model = LinearRegression().fit(X, Y, counts)
+    found = model.summary(X, Y, counts, weights_are_counts=True)
+    np.testing.assert_allclose(found.p_value, repeated.p_value)
 
 
 def test_an_exact_fit_has_no_p_values():

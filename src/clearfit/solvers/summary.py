@@ -1,15 +1,20 @@
 """The table of coefficients of an unpenalised fit, with their uncertainties."""
 
 import html
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
 from clearfit.errors import InputError
+from clearfit.solvers.design import Design, Rows
 from clearfit.solvers.squares.problem import SumOfSquares
 from clearfit.solvers.squares.whitening import whiten
+
+_CHUNK_ENTRIES = 1 << 20
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -87,48 +92,165 @@ class Summary:
         return f"<pre>{html.escape(repr(self))}</pre>"
 
 
-def uncertainties(problem: SumOfSquares) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
-    """Standard errors at unit noise, inflation factors and aliasing of each term, and the rank.
+class Inference(NamedTuple):
+    """How the uncertainty is to be reckoned. Groups come with the design's rows."""
 
-    The design's weights are each row's information: for a logistic fit, weight·p·(1 − p).
+    level: float = 0.95
+    is_robust: bool = False
+    weights_are_counts: bool = False
+
+
+class Census(NamedTuple):
+    """How many observations a design holds, in how many groups (0 if it has none)."""
+
+    observations: float
+    groups: int
+    is_weighted: bool
+
+
+def census(design: Design, weights_are_counts: bool) -> Census:
+    """A row without weight is no observation, and a group of such rows is no group."""
+    counts, groups, weighted = zip(*design.map_rows(_count, weights_are_counts), strict=True)
+    n_groups = len(np.unique(np.concatenate(groups)))
+    if n_groups == 1:
+        raise InputError("Clustered errors need at least two groups, but groups has only one.")
+    return Census(float(sum(counts)), n_groups, any(weighted))
+
+
+def _count(rows: Rows, weights_are_counts: bool) -> tuple[float, np.ndarray, bool]:
+    weight = np.ones(len(rows.y)) if rows.weight is None else rows.weight
+    groups = np.zeros(0, np.intp) if rows.group is None else np.unique(rows.group[weight > 0])
+    return (weight if weights_are_counts else weight > 0).sum(), groups, rows.weight is not None
+
+
+def sandwich_errors(
+    design: Design,
+    gradients: Callable[[Rows], np.ndarray],
+    response: np.ndarray,
+    counted: Census,
+    rank: int,
+    weights_are_counts: bool,
+) -> np.ndarray:
+    """The roots of the diagonal of B·(Σ g·gᵀ)·Bᵀ, for each row's or each group's gradient g.
+
+    This is White's HC0 or, for groups, the estimator of Liang and Zeger with the usual correction
+    G/(G − 1)·(n − 1)/(n − rank). ``gradients(rows)`` is the loss's in the scores, (rows, outputs),
+    before the weights. `response` is B, the inverse Hessian: (terms, outputs, columns + 1).
     """
+    if not counted.groups:
+        return np.sqrt(design.sum_over_rows(_influences, gradients, response, weights_are_counts))
+    parts = design.map_rows(_influences, gradients, response, weights_are_counts)
+    _, sums = _by_group(*map(np.concatenate, zip(*parts, strict=True)))
+    n, count = counted.observations, counted.groups
+    correction = count / (count - 1) * (n - 1) / (n - rank) if n > rank else np.nan
+    return np.sqrt(correction * np.square(sums).sum(axis=0))
+
+
+def _influences(
+    rows: Rows,
+    gradients: Callable[[Rows], np.ndarray],
+    response: np.ndarray,
+    weights_are_counts: bool,
+) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
+    """How far each row moves each term: the sum of the squares, or else each group's sum."""
+    squares, parts = np.zeros(len(response)), []
+    for chunk in rows.chunks(_CHUNK_ENTRIES // len(response) + 1):
+        pulls = gradients(chunk)
+        if chunk.weight is not None:
+            are_apart = weights_are_counts and rows.group is None
+            pulls = pulls * (np.sqrt(chunk.weight) if are_apart else chunk.weight)[:, None]
+        moves = sum(
+            pull[:, None] * (chunk.X @ own[:, :-1].T + own[:, -1])
+            for pull, own in zip(pulls.T, response.swapaxes(0, 1), strict=True)
+        )
+        if chunk.group is None:
+            squares += np.square(moves).sum(axis=0)
+        else:
+            parts.append(_by_group(chunk.group, moves))
+    return _by_group(*map(np.concatenate, zip(*parts, strict=True))) if parts else squares
+
+
+def _by_group(groups: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    found, places = np.unique(groups, return_inverse=True)
+    members = sparse.csr_array((np.ones(len(groups)), (places, np.arange(len(groups)))))
+    return found, members @ values
+
+
+def error_notes(counted: Census, inference: Inference, robust_name: str) -> list[str]:
+    notes = []
+    if counted.groups:
+        notes.append(f"The errors are clustered, in {counted.groups:,} groups.")
+    elif inference.is_robust:
+        notes.append(f"The errors are robust ({robust_name}).")
+    if counted.is_weighted and inference.weights_are_counts:
+        notes.append("Weights count as repeated rows.")
+    elif counted.is_weighted:
+        notes.append("Each row is one observation, whatever its weight.")
+    return notes
+
+
+def collinearity(problem: SumOfSquares) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Rows R for which RᵀR inverts the Gram matrix; each term's inflation factor and aliasing."""
     basis, null, inflation, *_ = whiten(problem, np.zeros(problem.design.n_columns))
-    variance = np.einsum("rp,rp->p", basis, basis)
     aliased = null.any(axis=0) | ~problem.live
     vif = np.where(aliased, np.inf, inflation)
     if problem.fit_intercept:
         reach = np.abs(null) @ problem.magnitudes / np.sqrt(problem.weight)
-        variance = np.append(1 / problem.weight + ((basis @ problem.centre) ** 2).sum(), variance)
         aliased = np.append((np.abs(null @ problem.centre) > 1e-9 * reach).any(), aliased)
         vif = np.append(np.nan, vif)
-    std_error = np.where(aliased, np.nan, np.sqrt(variance))
-    return std_error, vif, aliased, len(basis) + problem.fit_intercept
+    return basis, vif, aliased
 
 
 def summarise_least_squares(
-    problem: SumOfSquares, names: list[str], coef: np.ndarray, intercept: float, level: float
+    problem: SumOfSquares,
+    names: list[str],
+    coef: np.ndarray,
+    intercept: float,
+    inference: Inference | float,
 ) -> Summary:
-    """Weights count as repeated rows. The fit must be the least-squares one for this problem."""
-    slopes, (errors,) = problem.slopes(coef[None], compensated=True)
+    """The fit must be the least-squares one for this problem."""
+    if not isinstance(inference, Inference):
+        inference = Inference(inference)
+    gradients, (errors,) = problem.slopes(coef[None], compensated=True)
     (at_zero,) = problem.target_squares
     terms = np.abs(coef) @ np.abs(problem.centre) + abs(intercept)
     offset = max(abs(intercept - problem.intercept(coef)[0]) - 1e-12 * terms, 0.0)
-    excess = (slopes**2 / np.where(problem.live, problem.squares, 1.0)).max()
+    excess = (gradients**2 / np.where(problem.live, problem.squares, 1.0)).max()
     if excess + problem.weight * offset**2 > 1e-8 * errors + 1e-12 * at_zero:
         raise InputError(
             "The coefficients are not the least-squares fit to this X and y, so standard errors "
             "would be wrong. Pass the rows and sample_weight that fit had, and positive=False."
         )
-    std_error, vif, aliased, rank = uncertainties(problem)
-    freedom = problem.weight - rank
+    basis, vif, aliased = collinearity(problem)
+    # The estimates' error is a sum of these models, each times an independent standard normal.
+    spreads = np.column_stack([basis, -basis @ problem.centre])
+    if problem.fit_intercept:
+        spreads = np.vstack([spreads, np.append(0 * coef, problem.weight**-0.5)])
+    by_term = np.roll(spreads, 1, axis=1) if problem.fit_intercept else spreads[:, :-1]
+    counted, rank = census(problem.design, inference.weights_are_counts), len(spreads)
+    freedom = counted.observations - rank
     noise = np.sqrt(max(errors, 0.0) / freedom) if freedom > 0 else np.nan
-    note = "There are no more rows than terms, so the noise cannot be estimated."
+    std_error = noise * np.linalg.norm(by_term, axis=0)
+    notes = ["There are no more rows than terms, so the noise cannot be estimated."]
     if freedom > 0:
-        note = f"Residual standard error {noise:.4g} on {freedom:g} degrees of freedom."
-        note += f" R² {1 - errors / at_zero:.4f}." if at_zero > 0 else ""
-    notes = [note]
-    if problem.weight != problem.design.n_rows:
-        notes.append("Weights count as repeated rows.")
+        notes = [f"Residual standard error {noise:.4g} on {freedom:g} degrees of freedom."]
+        notes[0] += f" R² {1 - errors / at_zero:.4f}." if at_zero > 0 else ""
+    if freedom > 0 and (inference.is_robust or counted.groups):
+        residuals = partial(_residuals, coef=coef, intercept=intercept)
+        response = (by_term.T @ spreads)[:, None]
+        std_error = sandwich_errors(
+            problem.design, residuals, response, counted, rank, inference.weights_are_counts
+        )
+        if counted.groups:
+            freedom = counted.groups - 1
+        else:
+            std_error *= np.sqrt(counted.observations / freedom)
+    notes += error_notes(counted, inference, "HC1")
     if problem.fit_intercept:
         names, coef = ["intercept", *names], np.append(intercept, coef)
-    return Summary(names, coef.copy(), noise * std_error, vif, aliased, freedom, level, notes)
+    std_error[aliased] = np.nan
+    return Summary(names, coef.copy(), std_error, vif, aliased, freedom, inference.level, notes)
+
+
+def _residuals(rows: Rows, coef: np.ndarray, intercept: float) -> np.ndarray:
+    return (rows.X @ coef + intercept - rows.y.ravel())[:, None]

@@ -1,57 +1,36 @@
 """LogisticRegressionCV."""
 
 import warnings
-from functools import partial
-from typing import Any, ClassVar, Self
+from collections.abc import Sequence
+from typing import ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import get_scorer, get_scorer_names
-from sklearn.model_selection import check_cv
+from sklearn.metrics import get_scorer_names
 
 from clearfit.errors import InputError
 from clearfit.estimators import parameters as rules
-from clearfit.estimators.glm.logistic import (
-    SHARED_RULES,
-    UNSPECIFIED,
-    LogisticModel,
-    LogisticRegression,
+from clearfit.estimators.designs import CrossValidated
+from clearfit.estimators.glm.folds import (
+    DEFAULT_SCORING,
+    folds_in_memory,
+    lazy_folds,
+    score_outputs,
+    scorer_for,
 )
-from clearfit.estimators.lazy import (
-    Classified,
-    is_spread_out,
-    lazy_classification,
-    with_known_shapes,
-)
-from clearfit.estimators.linear.squares_base import RULE, CrossValidated, check_splits
-from clearfit.estimators.validation import check_sample_weight
-from clearfit.kernels.linear.log_loss import log_loss_sums
+from clearfit.estimators.glm.logistic import SHARED_RULES, UNSPECIFIED, LogisticModel
+from clearfit.estimators.lazy import is_spread_out, lazy_classification, outputs_beside
+from clearfit.estimators.linear.squares_base import RULE
+from clearfit.estimators.types import ClassWeight, MatrixLike, Scoring, Seed, Splitter
 from clearfit.solvers.blas import with_one_blas_thread
-from clearfit.solvers.design import Design, LocalDesign, Rows
-from clearfit.solvers.glm.fit import fit_logistic
-from clearfit.solvers.glm.problem import measure
-from clearfit.solvers.glm.selection import (
-    Fold,
-    Paths,
-    Score,
-    default_grid,
-    follow_the_best,
-    run_paths,
-)
+from clearfit.solvers.glm.data import measure
+from clearfit.solvers.glm.fit import fit_glm
+from clearfit.solvers.glm.selection import Paths, cross_validate, default_grid
 from clearfit.solvers.search import choose, mean_and_error
-from clearfit.solvers.squares.folds import positions
-
-# "warn" is scikit-learn's own default, which `get_params` hands on.
-_DEFAULT_SCORING = ("auto", "warn")
-_BY_LOG_LOSS = (*_DEFAULT_SCORING, "neg_log_loss")
 
 
-def _negative_log_loss(test: Design, coef: np.ndarray, intercept: np.ndarray) -> float:
-    weight, loss = test.sum_over_rows(log_loss_sums, coef, intercept)[0][:2]
-    return -loss / weight
-
-
-def _numbers(values: Any, name: str, rule: rules.Rule) -> np.ndarray:
+def _numbers(values: ArrayLike, name: str, rule: rules.Rule) -> np.ndarray:
     if np.ndim(values) != 1 or len(values) == 0:
         raise InputError(f"{name} must be a list of one or more numbers; got {values!r}.")
     for value in values:
@@ -73,7 +52,7 @@ class LogisticRegressionCV(CrossValidated, LogisticModel):
         "l1_ratios": rules.ARRAY | rules.one_of(None, "warn"),
         "cv": rules.SPLITS,
         "penalty": rules.one_of("l2", "l1", "elasticnet", *UNSPECIFIED),
-        "scoring": rules.one_of(None, *_DEFAULT_SCORING)
+        "scoring": rules.one_of(*DEFAULT_SCORING)
         | rules.CALLABLE
         | rules.Rule("a scorer's name", lambda value: value in get_scorer_names()),
         "refit": rules.BOOLEAN,
@@ -84,26 +63,26 @@ class LogisticRegressionCV(CrossValidated, LogisticModel):
     def __init__(
         self,
         *,
-        Cs: Any = 10,
-        l1_ratios: Any = (0.0,),
+        Cs: int | ArrayLike = 10,
+        l1_ratios: Sequence[float] | None = (0.0,),
         fit_intercept: bool = True,
-        cv: Any = None,
+        cv: Splitter = None,
         dual: bool = False,
         penalty: str = "auto",
-        scoring: Any = "auto",
+        scoring: Scoring = "auto",
         solver: str = "auto",
         tol: float = 1e-4,
         max_iter: int = 100,
-        class_weight: Any = None,
+        class_weight: ClassWeight = None,
         n_jobs: int | None = None,
         verbose: int = 0,
         refit: bool = True,
         intercept_scaling: float = 1.0,
-        random_state: Any = None,
-        use_legacy_attributes: Any = False,
+        random_state: Seed = None,
+        use_legacy_attributes: bool = False,
         rule: str = "best",
         standardize: bool = False,
-        penalty_factor: Any = None,
+        penalty_factor: ArrayLike | None = None,
     ) -> None:
         self.Cs = Cs
         self.l1_ratios = l1_ratios
@@ -127,38 +106,42 @@ class LogisticRegressionCV(CrossValidated, LogisticModel):
         self.penalty_factor = penalty_factor
 
     @with_one_blas_thread
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Cross-validate, then fit to all rows. `groups` goes to the splitter."""
         rules.check_parameters(self, self._rules)
-        lazy = lazy_classification(self, X, y, sample_weight, True) if is_spread_out(X) else None
-        design, classes = (
-            (lazy.weighted, lazy.classes) if lazy else self._design(X, y, sample_weight)
-        )
-        data, settings = measure(design, len(classes), self.fit_intercept), self._settings()
-        ratios = self._ratios()
-        folds = (
-            self._lazy_folds(lazy, groups)
-            if lazy
-            else self._folds(design, classes, sample_weight, groups)
-        )
+        if is_spread_out(X):
+            rows = lazy_classification(self, X, y, sample_weight, True, groups=groups)
+            design, classes = rows.weighted, rows.classes
+            data = measure(design, len(classes), self.fit_intercept)
+            folds = lazy_folds(self, rows, groups)
+        else:
+            design, classes = self._design(X, y, sample_weight)
+            data = measure(design, len(classes), self.fit_intercept)
+            folds = folds_in_memory(self, design.gather(), classes, sample_weight, groups)
+        settings, ratios = self._settings(), self._ratios()
         if isinstance(self.Cs, (int, np.integer)):
             grid = default_grid(data, settings, ratios, int(self.Cs))
-            paths = run_paths(folds, settings, ratios, grid)
-            grid, paths = follow_the_best(folds, settings, ratios, grid, paths)
+            grid, paths = cross_validate(folds, settings, ratios, grid, may_move=True)
+            Cs = 1 / grid
         else:
-            grid = _numbers(self.Cs, "Cs", rules.number(0, ends="(]"))
-            order = grid.argsort()
-            paths = run_paths(folds, settings, ratios, grid[order]).take(order.argsort())
-        self.classes_, self.Cs_, self.l1_ratios_ = classes, grid, np.array(ratios)
+            Cs = _numbers(self.Cs, "Cs", rules.number(0, ends="(]"))
+            order = Cs.argsort()
+            _, paths = cross_validate(folds, settings, ratios, 1 / Cs[order], may_move=False)
+            paths = paths.take(order.argsort())
+        self.classes_, self.Cs_, self.l1_ratios_ = classes, Cs, np.array(ratios)
         self.scores_, self.n_iter_ = paths.scores, paths.iterations.astype(np.int32)
         self.coefs_paths_ = paths.models[..., : design.n_columns + self.fit_intercept].copy()
-        model = self._choose(paths)
-        start = (model[:, :-1].copy(), model[:, -1].copy())
-        result = fit_logistic(data, settings, self.C_, self.l1_ratio_, start)
-        self._record(result)
-        if not self.refit:
-            self.coef_, self.intercept_ = start
-        if self.converged_ and not paths.converged[:, :, grid < np.inf].all():
+        start = self._choose(paths)
+        result = fit_glm(data, settings, 1 / self.C_, self.l1_ratio_, start)
+        self._set_model(result.model if self.refit else start)
+        self._record_verdict(result, self.C_ if np.inf > self.C_ else 1.0)
+        if self.converged_ and not paths.converged.all():
             warnings.warn(
                 "Some folds' fits did not converge, so C may be badly chosen. Raise max_iter.",
                 ConvergenceWarning,
@@ -166,15 +149,15 @@ class LogisticRegressionCV(CrossValidated, LogisticModel):
             )
         return self
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The score that `scoring` names, and by default the accuracy."""
-        if self.scoring is None or self.scoring in _DEFAULT_SCORING:
+        if self.scoring in DEFAULT_SCORING:
             return super().score(X, y, sample_weight)
-        return self._apply_scorer(self, *with_known_shapes(X, y, sample_weight))
-
-    def _apply_scorer(self, model: Any, X: Any, y: Any, weight: Any) -> float:
-        weighted = {} if weight is None else {"sample_weight": weight}
-        return get_scorer(self.scoring or "accuracy")(model, X, y, **weighted)
+        scorer = scorer_for(self.scoring, self.classes_)
+        if not is_spread_out(X):
+            return scorer(self, X, y, sample_weight)
+        scores, y, sample_weight = outputs_beside(self.decision_function, X, y, sample_weight)
+        return score_outputs(scorer, self.classes_, scores.reshape(len(y), -1), y, sample_weight)
 
     def _ratios(self) -> list[float]:
         if self.penalty in ("l1", "l2"):
@@ -184,54 +167,6 @@ class LogisticRegressionCV(CrossValidated, LogisticModel):
                 raise InputError("l1_ratios must be given when penalty is 'elasticnet'.")
             return [0.0]
         return _numbers(self.l1_ratios, "l1_ratios", rules.FRACTION).tolist()
-
-    def _folds(
-        self, design: Design, classes: np.ndarray, sample_weight: Any, groups: Any
-    ) -> list[Fold]:
-        X, codes, weight, _ = design.gather()
-        # Class weights shape the fit; the scores count rows by their own weights alone.
-        plain = Rows(X, codes, check_sample_weight(sample_weight, len(codes)))
-        cv = self.cv
-        if groups is None and (cv is None or isinstance(cv, (int, np.integer))):
-            cv = check_cv(cv, codes, classifier=True)
-        folds = []
-        for train, test in check_splits(cv, design, X, classes[codes], groups):
-            # Giving the test rows no weight saves a copy of the training rows.
-            times = np.bincount(positions(train), minlength=len(codes)).astype(np.float64)
-            training = LocalDesign(X, codes, times if weight is None else times * weight)
-            score = partial(self._scorer, plain, positions(test), classes)
-            folds.append(Fold(measure(training, len(classes), self.fit_intercept), score))
-        return folds
-
-    def _lazy_folds(self, rows: Classified, groups: Any) -> list[Fold]:
-        from clearfit.estimators.glm.logistic_lazy import lazy_folds, score_by_outputs
-
-        def scorer(test: Design) -> Score:
-            if self.scoring in _BY_LOG_LOSS:
-                return partial(_negative_log_loss, test)
-            return score_by_outputs(
-                test, partial(self._scorer, test=slice(None), classes=rows.classes)
-            )
-
-        return [
-            Fold(measure(train, len(rows.classes), self.fit_intercept), partial(scorer, test))
-            for train, test in lazy_folds(rows, self.cv, groups)
-        ]
-
-    def _scorer(self, rows: Rows, test: np.ndarray | slice, classes: np.ndarray) -> Score:
-        X, codes, weight, _ = rows.take(test)
-        if weight is not None and not weight.any():
-            raise InputError("Every sample_weight in the test rows of a fold is zero.")
-        if self.scoring in _BY_LOG_LOSS:
-            return partial(_negative_log_loss, LocalDesign(X, codes, weight))
-        model = LogisticRegression()
-        model.classes_, model.n_features_in_ = classes, X.shape[1]
-
-        def score(coef: np.ndarray, intercept: np.ndarray) -> float:
-            model.coef_, model.intercept_ = coef, intercept
-            return self._apply_scorer(model, X, classes[codes], weight)
-
-        return score
 
     def _choose(self, paths: Paths) -> np.ndarray:
         """Sets `C_` and `l1_ratio_`, and returns the mean of the folds' models there."""

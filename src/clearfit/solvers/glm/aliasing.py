@@ -1,53 +1,71 @@
-"""Directions in which the coefficients can move without changing any probability."""
+"""Directions in which the coefficients can move without changing any prediction."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from clearfit.solvers.glm.problem import Point, Problem, symmetric
+from clearfit.solvers.glm.data import Data, Scaling
+from clearfit.solvers.glm.hessian import assemble, symmetric
+from clearfit.solvers.glm.problem import Problem
 
+# Rounding leaves an eigenvalue of a few thousand coordinates this share of the largest.
 _LEAST_EIGENVALUE = 1e-13
 
 
+class Standardised:
+    """A problem without its penalty, in flat coordinates: those of standardised columns."""
+
+    def __init__(self, data: Data, scaling: Scaling | None = None) -> None:
+        self.problem, self.scaling = Problem(data), scaling or data.scaling
+        spread = np.append(self.scaling.spread, 1.0) * self.problem.live
+        self.unit = np.tile((spread > 0) / np.sqrt(spread + (spread == 0)), len(data.null))
+
+    def theta(self, vector: np.ndarray) -> np.ndarray:
+        """A vector of these coordinates in the user's units."""
+        return self.scaling.shifted((vector * self.unit).reshape(self.problem.outputs, -1), -1)
+
+    def vector(self, theta: np.ndarray) -> np.ndarray:
+        centred = self.scaling.shifted(theta.copy(), 1).ravel()
+        return np.divide(centred, self.unit, out=np.zeros(theta.size), where=self.unit > 0)
+
+    def hessian(self, theta: np.ndarray) -> np.ndarray:
+        problem = self.problem
+        blocks = problem.evaluate(theta, problem.columns, 1, self.scaling).blocks
+        assert blocks is not None
+        return symmetric(assemble(blocks, problem.outputs)) * self.unit * self.unit[:, None]
+
+    def directions(self, theta: np.ndarray | None = None) -> "Directions":
+        """From the Hessian at θ, or else where all rows count alike."""
+        if theta is None:
+            theta = self.problem.null() * (len(self.problem.data.present) == 0)
+        live = np.flatnonzero(self.unit)
+        values, live_vectors = np.linalg.eigh(self.hessian(theta)[np.ix_(live, live)])
+        vectors = np.zeros((theta.size, len(live)))
+        vectors[live] = live_vectors
+        seen = values > _LEAST_EIGENVALUE * values.max(initial=0.0)
+        return Directions(vectors[:, seen] / np.sqrt(values[seen]), vectors[:, ~seen])
+
+
 class Directions(NamedTuple):
-    """Columns of flattened θ. `seen` ones are orthonormal in how far they move the scores."""
+    """Vectors, one in each column. The `seen` ones are orthonormal under the Hessian."""
 
     seen: np.ndarray
     aliased: np.ndarray
 
 
-def loss_hessian(problem: Problem, theta: np.ndarray) -> np.ndarray:
-    """The whole Hessian of an unpenalised problem, with zeros for coordinates that stay at 0."""
-    hessian = symmetric(problem.evaluate(theta, 1, problem.columns).hessian)
-    return hessian * np.tile(problem.inverse_scale > 0, problem.outputs)
-
-
-def directions(problem: Problem) -> Directions:
-    """The directions of an unpenalised problem, from its Hessian at zero."""
-    zero = np.zeros((problem.outputs, len(problem.inverse_scale)))
-    live = np.flatnonzero(np.tile(problem.inverse_scale > 0, problem.outputs))
-    values, live_vectors = np.linalg.eigh(loss_hessian(problem, zero)[np.ix_(live, live)])
-    vectors = np.zeros((zero.size, len(live)))
-    vectors[live] = live_vectors
-    seen = values > _LEAST_EIGENVALUE * values.max(initial=0.0)
-    return Directions(vectors[:, seen] / np.sqrt(values[seen]), vectors[:, ~seen])
-
-
-def least_norm(problem: Problem, point: Point) -> np.ndarray:
-    """Among the θ that fit as `point` does, the one with the least L2 penalty, or else norm."""
-    plain = Problem(problem.data)
-    aliased = directions(plain).aliased
+def least_norm(problem: Problem, theta: np.ndarray) -> np.ndarray:
+    """Among the θ that fit as this one does, that with the least L2 penalty, or else norm."""
+    plain = Standardised(problem.data)
+    aliased = plain.directions().aliased
     aliased[np.abs(aliased) < 1e-9] = 0.0
-    coef, intercept = problem.coefficients(point.theta)
-    theta = plain.theta_of(coef, intercept)
-    l2 = problem.strengths.l2
-    size = plain.inverse_scale[:-1] * (np.sqrt(l2) if l2.any() else 1.0)
-    size = np.tile(np.append(size, 0.0), problem.outputs)
+    vector = plain.vector(theta)
+    metric = np.sqrt(problem.penalty.l2) if problem.has_l2 else np.arange(theta.shape[1])[::-1] > 0
+    size = plain.unit * np.tile(metric, problem.outputs)
     moves = aliased * size[:, None]
     lengths = np.linalg.norm(moves, axis=0)
     lengths[lengths == 0] = 1.0
-    shift = np.linalg.lstsq(moves / lengths, -size * theta.ravel(), rcond=1e-12)[0] / lengths
-    theta = problem.theta_of(*plain.coefficients(theta + (aliased @ shift).reshape(theta.shape)))
+    shift = np.linalg.lstsq(moves / lengths, -size * vector, rcond=1e-12)[0] / lengths
+    shortest = problem.balanced(theta + plain.theta(aliased @ shift))
     # Columns that are only nearly aliased do matter.
-    harmless = problem.evaluate(theta).value <= point.value * (1 + 1e-10)
-    return theta if harmless else point.theta
+    before, after = problem.evaluate(theta), problem.evaluate(shortest)
+    return shortest if after.value <= before.value + 1e-10 * problem.size(before) else theta

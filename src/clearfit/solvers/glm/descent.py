@@ -1,168 +1,205 @@
-"""The loop that every logistic solver shares: ask for a step, search along it, judge the point."""
+"""The loop that every method shares: ask for a step, search along it, and prove the result."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
-from clearfit.kernels.linear.orthant import l1_growth, shortest_slope
+from clearfit.kernels.glm.orthant import l1_growth
+from clearfit.solvers.glm.certificate import Witness, prove
+from clearfit.solvers.glm.hessian import Hessian
 from clearfit.solvers.glm.problem import Point, Problem, inner
 
-# Below this optimality, a lack of progress is put down to rounding.
-_ROUNDING_LEVEL = 1e-6
-_MOST_TRIALS = 30
 # From this optimality on, the Hessian no longer changes much.
 NEAR = 0.03
-_BRISK, _POLISH = 0.25, 1e-3
+# Below this optimality, a lack of progress is put down to rounding.
+_ROUNDING_LEVEL = 1e-6
+# A method gives way once this many iterations gain too little, or this many proofs fail.
+_PATIENCE, _MOST_PROOFS = 8, 4
+# Enough halvings of a step to pin down a row whose value is 10¹⁵ times the others'.
+_MOST_TRIALS = 60
+
+
+@dataclass
+class Fit:
+    """Where a descent has got to. The lists have one entry per iteration.
+
+    The optimality is the Newton decrement relative to the objective, √(−g·step / 2f). Its square
+    estimates the share of f that is left to gain, and `gap` bounds that share. `progress` is the
+    optimality under the present method, which goes on until that is below `aim`.
+    """
+
+    point: Point
+    theta: np.ndarray
+    converged: bool = False
+    gap: float | None = None
+    is_singular: bool = False
+    aim: float = 0.0
+    progress: list[float] = field(default_factory=list)
+    values: list[float] = field(default_factory=list)
+    gradient_norms: list[float] = field(default_factory=list)
+    optimality: list[float] = field(default_factory=list)
+
+    @classmethod
+    def at(cls, point: Point) -> "Fit":
+        return cls(point, point.theta)
 
 
 class Stepper:
     """Proposes steps that aim at the optimum, so that their gain estimates the distance to it."""
 
-    # Whether the step comes from the true Hessian at the point, and so is safe to take unchecked.
-    is_exact = False
-    # Whether steps near the optimum are cheap enough to take beyond what `tol` asks.
-    polishes = False
     # The columns whose Hessian should come with each point, if any.
-    columns: Any = None
-    # The last factorised Hessian, if any.
-    factor: Any = None
-    # Rows that are nearly certain add no curvature, and so a step may throw them far to the wrong
-    # side. After that, an exact step adds this times the objective to the Hessian's diagonal.
-    damping = 0.0
+    columns: np.ndarray | None = None
+    # The line search ends once the slope along the step has fallen to this share (strong Wolfe).
+    flatness = 0.9
+    # It aims this much lower than it is asked to, where that is cheaper than a proof that fails.
+    margin = 1.0
+    # The longest stride through the rows that shows every direction.
+    every: int | None = None
+    is_last_resort = False
 
-    def step(self, point: Point, progress: list[float]) -> np.ndarray:
-        """`progress` holds the optimality of the points before this one."""
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+
+    def step(self, fit: Fit) -> np.ndarray:
         raise NotImplementedError
 
-    def restart(self) -> None:
-        """Forget the past points: the objective is now measured on other rows."""
-
-
-@dataclass
-class Fit:
-    """Where a descent has got to. The lists have one entry per iteration."""
-
-    point: Point
-    converged: bool = False
-    values: list[float] = field(default_factory=list)
-    gradient_norms: list[float] = field(default_factory=list)
-    optimality: list[float] = field(default_factory=list)
-
-    def record(self, problem: Problem, optimality: float) -> None:
-        slope = steepest(problem, self.point)
-        self.values.append(self.point.value)
-        self.gradient_norms.append(inner(slope, slope) ** 0.5 / problem.weight)
-        self.optimality.append(optimality)
-
-
-def steepest(problem: Problem, point: Point) -> np.ndarray:
-    """The shortest subgradient, which is zero at the optimum."""
-    if not problem.has_l1:
-        return point.gradient
-    slope = np.empty(point.theta.shape)
-    shortest_slope(point.theta, point.gradient, problem.penalty.l1, slope)
-    return slope
+    def witness(self, point: Point) -> Witness:
+        """The Hessian of the columns in use if that is cheap, and else of the unpenalised ones."""
+        problem, shape = self.problem, self.problem.shape
+        is_smooth = point.theta.any(axis=0) | (problem.penalty.l1 == 0)
+        columns = np.flatnonzero(is_smooth[:-1]) if problem.has_l1 else problem.columns
+        every = self.every or shape.stride(len(columns))
+        if not shape.is_cheap(len(columns), every):
+            columns = problem.unpenalised
+            if shape.hessian_cost(len(columns)) == np.inf:
+                columns = columns[:0]
+            # A few hundred rows can take up an intercept's error; a rare column needs its own.
+            every = self.every or 1 if len(columns) else min(max(shape.rows // 256, 1), 16)
+        return Witness(Hessian(problem, point, columns, every))
 
 
 def descend(
-    problem: Problem, fit: Fit, stepper: Stepper, tol: float, max_iter: int, every: int = 1
+    fit: Fit,
+    stepper: Stepper,
+    tol: float,
+    max_iter: int,
+    wanted_gap: float | None = None,
+    floor: float = -np.inf,
 ) -> None:
-    """Iterate until the optimality is within `tol`, or `fit` has `max_iter` iterations.
+    """Go on until the optimality is within `tol`, and the gap within `wanted_gap` if that is given.
 
-    The optimality is the Newton decrement relative to the objective, √(−g·step / 2f). Its square
-    estimates the share of the objective that remains to be gained.
+    It also ends where the method stalls, the objective is at its `floor`, or `fit` has `max_iter`
+    iterations.
     """
-    progress: list[float] = []
-    length = 1.0
-    fit.converged = False
-    if fit.point.is_predicted:
-        fit.point = problem.evaluate(fit.point.theta, every, stepper.columns)
-    while len(fit.values) < max_iter and fit.point.value > problem.floor and not fit.converged:
+    problem, length, proofs = stepper.problem, 1.0, 0
+    fit.converged, fit.aim = False, tol * stepper.margin
+    progress = fit.progress = []
+    while len(fit.values) < max_iter and fit.point.value > floor:
         point = fit.point
-        step = stepper.step(point, progress)
+        step = stepper.step(fit)
         gain = _gain(problem, point, step)
-        optimality = (abs(gain) / (2 * point.value)) ** 0.5 if point.value > 0 else 0.0
+        optimality = (abs(gain) / (2 * problem.size(point))) ** 0.5
         progress.append(optimality)
-        stalled = len(progress) > 4 and min(progress[-4:]) > 0.7 * min(progress[:-4])
-        if stepper.damping and optimality < max(tol, _ROUNDING_LEVEL):
-            # A damped step understates the distance.
-            stepper.damping = 0.0
-            continue
-        # Steps from a sampled Hessian gain about a fixed factor each. While that factor is large,
-        # they go on until the last one ends about as near as an exact step would.
-        gaining = optimality / progress[-2] if len(progress) > 1 and progress[-2] else 1.0
-        is_brisk = stepper.polishes and gaining < _BRISK and len(fit.values) + 1 < max_iter
-        is_near = optimality <= tol and not (is_brisk and optimality * gaining > _POLISH * tol)
-        is_near = is_near and not _hides_gain(problem, point, step, gain, optimality)
-        if is_near or (stalled and optimality < _ROUNDING_LEVEL):
-            fit.converged = True
-            if (stepper.is_exact or is_brisk) and optimality < NEAR:
-                value = point.value - max(gain, 0.0) / 2
-                fit.point = Point(point.theta + step, value, point.gradient, is_predicted=True)
-        elif found := _search(problem, point, step, gain, length, every, stepper.columns):
+        is_last = len(fit.values) + 1 == max_iter
+        is_stuck = optimality < _ROUNDING_LEVEL and _has_stalled(progress, 4, 0.7)
+        is_near = is_stuck or optimality <= (max(tol, fit.aim) if is_last else fit.aim)
+        found = None if is_near else _search(stepper, point, step, gain, length)
+        if not found and optimality <= max(tol, _ROUNDING_LEVEL):
+            if wanted_gap is None:
+                fit.converged, found = True, is_near and _search(stepper, point, step, gain, 1.0)
+            elif _is_proven(fit, stepper, wanted_gap):
+                fit.converged = True
+            else:
+                assert fit.gap is not None
+                proofs += 1 if fit.gap < np.inf else 2
+                fit.aim = optimality * min(max(wanted_gap / fit.gap, 0.03), 0.3)
+                found = is_near and _search(stepper, point, step, gain, 1.0)
+        if found:
             fit.point, taken, left = found
+            fit.theta, fit.gap = fit.point.theta, fit.gap if proofs else None
             # While rows are still growing certain, Newton steps keep falling short.
-            short = left > 0.15 and taken >= 1 and optimality > 0.07
-            length = 1.7 if short and not problem.has_l1 else 1.0
-            if taken < 0.3 and stepper.is_exact:
-                stepper.damping = max(10 * stepper.damping, 1e-3)
-            elif taken >= 1:
-                stepper.damping *= 0.3 if stepper.damping > 1e-9 else 0.0
-        else:
-            fit.converged = optimality < max(tol, _ROUNDING_LEVEL)
-            max_iter = 0
-        fit.record(problem, optimality)
+            falls_short = left > 0.15 and taken >= 1 and optimality > 0.07
+            length = 1.7 if falls_short and not problem.has_l1 else 1.0
+        _record(fit, problem, optimality)
+        is_slow = (
+            _has_stalled(progress, _PATIENCE, 0.3) and fit.values[-1] > fit.values[-_PATIENCE] / 2
+        )
+        gives_way = (is_slow or is_stuck or proofs >= _MOST_PROOFS) and not stepper.is_last_resort
+        if fit.converged or not found or gives_way:
+            return
+
+
+def _has_stalled(progress: list[float], count: int, share: float) -> bool:
+    """Whether the last `count` steps have not cut the optimality to `share` of what it was."""
+    before = progress[-2 * count : -count]
+    return len(before) > 1 and min(progress[-count:]) > share * min(before)
+
+
+def _is_proven(fit: Fit, stepper: Stepper, wanted_gap: float) -> bool:
+    witness = stepper.witness(fit.point)
+    fit.gap, theta, value = prove(stepper.problem, fit.point, witness, wanted_gap)
+    fit.is_singular = not witness.hessian.factor.is_sound
+    # The proof's own step is a Newton step, which comes free where it is seen to do no harm.
+    if fit.gap <= wanted_gap and value <= fit.point.value * (1 + 1e-14):
+        fit.theta = theta
+    return fit.gap <= wanted_gap
+
+
+def _record(fit: Fit, problem: Problem, optimality: float) -> None:
+    point = fit.point
+    gradient = problem.steepest(point.theta, problem.centred(point.gradient))
+    squares = np.einsum("kp,kp,p", gradient, gradient, problem.inverse_spread)
+    fit.values.append(point.value)
+    fit.gradient_norms.append(squares**0.5 / problem.data.weight)
+    fit.optimality.append(optimality)
 
 
 def _gain(problem: Problem, point: Point, step: np.ndarray) -> float:
-    """How far the objective would fall if its smooth part kept its slope."""
+    """How far the objective would fall if its smooth part kept its gradient."""
     gain = -inner(point.gradient, step)
     if problem.has_l1:
         gain -= l1_growth(point.theta, step, problem.penalty.l1)
-    return float(gain)
-
-
-def _hides_gain(
-    problem: Problem, point: Point, step: np.ndarray, gain: float, optimality: float
-) -> bool:
-    """Whether a small gain may be the work of an outlier, such as 99999999 for a missing value.
-
-    Its row gives the column a huge curvature that fades as the row grows certain, and only then
-    do the other rows get a say. The signs differ by whether the column's spread counted that row.
-    """
-    squares = problem.weight * problem.mean_squares
-    slopes = np.abs(steepest(problem, point)).max(axis=0)
-    is_too_steep = (slopes**2 > 10 * gain * (squares + problem.least_curvature)).any()
-    moved = (step * step * squares).max()
-    moves_far = moved > max(30 * gain, 0.1 * problem.data.lightest)
-    return bool(is_too_steep or (moves_far and optimality > _ROUNDING_LEVEL))
+    return gain
 
 
 def _search(
-    problem: Problem,
-    point: Point,
-    step: np.ndarray,
-    gain: float,
-    length: float,
-    every: int,
-    columns: Any,
+    stepper: Stepper, point: Point, step: np.ndarray, gain: float, length: float
 ) -> tuple[Point, float, float] | None:
-    """A lower point along the step, how far along, and the share of the slope left there."""
-    if gain <= 0:
+    """A lower point along the step, how far along, and the share of the slope that is left there.
+
+    It lengthens the step while the slope stays steep, and bisects where it has overshot.
+    """
+    if not 0 < gain < np.inf:
         return None
+    problem = stepper.problem
+    size = problem.size(point)
     # The objective is positive, so a step that promises many times its value is too long.
-    length = min(length, 8 * point.value / gain)
-    # A softmax row's loss is the logarithm of a sum near 1, and keeps that sum's rounding.
-    blur = 1e-9 * point.value + 1e-15 * problem.weight * (problem.outputs > 1)
+    length = min(length, 8 * size / gain)
+    blur = 1e-12 * size + 1e-8 * problem.data.resolution + 1e-9 * min(size, gain * 1e6)
+    best, low, high = None, 0.0, np.inf
     for _ in range(_MOST_TRIALS):
-        trial = problem.evaluate(point.theta + length * step, every, columns)
+        trial = problem.evaluate(point.theta + length * step, stepper.columns)
         rise = trial.value - point.value
-        left = 1 - inner(trial.gradient - point.gradient, step) / gain
+        left = 1 - (inner(trial.gradient, step) - inner(point.gradient, step)) / gain
         # A fall too small to show in the objective's last digits still shows in its slope.
-        unseen = gain < blur and rise < blur and abs(left) < 0.9
-        if rise < -1e-4 * length * gain or unseen:
-            return trial, length, left
-        best = gain * length / (2 * (rise + gain * length)) if np.isfinite(rise) else 0.0
-        length = 1.0 if length > 1 else length * min(max(best, 0.1), 0.5)
-    return None
+        is_unseen = length * gain < blur and rise < blur and left > -0.9
+        falls = rise < -1e-4 * length * gain or is_unseen
+        if falls and (best is None or trial.value < best[0].value + blur):
+            best = trial, length, left
+            # Past its end, a step under an L1 term takes coefficients through zero.
+            is_whole = problem.has_l1 and length >= 1 and not stepper.is_last_resort
+            if abs(left) <= stepper.flatness or (left > 0 and is_whole):
+                break
+        elif low >= 1:
+            break
+        low, high = (length, high) if falls and left > 0 else (low, length)
+        if high == np.inf:
+            length *= 4
+        elif low == 0 and not falls:
+            lowest = gain * length / (2 * (rise + gain * length)) if rise > -gain * length else 0.5
+            length = 1.0 if length > 1 else length * min(max(lowest, 0.1), 0.5)
+        else:
+            length = (low + high) / 2
+        if np.array_equal(point.theta + length * step, point.theta):
+            break
+    return best

@@ -1,80 +1,181 @@
-"""A whole logistic fit: the penalty in the user's terms, the solver, and the checks after it."""
+"""A whole fit: the penalty in the user's terms, the quick methods, the fallback and the checks."""
 
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from clearfit.solvers.glm.aliasing import least_norm
-from clearfit.solvers.glm.costs import Costs
-from clearfit.solvers.glm.newton import Schedule
-from clearfit.solvers.glm.problem import Data, Problem
-from clearfit.solvers.glm.separation import Separation, examine, separation_by, unpenalised
+from clearfit.solvers.glm.data import Data
+from clearfit.solvers.glm.descent import Fit, descend
+from clearfit.solvers.glm.exact import ExactNewton
+from clearfit.solvers.glm.problem import Point, Problem
+from clearfit.solvers.glm.separation import (
+    Separation,
+    can_separate,
+    examine,
+    floor_of,
+    separation_in,
+)
 from clearfit.solvers.glm.solve import minimise
 
-# Past this inflation, rounding leaves nothing of a column's usual values in the Hessian.
-_DROWNED = 1e16
+# A gap that is proportional to the gradient cannot be measured much below this.
+_LEAST_GAP = 1e-9
 
 
 class Settings(NamedTuple):
-    """All that defines a fit, but for C and the L1 ratio. `factor` has one entry per column."""
+    """All that defines a fit, but for its penalty's strength. `factor` has one entry per column."""
 
     factor: np.ndarray
-    standardize: bool
-    solver: str
-    tol: float
-    max_iter: int
-    seed: Any
+    standardize: bool = False
+    solver: str = "auto"
+    tol: float = 1e-4
+    max_iter: int = 100
+    seed: object = 0
 
-    def units(self, data: Data) -> Any:
+    def units(self, data: Data) -> np.ndarray | float:
         """What each coefficient is multiplied by before it is penalised."""
         return data.deviation if self.standardize else 1.0
 
+    def problem(self, data: Data, strength: float, l1_ratio: float) -> Problem:
+        """Σ weight·loss + strength·Σ factor·(r·|w| + (1 − r)·w²/2), with r = `l1_ratio`."""
+        units = self.units(data)
+        each = self.factor * (units * strength)
+        return Problem(data, each * l1_ratio, each * (units * (1 - l1_ratio)))
+
+    @property
+    def wanted_gap(self) -> float:
+        """`tol` is for an estimate. A bound is looser, and is allowed ten times the optimality."""
+        return max((10 * self.tol) ** 2, _LEAST_GAP)
+
 
 class Result(NamedTuple):
-    coef: np.ndarray
-    intercept: np.ndarray
+    """`model` is θ, with a row for every class. `history` has the objective as a sum over rows.
+
+    `worst_column` is where a fit that has not converged is furthest from it, if it got stuck.
+    """
+
+    model: np.ndarray
     history: dict[str, np.ndarray]
     converged: bool
-    separation: Separation | None
-    drowned_column: int | None
+    separation: Separation | None = None
+    worst_column: int | None = None
 
 
-def fit_logistic(
-    data: Data, settings: Settings, C: float, l1_ratio: float, start: Any = None, check: bool = True
+def fit_glm(
+    data: Data,
+    settings: Settings,
+    strength: float,
+    l1_ratio: float,
+    start: np.ndarray | None = None,
 ) -> Result:
-    """Minimise C·Σ log loss + P(w), or Σ log loss if C is infinite.
+    """Minimise `Settings.problem`, from the model `start` if there is one."""
+    kept = np.flatnonzero(data.scaling.spread)
+    if data.design.is_sparse and 0 < 2 * len(kept) < data.design.n_columns:
+        return _without_empty_columns(data, settings, strength, l1_ratio, start, kept)
+    problem = settings.problem(data, strength, l1_ratio)
+    theta = None if start is None else data.theta(start)
+    return _solve(problem, settings, settings.wanted_gap, theta, check=True)[0]
 
-    `start` is (coef, intercept). `check` looks for separation, and aliased or drowned columns.
-    """
-    units = settings.units(data)
-    strength = settings.factor * (units / C)
-    problem = Problem(data, strength * l1_ratio, strength * units * (1 - l1_ratio))
-    separation = None
-    if not problem.is_penalised:
-        problem = unpenalised(data)
-    elif check and not settings.factor.all():
-        separation = separation_by(data, np.flatnonzero(settings.factor == 0))
-        if separation and separation.complete:
-            problem.floor = unpenalised(data).floor
-    theta = None if start is None else problem.theta_of(*start)
-    fit, stepper = minimise(
-        problem, settings.solver, settings.tol, settings.max_iter, theta, settings.seed
+
+def fit_path(
+    data: Data,
+    settings: Settings,
+    strengths: Iterable[float],
+    l1_ratio: float,
+    start: np.ndarray | None = None,
+) -> Iterator[Result]:
+    """A fit for each strength, each from the one before. Their gaps need only be within `tol`."""
+    former: Problem | None = None
+    begin: Point | np.ndarray | None = None if start is None else data.theta(start)
+    wanted_gap = max(settings.wanted_gap, settings.tol)
+    for strength in strengths:
+        problem = settings.problem(data, strength, l1_ratio)
+        if former and isinstance(begin, Point):
+            begin = problem.repriced(begin, former)
+        result, begin = _solve(problem, settings, wanted_gap, begin, check=False)
+        former = problem
+        yield result
+
+
+def _without_empty_columns(
+    data: Data,
+    settings: Settings,
+    strength: float,
+    l1_ratio: float,
+    start: np.ndarray | None,
+    kept: np.ndarray,
+) -> Result:
+    """So that time and memory follow the stored entries, as hashed features need."""
+    places = np.append(kept, -1)
+    settings = settings._replace(factor=settings.factor[kept])
+    start = None if start is None else start[:, places]
+    part = fit_glm(data.of_columns(kept), settings, strength, l1_ratio, start)
+    model = np.zeros((len(part.model), data.design.n_columns + 1))
+    model[:, places] = part.model
+    return part._replace(
+        model=model,
+        separation=_renumbered(part.separation, kept),
+        worst_column=None if part.worst_column is None else int(kept[part.worst_column]),
     )
-    ended = fit.converged or fit.point.value <= problem.floor
-    theta, factor = fit.point.theta, stepper.factor
-    if check and ended and not problem.is_penalised:
-        separation = examine(problem, fit.point)
-        costs = Costs(problem, len(problem.columns))
-        # Conjugate gradients can finish without a Hessian, which is what shows aliased columns.
-        if not (factor or separation) and costs.hessian() < np.inf:
-            factor = Schedule(costs).factor(problem, theta)
-    if check and factor and factor.is_nearly_singular:
-        theta = least_norm(problem, fit.point)
+
+
+def _renumbered(found: Separation | None, columns: np.ndarray) -> Separation | None:
+    return found and found._replace(columns=tuple(columns[list(found.columns)].tolist()))
+
+
+def _solve(
+    problem: Problem,
+    settings: Settings,
+    wanted_gap: float,
+    start: Point | np.ndarray | None,
+    check: bool,
+) -> tuple[Result, Point | None]:
+    """`check` also looks into a singular Hessian, for separation and for aliased columns."""
+    data, free, max_iter = problem.data, problem.unpenalised, settings.max_iter
+    if data.is_constant:
+        history = {name: np.zeros(1) for name in ("loss", "gradient_norm", "optimality")}
+        return Result(data.model(problem.null()), history, True), None
+    may_separate = len(free) > 0 and can_separate(data)
+    floor = floor_of(data) if may_separate else -np.inf
+    fit = minimise(
+        problem, start, settings.solver, settings.tol, max_iter, wanted_gap, floor, settings.seed
+    )
+    separation = None
+    is_doubtful = (check and fit.is_singular) if fit.converged else len(fit.values) < max_iter
+    if may_separate and is_doubtful:
+        if problem.has_l1 or problem.has_l2:
+            separation = _renumbered(separation_in(data.of_columns(free)), free)
+        else:
+            separation, theta = examine(problem, fit.point)
+            fit.theta = theta if separation else fit.theta
+    if not (fit.converged or separation):
+        descend(fit, ExactNewton(problem), settings.tol, max_iter, wanted_gap)
+    is_held = problem.shape.hessian_cost(len(problem.columns)) < np.inf
+    if (
+        check
+        and fit.converged
+        and fit.is_singular
+        and is_held
+        and not (separation or problem.has_l1)
+    ):
+        fit.theta = least_norm(problem, fit.theta)
+    return _result(problem, fit, separation, max_iter), fit.point
+
+
+def _result(problem: Problem, fit: Fit, separation: Separation | None, max_iter: int) -> Result:
+    worst = None
+    if not fit.converged and fit.gap is not None:
+        # An estimate that the proof did not bear out gives way to the bound. No gap exceeds 1.
+        fit.optimality[-1] = max(fit.optimality[-1], min(fit.gap, 1.0) ** 0.5 / 10)
+    if not (fit.converged or separation) and (fit.gap is not None or len(fit.values) < max_iter):
+        point = fit.point
+        gradient = problem.steepest(point.theta, problem.centred(point.gradient))
+        worst = int(np.abs(gradient[:, :-1]).max(axis=0).argmax())
     history = {
-        "loss": np.array(fit.values) * (C if np.inf > C else 1.0),
+        "loss": np.array(fit.values),
         "gradient_norm": np.array(fit.gradient_norms),
         "optimality": np.array(fit.optimality),
     }
-    is_drowned = check and problem.inflation.max() > _DROWNED
-    drowned = int(problem.inflation.argmax()) if is_drowned else None
-    return Result(*problem.coefficients(theta), history, fit.converged, separation, drowned)
+    converged = fit.converged and not separation
+    return Result(problem.data.model(fit.theta), history, converged, separation, worst)

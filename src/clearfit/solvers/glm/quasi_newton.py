@@ -1,50 +1,58 @@
-"""Limited-memory BFGS, which learns the curvature from how the gradient turns."""
+"""Limited-memory BFGS, which learns the curvature from how the gradient turns (Nocedal, 1980)."""
 
 from collections import deque
 from collections.abc import Callable
 
 import numpy as np
 
-from clearfit.kernels.linear.orthant import hold_signs
-from clearfit.kernels.linear.recursion import add_then_dot
-from clearfit.solvers.glm.descent import NEAR, Stepper, steepest
+from clearfit.kernels.glm.orthant import hold_signs
+from clearfit.kernels.glm.recursion import add_then_dot
+from clearfit.solvers.glm.data import Scaling
+from clearfit.solvers.glm.descent import NEAR, Fit, Stepper
+from clearfit.solvers.glm.hessian import Hessian
 from clearfit.solvers.glm.newton import Schedule
 from clearfit.solvers.glm.problem import Point, Problem, inner
 
 
 class QuasiNewton(Stepper):
-    """Starts from a guess at the Hessian's diagonal."""
+    """Starts from the Hessian's diagonal. It works in the centred coordinates of `scaling`."""
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
+    # Its estimate of the optimality is hopeful.
+    margin = 0.5
+
+    def __init__(self, problem: Problem, scaling: Scaling | None = None) -> None:
+        self.problem, self.scaling = problem, scaling or problem.data.scaling
         # Long vectors take longer to go through than a pass over sparse rows does.
-        depth = 12 if 30 * problem.outputs * len(problem.columns) < problem.design.n_entries else 5
+        depth = 12 if 30 * problem.outputs * len(problem.columns) < problem.shape.entries else 5
         self._memory: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=depth)
-        self._last: Point | None = None
+        self._last: tuple[np.ndarray, np.ndarray] | None = None
 
-    def restart(self) -> None:
-        self._last = None
-        self._memory.clear()
-
-    def step(self, point: Point, progress: list[float]) -> np.ndarray:
-        self._remember(point)
-        diagonal = self.problem.diagonal_curvature(point.value)
-        step = self._two_loops(-point.gradient, lambda vector: vector / diagonal, rescale=True)
+    def step(self, fit: Fit) -> np.ndarray:
+        point = fit.point
+        gradient = self._remember(point)
+        inverse = 1 / self.problem.diagonal(point, self.scaling)
+        step = self._two_loops(-gradient, inverse.__mul__, rescale=True)
         if not self._memory:
             # The diagonal ignores that columns overlap, and can promise more than there is to gain.
-            step /= max(1.0, -inner(point.gradient, step) / point.value)
-        return step
+            step /= max(1.0, -inner(gradient, step) / self.problem.size(point))
+        return self.scaling.shifted(step, -1)
 
-    def _remember(self, point: Point) -> None:
-        if self._last and self._last is not point:
-            moved, turned = point.theta - self._last.theta, point.gradient - self._last.gradient
+    def _remember(self, point: Point) -> np.ndarray:
+        """Learns from the last step, and gives the centred gradient."""
+        gradient = self.problem.centred(point.gradient, self.scaling)
+        if self._last:
+            moved = self.scaling.shifted(point.theta - self._last[0], 1)
+            turned = gradient - self._last[1]
             if self.problem.has_l1:
                 turned *= moved != 0
             if (bend := inner(moved, turned)) > 0:
                 self._memory.append((moved, turned, bend))
-        self._last = point
+        self._last = point.theta, gradient
+        return gradient
 
-    def _two_loops(self, step: np.ndarray, divide: Callable, rescale: bool) -> np.ndarray:
+    def _two_loops(
+        self, step: np.ndarray, divide: Callable[[np.ndarray], np.ndarray], rescale: bool
+    ) -> np.ndarray:
         """Each addition to the step waits for the next product, which it shares a sweep with."""
         if not self._memory:
             return divide(step)
@@ -56,52 +64,49 @@ class QuasiNewton(Stepper):
         step = divide(step)
         _, turned, bend = self._memory[-1]
         # The first sweep adds the step to itself, which rescales it.
-        factor, waiting = bend / inner(turned, divide(turned)) - 1 if rescale else 0.0, step
+        factor = bend / (inner(turned, divide(turned)) or bend) - 1 if rescale else 0.0
+        waiting = step
         for moved, turned, bend in self._memory:
-            factor, waiting = (
-                shares.pop() - add_then_dot(step, factor, waiting, turned) / bend,
-                moved,
-            )
+            factor = shares.pop() - add_then_dot(step, factor, waiting, turned) / bend
+            waiting = moved
         add_then_dot(step, factor, waiting, waiting)
         return step
 
 
 class SampledNewton(QuasiNewton):
-    """Starts from the Hessian of a sample of the rows, measured again as `schedule` says."""
+    """Starts from the Hessian of a sample of the rows, measured again as a `Schedule` says."""
 
-    def __init__(self, problem: Problem, schedule: Schedule) -> None:
+    # One more of its steps ends about as near as an exact one would.
+    margin = 0.1
+
+    def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        self.schedule = schedule
-        self.polishes = schedule.pass_every == 1
+        self._schedule = Schedule(problem)
+        self._hessian: Hessian | None = None
 
-    def restart(self) -> None:
-        super().restart()
-        self.factor = None
-        self.schedule.restart()
-
-    def step(self, point: Point, progress: list[float]) -> np.ndarray:
-        self._remember(point)
-        if self.factor is None or self.schedule.is_due(progress):
-            self.factor = self.schedule.factor(self.problem, point.theta)
+    def step(self, fit: Fit) -> np.ndarray:
+        gradient = self._remember(fit.point)
+        if self._hessian is None or self._schedule.is_due(fit.progress):
+            self._hessian = self._schedule.measure(fit.point)
+            self.every = self._schedule.every
             self._memory.clear()
-        far = bool(progress) and progress[-1] > NEAR
-        return self._two_loops(-point.gradient, self.factor, rescale=far)
+        is_far = bool(fit.progress) and fit.progress[-1] > NEAR
+        return self.scaling.shifted(self._two_loops(-gradient, self._hessian.solve, is_far), -1)
 
 
 class OrthantWise(QuasiNewton):
     """Under an L1 term: a step in which no coefficient changes sign (Andrew and Gao, 2007)."""
 
-    def step(self, point: Point, progress: list[float]) -> np.ndarray:
-        self._remember(point)
-        theta, slope = point.theta, steepest(self.problem, point)
-        diagonal = self.problem.diagonal_curvature(point.value)
-        gain = ((theta != 0) | (slope != 0)) / diagonal
-        step = self._two_loops(-slope, lambda vector: vector * gain, rescale=True)
+    def step(self, fit: Fit) -> np.ndarray:
+        problem, theta = self.problem, fit.point.theta
+        steepest = problem.steepest(theta, self._remember(fit.point))
+        inverse = ((theta != 0) | (steepest != 0)) / problem.diagonal(fit.point, self.scaling)
+        step = self._two_loops(-steepest, inverse.__mul__, rescale=True)
         held = np.empty(theta.shape)
         # Holding many coefficients at zero can spoil a step; a shorter one meets fewer.
         for _ in range(20):
-            hold_signs(theta, slope, step, self.problem.penalty.l1, held)
-            if inner(slope, held) <= 0.25 * inner(slope, step):
+            hold_signs(theta, steepest, step, problem.penalty.l1, held)
+            if inner(steepest, held) <= 0.25 * inner(steepest, step):
                 break
             step /= 2
-        return held
+        return self.scaling.shifted(held, -1)

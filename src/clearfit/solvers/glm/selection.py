@@ -1,18 +1,19 @@
-"""Cross-validation of C and the L1 ratio, along paths from strong penalties to weak ones."""
+"""Cross-validation of the penalty's strength and the L1 ratio, from strong penalties to weak."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from clearfit.solvers.glm.fit import Settings, fit_logistic
-from clearfit.solvers.glm.problem import Data, Problem
-from clearfit.solvers.search import MOST_WIDENINGS, falls_to_the_end
+from clearfit.solvers.glm.data import Data
+from clearfit.solvers.glm.fit import Settings, fit_glm, fit_path
+from clearfit.solvers.glm.problem import Problem
+from clearfit.solvers.search import Trial, mean_and_error, search
 
 _WIDENING_STEPS = 3
 
-# Judges coefficients and intercepts; higher is better.
-Score = Callable[[np.ndarray, np.ndarray], float]
+# Judges a model; higher is better.
+Score = Callable[[np.ndarray], float]
 
 
 class Fold(NamedTuple):
@@ -23,93 +24,109 @@ class Fold(NamedTuple):
 
 
 class Paths(NamedTuple):
-    """Each is (folds, ratios, Cs, ...). A model is its coefficients and then its intercepts."""
+    """Each is (folds, ratios, strengths, ...)."""
 
     scores: np.ndarray
     models: np.ndarray
     iterations: np.ndarray
     converged: np.ndarray
 
-    def then(self, later: "Paths") -> "Paths":
-        return Paths(*(np.concatenate(pair, axis=2) for pair in zip(self, later, strict=True)))
-
-    def take(self, places: slice | np.ndarray) -> "Paths":
+    def take(self, places: int | slice | np.ndarray) -> "Paths":
         return Paths(*(values[:, :, places] for values in self))
 
 
-def default_grid(data: Data, settings: Settings, ratios: Sequence[float], count: int) -> np.ndarray:
-    """From a C that leaves the coefficients near zero, to one that hardly restrains any."""
+def null_model(data: Data, free: np.ndarray | None = None) -> np.ndarray:
+    """The best θ that uses no columns but the `free` ones."""
+    theta = Problem(data).null()
+    held = np.zeros(0, np.intp) if free is None else free
+    if len(held) or data.has_offset:
+        # A design needs a column: one that a vast penalty holds at zero will do.
+        factor = np.zeros(len(held)) if len(held) else np.ones(1)
+        held = held if len(held) else np.zeros(1, np.intp)
+        fitted = fit_glm(data.of_columns(held), Settings(factor, tol=1e-9), 1e100, 1.0)
+        theta[:, np.append(held, -1)] = data.theta(fitted.model)
+    return theta
+
+
+def strongest_l1(data: Data, settings: Settings) -> float:
+    """The least strength of an L1 penalty that leaves every penalised coefficient at zero."""
     problem = Problem(data)
-    penalised = (settings.factor > 0) & (data.spread > 0)
+    point = problem.evaluate(null_model(data, np.flatnonzero(settings.factor == 0)))
+    pulls = np.abs(problem.centred(point.gradient)).max(axis=0)[:-1]
+    prices = settings.factor * settings.units(data)
+    # The margin is for the rounding of the pulls, which would let one coefficient in.
+    return float((pulls / np.where(prices > 0, prices, np.inf)).max()) * (1 + 1e-10)
+
+
+def default_grid(data: Data, settings: Settings, ratios: Sequence[float], count: int) -> np.ndarray:
+    """From a strength that leaves the coefficients near zero, to one that hardly restrains any."""
+    penalised = (settings.factor > 0) & (data.scaling.spread > 0)
     if not penalised.any():
-        return np.logspace(-4, 4, count)
+        return np.logspace(4, -4, count)
     factor = settings.factor[penalised]
-    sizes = (np.sqrt(data.spread) / settings.units(data))[penalised]
-    strengths = []
+    sizes = (np.sqrt(data.scaling.spread) / settings.units(data))[penalised]
+    ends = []
     if min(ratios) < 1:
         curvatures = sizes**2 / factor
         typical = np.quantile(curvatures, 0.5, method="lower")
-        weakest = min(3e-3 * typical, 1e-3 * problem.weight * curvatures.min())
-        strengths += [problem.weight * typical, weakest]
+        ends += [data.weight * typical, min(3e-3 * typical, 1e-3 * data.weight * curvatures.min())]
     if max(ratios) > 0:
-        slopes = np.abs(problem.evaluate(problem.null()[0]).gradient).max(axis=0)[:-1][penalised]
-        noise = problem.weight**0.5 * (sizes / factor).min()
-        first = max((slopes * sizes / factor).max(), noise)
-        strengths += [first, min(1e-3 * first, 1e-2 * noise)]
-    ends = 1 / max(strengths), 1 / min(strengths)
-    return np.geomspace(*ends, count) if count > 1 else np.sqrt([ends[0] * ends[1]])
+        # The pull of a column of pure noise.
+        noise = data.weight**0.5 * (sizes / factor).min()
+        first = max(strongest_l1(data, settings), noise)
+        ends += [first, min(1e-3 * first, 1e-2 * noise)]
+    return (
+        np.geomspace(max(ends), min(ends), count) if count > 1 else np.sqrt([max(ends) * min(ends)])
+    )
 
 
-def run_paths(
+def cross_validate(
     folds: Sequence[Fold],
     settings: Settings,
     ratios: Sequence[float],
     grid: np.ndarray,
-    starts: np.ndarray | None = None,
+    may_move: bool,
+) -> tuple[np.ndarray, Paths]:
+    """`grid` descends. If it `may_move`, it does so while its best is at an end, at its length."""
+    weakest: tuple[float, Paths] | None = None
+
+    def evaluate(strengths: np.ndarray) -> list[Trial[Paths]]:
+        nonlocal weakest
+        starts = weakest[1].models if weakest and strengths[0] < weakest[0] else None
+        paths = _run_paths(folds, settings, ratios, strengths, starts)
+        if weakest is None or starts is not None:
+            weakest = strengths[-1], paths.take(-1)
+        loss = mean_and_error(-np.moveaxis(paths.scores, 0, -1))[0].min(axis=0)
+        return [Trial(value, 0.0, paths.take(place)) for place, value in enumerate(loss)]
+
+    steps = max(min(_WIDENING_STEPS, len(grid) - 2), 0) * may_move
+    curve = search(evaluate, grid, weaker=steps, stronger=steps)
+    # Of the stretches that are as long as the grid, the one most nearly centred on the best.
+    best = int(np.where(np.isnan(curve.loss), np.inf, curve.loss).argmin())
+    first = min(max(best - len(grid) // 2, 0), len(curve.trials) - len(grid))
+    kept = slice(first, first + len(grid))
+    columns = zip(*curve.details[kept], strict=True)
+    return curve.penalties[kept], Paths(*(np.stack(values, axis=2) for values in columns))
+
+
+def _run_paths(
+    folds: Sequence[Fold],
+    settings: Settings,
+    ratios: Sequence[float],
+    strengths: np.ndarray,
+    starts: np.ndarray | None,
 ) -> Paths:
-    """`grid` ascends. `starts` holds a model to start from for each fold and ratio."""
+    """`starts` holds a model to start from for each fold and ratio."""
     records = []
     for number, (train, scorer) in enumerate(folds):
         score = scorer()
         for place, ratio in enumerate(ratios):
-            model = None if starts is None else starts[number, place]
-            for C in grid:
-                start = None if model is None else (model[:, :-1], model[:, -1])
-                coef, intercept, history, converged, *_ = fit_logistic(
-                    train, settings, C, ratio, start, check=False
-                )
-                model = np.column_stack([coef, intercept])
-                records.append((score(coef, intercept), model, len(history["loss"]), converged))
-    shape = (len(folds), len(ratios), len(grid))
+            start = None if starts is None else starts[number, place]
+            for model, history, converged, separation, _ in fit_path(
+                train, settings, strengths, ratio, start
+            ):
+                has_ended = converged or separation is not None
+                records.append((score(model), model, len(history["loss"]), has_ended))
+    shape = (len(folds), len(ratios), len(strengths))
     columns = map(np.array, zip(*records, strict=True))
     return Paths(*(values.reshape(shape + values.shape[1:]) for values in columns))
-
-
-def follow_the_best(
-    folds: Sequence[Fold],
-    settings: Settings,
-    ratios: Sequence[float],
-    grid: np.ndarray,
-    paths: Paths,
-) -> tuple[np.ndarray, Paths]:
-    """Move the grid on while its best C is at an end. It keeps its length."""
-    count = len(grid)
-    if count < 3:
-        return grid, paths
-    steps = (grid[1] / grid[0]) ** np.arange(1, min(_WIDENING_STEPS, count - 2) + 1)
-    for _ in range(MOST_WIDENINGS):
-        loss = -paths.scores.mean(axis=0).max(axis=0)
-        if falls_to_the_end(loss, 1):
-            more = grid[-1] * steps
-            later = run_paths(folds, settings, ratios, more, paths.models[:, :, -1])
-            grid, paths = (
-                np.append(grid, more)[-count:],
-                paths.then(later).take(slice(-count, None)),
-            )
-        elif falls_to_the_end(loss[::-1], 1):
-            more = grid[0] / steps[::-1]
-            earlier = run_paths(folds, settings, ratios, more)
-            grid, paths = np.append(more, grid)[:count], earlier.then(paths).take(slice(count))
-        else:
-            break
-    return grid, paths

@@ -1,27 +1,30 @@
 """Separation: a direction of the coefficients that helps some rows and harms none.
 
-The unpenalised log loss then falls for ever along it. If it helps every row, the separation is
-complete, and otherwise partial.
+The unpenalised loss then falls for ever along it. If it helps every row, the separation is
+complete, and otherwise partial. For counts and amounts, only rows with y = 0 can be helped.
 """
 
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import optimize, sparse
 
-from clearfit.kernels.linear.log_loss import sampled_rows
-from clearfit.kernels.linear.predict import predict_rows
+from clearfit.kernels.glm.sums import Family
+from clearfit.maths.losses import LogLoss, PoissonLoss, SoftmaxLoss, TweedieLoss
 from clearfit.solvers.design import Design, Rows
-from clearfit.solvers.glm.aliasing import directions, loss_hessian
-from clearfit.solvers.glm.costs import MOST_COORDINATES, Costs
+from clearfit.solvers.glm.aliasing import Standardised
+from clearfit.solvers.glm.data import Data, measure, row_scores
 from clearfit.solvers.glm.descent import Fit, descend
-from clearfit.solvers.glm.newton import Factor, Newton
-from clearfit.solvers.glm.problem import Data, Point, Problem, measure
+from clearfit.solvers.glm.newton import Newton
+from clearfit.solvers.glm.problem import Point, Problem
 from clearfit.solvers.glm.solve import minimise
 
 _MOST_COLUMNS_TRIED = 32
 _ROWS_PER_ROUND, _MOST_ROUNDS = 200, 30
-_CHUNK_ROWS = 1 << 16
+# The linear programmes share this many multiplications, a second or two. Each simplex iteration
+# is taken to cost one for each entry of its matrix.
+_PROGRAMME_WORK = 5e8
 
 
 class Separation(NamedTuple):
@@ -31,81 +34,59 @@ class Separation(NamedTuple):
     columns: tuple[int, ...]
 
 
-def unpenalised(data: Data) -> Problem:
-    """The problem with no penalty, whose fits stop once every row is 95% certain of its class."""
-    problem = Problem(data)
-    problem.floor = 0.05 * data.lightest
-    return problem
+def floor_of(data: Data) -> float:
+    """Below this loss every row is 95% certain of its class, which proves complete separation."""
+    return 0.05 * data.lightest if len(data.present) else -np.inf
+
+
+def can_separate(data: Data) -> bool:
+    loss = data.family.loss
+    is_bounded = isinstance(loss, TweedieLoss) and 1 < loss.power < 2
+    return is_bounded or isinstance(loss, (LogLoss, SoftmaxLoss, PoissonLoss))
 
 
 def find_separation(
     design: Design, n_classes: int, fit_intercept: bool = True
 ) -> Separation | None:
     """Whether the classes, numbered in the design's y, are separated."""
-    problem = unpenalised(measure(design, n_classes, fit_intercept))
-    return examine(problem, minimise(problem)[0].point)
+    return separation_in(measure(design, n_classes, fit_intercept))
 
 
-def separation_by(data: Data, columns: np.ndarray) -> Separation | None:
-    """Whether some of the columns alone separate the classes."""
-    design = data.design.of_columns(columns)
-    found = find_separation(design, len(data.class_weights), data.fit_intercept)
-    return found and found._replace(columns=tuple(columns[list(found.columns)].tolist()))
+def separation_in(data: Data, start: np.ndarray | None = None) -> Separation | None:
+    """A fit that proves itself, and has no flat direction, has an optimum."""
+    if data.is_constant or not can_separate(data):
+        return None
+    problem = Problem(data)
+    fit = minimise(problem, start, wanted_gap=1e-6, floor=floor_of(data))
+    return None if fit.converged and not fit.is_singular else examine(problem, fit.point)[0]
 
 
-def examine(problem: Problem, point: Point) -> Separation | None:
-    """The separation, if any, given where a fit to an `unpenalised` problem ended."""
-    if point.value > problem.floor:
-        costs = Costs(problem, len(problem.columns))
-        if costs.coordinates > MOST_COORDINATES:
-            return _by_single_columns(problem)
-        point = problem.evaluate(point.theta) if point.is_predicted else point
-        if any(
-            _proves_overlap(problem, point, every) for every in sorted({costs.stride(), 1})[::-1]
-        ):
-            return None
+def examine(problem: Problem, point: Point) -> tuple[Separation | None, np.ndarray]:
+    """The separation, if any, given where an unpenalised fit ended; and a θ that is no worse."""
+    data, fit = problem.data, Fit.at(point)
+    is_held = problem.shape.hessian_cost(len(problem.columns)) < np.inf
+    if is_held:
         # Separated rows are then wrong by less than 1e-9, since that bounds the Newton decrement.
-        fit, typical = Fit(point), problem.weight / problem.design.n_rows
-        descend(problem, fit, Newton(problem), (5e-10 * typical / point.value) ** 0.5, 60)
-        point = fit.point
-    if point.value <= problem.floor:
-        return Separation(True, _fewest_columns(problem, point.theta))
-    return _partial(problem, point.theta)
+        tol = (5e-10 * point.curvature / problem.shape.rows / problem.size(point)) ** 0.5
+        descend(fit, Newton(problem), tol, 60, floor=floor_of(data))
+    if fit.point.value <= floor_of(data):
+        return Separation(True, _fewest_columns(data, fit.theta)), fit.theta
+    columns = _partial(data, fit.theta) if is_held else _single_columns(data)
+    return Separation(False, tuple(columns.tolist())) if len(columns) else None, fit.theta
 
 
-def _proves_overlap(problem: Problem, point: Point, every: int) -> bool:
-    """The classes overlap if some positive weights on the rows make their pulls cancel exactly.
-
-    The fitted residuals nearly do. A Newton step on a sample corrects the sample's residuals so
-    that they do, and leaves them positive if it moves no score by as much as 1.
-    """
-    factor = Factor(problem, problem.evaluate(point.theta, every, problem.columns).hessian)
-    if factor.is_nearly_singular:
-        return False
-    step = problem.coefficients(every * factor(point.gradient))
-    return max(problem.design.map_rows(_largest_score, *step, every)) < 0.2
-
-
-def _largest_score(rows: Rows, coef: np.ndarray, intercept: np.ndarray, every: int) -> float:
-    largest = 0.0
-    sample = rows if every == 1 else rows.take(sampled_rows(len(rows.y), every))
-    for X, _, weight, _ in sample.chunks(_CHUNK_ROWS):
-        sizes = np.abs(predict_rows(X, coef, intercept)[0]).max(axis=1)
-        largest = sizes.max(initial=largest, where=True if weight is None else weight > 0)
-    return largest
-
-
-def _fewest_columns(problem: Problem, theta: np.ndarray) -> tuple[int, ...]:
+def _fewest_columns(data: Data, theta: np.ndarray) -> tuple[int, ...]:
     """A few columns that still separate completely, from those that the fit uses most."""
-    data = problem.data
-    sizes = np.abs(theta[:, :-1]).max(axis=0)
+    sizes = np.abs(theta[:, :-1]).max(axis=0) * np.sqrt(data.scaling.spread)
     ranked = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)].tolist()
-    candidates = data.design.of_columns(held := np.sort(ranked[:_MOST_COLUMNS_TRIED]))
+    if not ranked:
+        return ()
+    held = np.sort(ranked[:_MOST_COLUMNS_TRIED])
+    candidates, floor = data.of_columns(held), floor_of(data)
 
     def separates(columns: list[int]) -> bool:
-        design = candidates.of_columns(held.searchsorted(sorted(columns)))
-        trial = unpenalised(measure(design, len(data.class_weights), data.fit_intercept))
-        return minimise(trial, tol=1e-3)[0].point.value <= trial.floor
+        trial = Problem(candidates.of_columns(held.searchsorted(sorted(columns))))
+        return minimise(trial, tol=1e-3, floor=floor).point.value <= floor
 
     count = 1
     while count < len(ranked) and not separates(ranked[:count]):
@@ -119,92 +100,147 @@ def _fewest_columns(problem: Problem, theta: np.ndarray) -> tuple[int, ...]:
     return tuple(kept)
 
 
-def _partial(problem: Problem, theta: np.ndarray) -> Separation | None:
-    """Only directions in which the fit has lost all its curvature can separate."""
-    seen, aliased = directions(problem)
-    shares, vectors = np.linalg.eigh(seen.T @ loss_hessian(problem, theta) @ seen)
-    flat = seen @ vectors[:, shares < 1e-6] * problem.weight**0.5
+def _partial(data: Data, theta: np.ndarray) -> np.ndarray:
+    """The columns of a separating direction, most used first.
+
+    Only directions in which the fit has lost all its curvature can separate. A linear programme
+    looks for a short one among them. Where that fails, the fit's own part in them is tried.
+    """
+    plain = Standardised(data)
+    seen, aliased = plain.directions()
+    shares, vectors = np.linalg.eigh(seen.T @ plain.hessian(theta) @ seen)
+    # They are scaled to move a typical score by about 1.
+    flat = seen @ vectors[:, shares < 1e-6]
     if flat.size == 0:
-        return None
-    # A row that any of them moves is moved by a mix with irrational proportions too.
-    probe = flat @ np.cos(1.0 + np.arange(flat.shape[1]))
+        return np.zeros(0, np.intp)
+    flat /= np.linalg.norm(flat, axis=0)
+    direction = _programmed_direction(plain, flat, aliased)
+    if direction is None:
+        direction = flat @ np.linalg.lstsq(flat, plain.vector(theta))[0]
+    sizes = np.abs(direction).reshape(theta.shape)
+    least = max(1e-6 * sizes.max(), 1e-7)
+    move = plain.theta(direction)
+    sizes[:, -1] = np.abs(move[:, -1])
+    move[sizes < least] = 0.0
+    if data.design.sum_over_rows(_count_harmed, data.family, move):
+        return np.zeros(0, np.intp)
+    sizes = sizes[:, :-1].max(axis=0)
+    return np.argsort(-sizes)[: np.count_nonzero(sizes >= least)]
+
+
+def _margins(rows: Rows, family: Family, theta: np.ndarray) -> np.ndarray:
+    """What must not be negative if θ is to harm no row: (rows, margins); 0 without weight."""
+    scores, y = row_scores(rows, theta), rows.y[:, None]
+    if isinstance(family.loss, SoftmaxLoss):
+        own = y if family.outputs is None else family.outputs[y]
+        margins = np.take_along_axis(scores, own, axis=1) - scores
+    elif isinstance(family.loss, LogLoss):
+        margins = scores * (2 * y - 1)
+    else:
+        margins = np.hstack([-scores, scores * (y > 0)])
+    return margins if rows.weight is None else margins * (rows.weight[:, None] > 0)
+
+
+def _count_harmed(rows: Rows, family: Family, theta: np.ndarray) -> int:
+    """Each row is judged by the size of its own terms, so an outlier cannot hide the others."""
+    count = 0
+    for chunk in rows.chunks(1 << 14):
+        terms = row_scores(replace(chunk, X=abs(chunk.X)), np.abs(theta)).max(axis=1, keepdims=True)
+        count += np.count_nonzero(_margins(chunk, family, theta) < -1e-3 * terms)
+    return count
+
+
+def _programmed_direction(
+    plain: Standardised, flat: np.ndarray, aliased: np.ndarray
+) -> np.ndarray | None:
+    """Linear programmes on more and more rows, each time those that the last answer served worst.
+
+    None if one of them fails, or they take too long.
+    """
+    data = plain.problem.data
+    # A row that any flat direction moves is moved by a mix with irrational proportions too.
+    probe = plain.theta(flat @ np.cos(1.0 + np.arange(flat.shape[1])))
     basis = np.column_stack([flat, aliased])
     basis[np.abs(basis) < 1e-7 * np.abs(basis).max(axis=0)] = 0.0
-    models = [problem.coefficients(vector.reshape(theta.shape)) for vector in basis.T]
-    probe_model = problem.coefficients(probe.reshape(theta.shape))
-    direction, limits, taken = np.zeros(theta.shape), [], np.zeros(0, np.intp)
-    # Linear programmes on more and more rows, each time those that the last answer served worst.
+    models = [plain.theta(vector) for vector in basis.T[: flat.shape[1]]]
+    is_coefficient = np.arange(len(basis)) % probe.shape[1] < probe.shape[1] - 1
+    loadings = sparse.csr_array(basis[is_coefficient & basis.any(axis=1)])
+    direction, taken = np.zeros(len(basis)), np.zeros(0, np.intp)
+    margins, work = np.zeros((0, len(models))), _PROGRAMME_WORK
     for _ in range(_MOST_ROUNDS):
-        current = problem.coefficients(direction)
-        found = problem.design.map_rows(_worst_rows, probe_model, current, models, taken)
-        positions, margins = (np.concatenate(part) for part in zip(*found, strict=True))
+        current = plain.theta(direction)
+        found = data.design.map_rows(_worst_rows, data.family, probe, current, models, taken)
+        positions, more = (np.concatenate(part) for part in zip(*found, strict=True))
         if len(positions) == 0:
-            break
+            return direction
         taken = np.append(taken, positions)
-        limits.append(margins * (np.arange(basis.shape[1]) < flat.shape[1]))
-        direction = _separating_direction(np.concatenate(limits), basis, theta.shape)
-    sizes = np.abs(direction[:, :-1]).max(axis=0)
-    used = np.count_nonzero(sizes > max(1e-6 * sizes.max(), 1e-7))
-    return Separation(False, tuple(np.argsort(-sizes)[:used].tolist())) if used else None
-
-
-def _margins(rows: Rows, coef: np.ndarray, intercept: np.ndarray) -> np.ndarray:
-    """How far each row's own class scores above each class: (rows, classes), or one column."""
-    scores = predict_rows(rows.X, coef, intercept)[0]
-    if len(coef) == 1:
-        return scores * (2 * rows.y[:, None] - 1)
-    return np.take_along_axis(scores, rows.y[:, None], axis=1) - scores
+        margins = np.unique(np.vstack([margins, more.round(7)]), axis=0)
+        mix, spent = _best_mix(margins, loadings, work)
+        if mix is None:
+            break
+        direction, work = basis @ mix, work - spent
+    return None
 
 
 def _worst_rows(
-    rows: Rows, probe: Any, current: Any, models: list[Any], taken: np.ndarray
+    rows: Rows,
+    family: Family,
+    probe: np.ndarray,
+    current: np.ndarray,
+    models: list[np.ndarray],
+    taken: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Rows that can be moved but are not helped by `current`, and their margins in each model."""
-    movable = np.abs(_margins(rows, *probe)) > 1e-4
-    if rows.weight is not None:
-        movable &= rows.weight[:, None] > 0
-    worst = _margins(rows, *current).min(axis=1, initial=np.inf, where=movable)
+    movable = np.abs(_margins(rows, family, probe)) > 1e-4
+    worst = _margins(rows, family, current).min(axis=1, initial=np.inf, where=movable)
     worst[np.isin(rows.start + np.arange(len(worst)), taken)] = np.inf
     chosen = np.flatnonzero(worst < 1e-6)
     chosen = chosen[np.argsort(worst[chosen], kind="stable")[:_ROWS_PER_ROUND]]
     if len(chosen) == 0:
         return chosen, np.zeros((0, len(models)))
     sample = rows.take(chosen)
-    margins = [_margins(sample, *model)[movable[chosen]] for model in models]
+    margins = [_margins(sample, family, model)[movable[chosen]] for model in models]
     return rows.start + chosen, np.column_stack(margins)
 
 
-def _separating_direction(margins: np.ndarray, basis: np.ndarray, shape: Any) -> np.ndarray:
-    """The θ in the basis's span that helps most rows, harms none, and is short in the L1 norm."""
-    margins = np.unique(margins.round(7), axis=0)
-    is_coefficient = np.arange(len(basis)) % shape[1] < shape[1] - 1
-    loadings = sparse.csr_array(basis[is_coefficient & basis.any(axis=1)])
-    (n_rows, n_free), n_sizes = margins.shape, loadings.shape[0]
-    # The unknowns: the mix of the basis, each row's credit (at most its margin), and each |θ|.
+def _best_mix(
+    margins: np.ndarray, loadings: sparse.csr_array, work: float
+) -> tuple[np.ndarray | None, float]:
+    """The mix that helps most rows, harms none and is short in the L1 norm; and its cost."""
+    n_rows, (n_sizes, n_free) = len(margins), loadings.shape
+    harm = sparse.csr_array(-margins)
+    harm.resize(n_rows, n_free)
+    # The unknowns: the mix, each row's credit (at most its margin), and each |θ|.
     sizes = -sparse.eye_array(n_sizes)
     limits = sparse.block_array(
-        [
-            [sparse.csr_array(-margins), sparse.eye_array(n_rows), None],
-            [loadings, None, sizes],
-            [-loadings, None, sizes],
-        ]
+        [[harm, sparse.eye_array(n_rows), None], [loadings, None, sizes], [-loadings, None, sizes]]
     )
-    cost = np.repeat([0.0, -1.0, 1e-2], [n_free, n_rows, n_sizes])
-    bounds = [(None, None)] * n_free + [(0, 1)] * n_rows + [(0, None)] * n_sizes
-    answer = optimize.linprog(cost, limits, np.zeros(limits.shape[0]), bounds=bounds)
-    return (basis @ answer.x[:n_free]).reshape(shape) if answer.success else np.zeros(shape)
+    most = int(work / limits.nnz)
+    if most < n_free:
+        return None, 0.0
+    answer = optimize.linprog(
+        np.repeat([0.0, -1.0, 1e-2], [n_free, n_rows, n_sizes]),
+        limits,
+        np.zeros(limits.shape[0]),
+        bounds=[(None, None)] * n_free + [(0, 1)] * n_rows + [(0, None)] * n_sizes,
+        method="highs-ds",
+        options={"maxiter": most},
+    )
+    return answer.x[:n_free] if answer.success else None, (answer.nit + 1) * limits.nnz
 
 
-def _by_single_columns(problem: Problem) -> Separation | None:
-    """With too many columns for a Hessian: one-signed columns that some class never has."""
-    totals = problem.data.class_weights
-    above, below = problem.design.sum_over_rows(_signs_by_class, len(totals))
-    one_signed = above.any(axis=0) != below.any(axis=0)
-    columns = np.flatnonzero(one_signed & ((above + below)[totals > 0] == 0).any(axis=0))
-    return Separation(False, tuple(columns.tolist())) if len(columns) else None
+def _single_columns(data: Data) -> np.ndarray:
+    """With too many columns for a Hessian: one-signed columns that some class never has.
+
+    For counts and amounts, it is the rows with y > 0 that never have them.
+    """
+    classes = np.flatnonzero(data.present)
+    above, below = data.design.sum_over_rows(_signs_by_class, classes)
+    lacking = (above + below == 0)[0 if len(classes) else 1 :].any(axis=0)
+    return np.flatnonzero((above.any(axis=0) != below.any(axis=0)) & lacking)
 
 
-def _signs_by_class(rows: Rows, n_classes: int) -> tuple[np.ndarray, np.ndarray]:
-    members = (rows.y == np.arange(n_classes)[:, None]).astype(np.float32)
-    members = members if rows.weight is None else members * (rows.weight > 0)
+def _signs_by_class(rows: Rows, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    members = rows.y == classes[:, None] if len(classes) else np.array([rows.y == 0, rows.y > 0])
+    members = (members if rows.weight is None else members & (rows.weight > 0)).astype(np.float32)
     return members @ (rows.X > 0), members @ (rows.X < 0)

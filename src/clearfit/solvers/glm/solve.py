@@ -1,160 +1,134 @@
-"""The named solvers. Each runs its own method while that pays, and all end with Newton steps."""
+"""Carries out a plan: the quick methods in turn, each while it pays."""
 
-from collections.abc import Iterator
-from itertools import islice, pairwise
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
-from clearfit.solvers.design import LocalDesign
-from clearfit.solvers.glm.averaged import averaged_epochs
-from clearfit.solvers.glm.costs import Costs
-from clearfit.solvers.glm.descent import NEAR, Fit, Stepper, descend, steepest
-from clearfit.solvers.glm.newton import Newton, NewtonCG, Schedule, hidden_optimality
-from clearfit.solvers.glm.problem import Problem, inner
-from clearfit.solvers.glm.proximal import ProximalNewton
-from clearfit.solvers.glm.quasi_newton import QuasiNewton, SampledNewton
+from clearfit.errors import InputError
+from clearfit.solvers.glm.averaged import AveragedGradient
+from clearfit.solvers.glm.descent import Fit, Stepper, descend
+from clearfit.solvers.glm.newton import Newton, NewtonCG
+from clearfit.solvers.glm.plan import Method, choose_plan
+from clearfit.solvers.glm.problem import Point, Problem
+from clearfit.solvers.glm.proximal import ProximalNewton, SampledProximalNewton, working_columns
+from clearfit.solvers.glm.quasi_newton import OrthantWise, QuasiNewton, SampledNewton
 
-SOLVERS = ("auto", "lbfgs", "newton-cg", "newton-cholesky", "liblinear", "sag", "saga")
-# A first-order method hands over once this many iterations gain too little.
-_PATIENCE = 8
-# Steps that only come near Newton's give way to the real thing after this many.
-_SHORTCUT_ITERATIONS = 25
-# A fit to a sample comes first if the sample is at most this share of the rows.
-_LEAST_STRIDE, _COARSEST_STRIDE = 4, 12
-_MOST_FETCHED_ENTRIES = 2_000_000
-_INFLATED = 1e8
+_SAMPLE_ITERATIONS, _MOST_INNER_ITERATIONS = 12, 200
+
+
+def stepper_for(method: Method, problem: Problem, theta: np.ndarray, seed: object = 0) -> Stepper:
+    if method in ("sag", "saga"):
+        return AveragedGradient(problem, theta, method == "saga", seed)
+    smooth, with_l1 = _STEPPERS[method]
+    return (with_l1 if problem.has_l1 else smooth)(problem)
 
 
 def minimise(
     problem: Problem,
+    start: Point | np.ndarray | None = None,
     solver: str = "auto",
     tol: float = 1e-4,
     max_iter: int = 100,
-    start: np.ndarray | None = None,
-    seed: Any = 0,
-) -> tuple[Fit, Stepper]:
-    """The fit, and the stepper that finished it. `start` is a θ to go on from."""
-    costs = Costs(problem, len(problem.columns))
-    stepper = _choose_stepper(problem, costs, solver, tol)
-    null, null_value = problem.null()
-    if start is None and costs.longest_stride >= _LEAST_STRIDE and max_iter > 1:
-        fit_sample = _fit_fetched_sample if problem.design.pass_overhead else _fit_sample
-        start = fit_sample(problem, costs, null)
-    point = problem.evaluate(null if start is None else start, 1, stepper.columns)
-    if start is not None and not point.value <= null_value:
-        point = problem.evaluate(null, 1, stepper.columns)
-    fit = Fit(point)
-    if solver in ("sag", "saga") and isinstance(problem.design, LocalDesign):
-        # SAG's biased steps have no proof under an L1 term.
-        epochs = averaged_epochs(problem, point.theta, solver == "saga" or problem.has_l1, seed)
-        _run_epochs(problem, fit, epochs, tol, max_iter // 2)
-    elif problem.has_l1:
-        pass
-    elif solver == "liblinear" and costs.hessian() < np.inf:
-        rough = max(tol, 1e-2)
-        _run_while_it_pays(problem, fit, ProximalNewton(problem, rough), rough, max_iter // 2)
-    elif solver in ("lbfgs", "liblinear") or (solver == "auto" and isinstance(stepper, NewtonCG)):
-        # Its own estimate is hopeful, so it goes a little further.
-        _run_while_it_pays(problem, fit, QuasiNewton(problem), tol / 2, max_iter // 2)
-    return fit, _finish(problem, fit, stepper, costs, tol, max_iter)
+    wanted_gap: float | None = None,
+    floor: float = -np.inf,
+    seed: object = 0,
+) -> Fit:
+    """Descend from `start`. Each method leaves half of the iterations to those after it."""
+    plan = choose_plan(problem.shape, problem.has_l1, solver)
+    columns = problem.columns if plan.methods[0] == "newton" else None
+    if not isinstance(start, Point):
+        every = plan.start_every if max_iter > 1 else 1
+        start = _first_point(problem, start, every, columns)
+    fit = Fit.at(start)
+    for method in plan.methods:
+        stepper = stepper_for(method, problem, fit.theta, seed)
+        # A named method that stands before a better one only prepares the way for it.
+        is_prelude = (
+            method != plan.methods[-1]
+            and method != choose_plan(problem.shape, problem.has_l1).methods[0]
+        )
+        limit = len(fit.values) + (max_iter - len(fit.values) + (not is_prelude)) // 2
+        descend(fit, stepper, tol, limit, None if is_prelude else wanted_gap, floor)
+        if fit.converged and not is_prelude:
+            break
+    return fit
 
 
-def _finish(
-    problem: Problem, fit: Fit, stepper: Stepper, costs: Costs, tol: float, max_iter: int
-) -> Stepper:
-    """A shortcut's word on convergence is only taken if it got there without a struggle."""
-    stepper.restart()
-    done = len(fit.values)
-    if not stepper.is_exact and (problem.has_l1 or costs.hessian() < np.inf):
-        descend(problem, fit, stepper, tol, min(max_iter, done + _SHORTCUT_ITERATIONS))
-        near = [value for value in fit.optimality[done:] if value < NEAR]
-        quick = sum(value > tol for value in near) < 8
-        steady = quick and all(after < before for before, after in pairwise(near))
-        # Only a true Hessian shows how flat the objective is along a column with outliers.
-        steady = steady and problem.inflation.max(initial=0) < _INFLATED
-        _check_flat_directions(problem, fit, stepper, tol)
-        if fit.converged and (steady or stepper.is_exact or len(fit.values) == max_iter):
-            return stepper
-        stepper = stepper.insist() if isinstance(stepper, ProximalNewton) else Newton(problem)
-    descend(problem, fit, stepper, tol, max_iter)
-    _check_flat_directions(problem, fit, stepper, tol)
-    return stepper
+def _first_point(
+    problem: Problem, theta: np.ndarray | None, every: int, columns: np.ndarray | None
+) -> Point:
+    """At `theta` or at the fit to one row in `every`, unless ignoring the columns is far better."""
+    null = problem.null()
+    if theta is not None:
+        theta = problem.balanced(theta * problem.live)
+        null_value = problem.evaluate(null, every=problem.shape.longest_stride(0)).value
+    elif every > 1:
+        # The first iterations only need the lie of the land, and no closer than the sample has it.
+        sample = problem.sample(every)
+        point = sample.evaluate(null)
+        tol = min(0.4 * (null.size * every / problem.shape.rows) ** 0.5, 0.1)
+        null_value = point.value
+        theta = minimise(sample, point, tol=tol, max_iter=2 * _SAMPLE_ITERATIONS).theta
+    if theta is not None and (point := problem.evaluate(theta, columns)).value < 2 * null_value:
+        return point
+    point = problem.evaluate(null, columns)
+    if point.value == np.inf:
+        raise InputError(
+            "The loss is not finite even for a model that ignores X. An offset must be on the "
+            "scale of the score, such as log(exposure), and an identity link needs an intercept."
+        )
+    return point
 
 
-def _check_flat_directions(problem: Problem, fit: Fit, stepper: Stepper, tol: float) -> None:
-    if fit.converged and isinstance(stepper, NewtonCG):
-        hidden = hidden_optimality(problem, fit.point)
-        if hidden > max(10 * tol, 1e-5):
-            fit.converged, fit.optimality[-1] = False, hidden
+class WorkingSet(Stepper):
+    """Under an L1 term: a step fits only the columns in use and those most eager to be.
+
+    Each step so costs one pass over all columns, to see which of the others want to join.
+    """
+
+    # Without a Hessian, the gap is proportional to the optimality and not to its square.
+    margin = 0.003
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self._held, self._part = problem.columns, problem
+
+    def step(self, fit: Fit) -> np.ndarray:
+        problem, point = self.problem, fit.point
+        gradient = problem.centred(point.gradient)
+        columns, is_complete = working_columns(problem, point, gradient)
+        if len(columns) == 0:
+            columns = problem.columns[:1]
+        if self._part is problem or not np.isin(columns, self._held, assume_unique=True).all():
+            # Copying takes several passes, so columns that may soon be wanted come along.
+            likely = np.abs(gradient[:, :-1]).max(axis=0) > 0.9 * problem.penalty.l1[:-1]
+            likely &= np.count_nonzero(likely) < 2 * len(columns)
+            likely[columns] = True
+            is_few = 2 * np.count_nonzero(likely) < len(likely)
+            self._held = np.flatnonzero(likely) if is_few else problem.columns
+            self._part = problem.of_columns(self._held) if is_few else problem
+        part, places = self._part, np.append(self._held, -1)
+        theta, gradient = point.theta.take(places, 1), point.gradient.take(places, 1)
+        inner = Fit.at(replace(point, theta=theta, gradient=gradient, blocks=None))
+        for method in choose_plan(part.shape, True, is_screened=True).methods:
+            stepper = stepper_for(method, part, theta)
+            descend(inner, stepper, 0.0, len(inner.values) + 1)
+            tol = fit.aim if is_complete else max(fit.aim, 0.02 * inner.optimality[0])
+            if inner.optimality[-1] > tol:
+                descend(inner, stepper, tol, _MOST_INNER_ITERATIONS)
+            if inner.optimality[-1] <= tol:
+                break
+        step = np.zeros(point.theta.shape)
+        step[:, places] = inner.theta - theta
+        return step
 
 
-def _choose_stepper(problem: Problem, costs: Costs, solver: str, tol: float) -> Stepper:
-    if problem.has_l1:
-        return ProximalNewton(problem, tol)
-    schedule = Schedule(costs)
-    if costs.is_hessian_cheap or (solver == "newton-cholesky" and costs.hessian() < np.inf):
-        return Newton(problem)
-    if solver != "newton-cg" and costs.hessian(schedule.every) < 25 * costs.one_pass:
-        return SampledNewton(problem, schedule)
-    return NewtonCG(problem, schedule, tol)
-
-
-def _fit_sample(problem: Problem, costs: Costs, null: np.ndarray) -> np.ndarray | None:
-    """The first iterations only need the rough lie of the land, which a sample gives for less."""
-    if costs.hessian(costs.stride()) > 25 * costs.one_pass:
-        return None
-    every = min(costs.longest_stride, _COARSEST_STRIDE)
-    # No closer than the sample's optimum is to that of all rows.
-    tol = 0.4 * (costs.coordinates * every / problem.design.n_rows) ** 0.5
-    schedule = Schedule(costs, every)
-    stepper = ProximalNewton(problem, tol) if problem.has_l1 else SampledNewton(problem, schedule)
-    if isinstance(stepper, ProximalNewton):
-        stepper.work_on_sample(schedule)
-    fit = Fit(problem.evaluate(null, every))
-    descend(problem, fit, stepper, min(tol, 0.1), 12, every)
-    return fit.point.theta
-
-
-def _fit_fetched_sample(problem: Problem, costs: Costs, null: np.ndarray) -> np.ndarray | None:
-    """Where every pass has a toll, one pass brings a sample here and the rest are free."""
-    design = problem.design
-    every = max(_COARSEST_STRIDE, -(-design.n_entries // _MOST_FETCHED_ENTRIES))
-    if every > costs.longest_stride:
-        return None
-    X, y, weight, _ = design.sample(every)
-    weight = np.ones(len(y)) if weight is None else weight
-    if not weight.any():
-        return None
-    here = LocalDesign(X, y, weight * (problem.weight / weight.sum()))
-    sample = Problem(problem.data._replace(design=here), *problem.strengths)
-    return minimise(sample, tol=1e-3, max_iter=12)[0].point.theta
-
-
-def _run_epochs(problem: Problem, fit: Fit, epochs: Iterator, tol: float, max_iter: int) -> None:
-    """Its own estimate of the optimality takes the Hessian to be diagonal."""
-    for theta in islice(epochs, max_iter):
-        point = problem.evaluate(theta)
-        if point.value < fit.point.value:
-            fit.point = point
-        slope = steepest(problem, fit.point)
-        gain = inner(slope, slope / problem.diagonal_curvature(fit.point.value))
-        fit.record(problem, (gain / (2 * fit.point.value)) ** 0.5)
-        earlier = fit.optimality[:-_PATIENCE] or [np.inf]
-        if not tol < fit.optimality[-1] < 0.1 * earlier[-1] or fit.point.value <= problem.floor:
-            return
-
-
-def _run_while_it_pays(
-    problem: Problem, fit: Fit, stepper: Stepper, tol: float, max_iter: int
-) -> None:
-    before = np.inf
-    while len(fit.values) < max_iter:
-        done = len(fit.values)
-        descend(problem, fit, stepper, tol, min(done + _PATIENCE, max_iter))
-        if fit.converged or len(fit.values) == done:
-            return
-        now = min(fit.optimality[done:])
-        if now > 0.3 * min(before, *fit.optimality[done : done + 2]):
-            return
-        before = now
+# For each method: its stepper for a smooth objective, and under an L1 term.
+_STEPPERS: dict[Method, tuple[type[Stepper], type[Stepper]]] = {
+    "newton": (Newton, ProximalNewton),
+    "sampled": (SampledNewton, SampledProximalNewton),
+    "lbfgs": (QuasiNewton, OrthantWise),
+    "cg": (NewtonCG, OrthantWise),
+    "coordinates": (SampledProximalNewton, SampledProximalNewton),
+    "working set": (WorkingSet, WorkingSet),
+}

@@ -10,15 +10,19 @@ _UNIT = Penalty(1.0, 0.0)
 
 
 @kernel
-def shortest_slope(coef: np.ndarray, gradient: np.ndarray, l1: np.ndarray, out: np.ndarray) -> None:
-    """The gradient plus the slope of the L1 term; at a kink, the sum that is nearest to zero."""
+def shortest_subgradient(
+    coef: np.ndarray, gradient: np.ndarray, l1: np.ndarray, out: np.ndarray
+) -> None:
+    """The gradient plus that of the L1 term; at a kink, the sum that is nearest to zero."""
     for first in range(0, coef.size, len(l1)):
         for at in range(0, len(l1), lanes(l1)):
             left = len(l1) - at
             w, g = load(coef, first + at, left), load(gradient, first + at, left)
             strength = load(l1, at, left)
-            slope = np.where(w == 0, _UNIT.prox(g, strength), g + strength * _UNIT.gradient(w))
-            store(out, first + at, slope, left)
+            subgradient = np.where(
+                w == 0, _UNIT.prox(g, strength), g + strength * _UNIT.gradient(w)
+            )
+            store(out, first + at, subgradient, left)
 
 
 @kernel
@@ -37,13 +41,13 @@ def l1_growth(coef: np.ndarray, step: np.ndarray, l1: np.ndarray) -> float:
 
 @kernel
 def hold_signs(
-    coef: np.ndarray, slope: np.ndarray, step: np.ndarray, l1: np.ndarray, out: np.ndarray
+    coef: np.ndarray, subgradient: np.ndarray, step: np.ndarray, l1: np.ndarray, out: np.ndarray
 ) -> None:
     """The step, cut short for each coefficient that would cross zero, or leave it uphill."""
     for first in range(0, coef.size, len(l1)):
         for at in range(0, len(l1), lanes(l1)):
             left = len(l1) - at
             w, move = load(coef, first + at, left), load(step, first + at, left)
-            side = np.where(w == 0, -load(slope, first + at, left), w)
+            side = np.where(w == 0, -load(subgradient, first + at, left), w)
             crosses = ((w + move) * side <= 0) & (load(l1, at, left) > 0)
             store(out, first + at, np.where(crosses, -w, move), left)

@@ -41,7 +41,7 @@ _update_row = for_each_entry(_update)
 
 
 @inlined
-def _to_slopes(scores: Any, code: int) -> None:
+def _to_gradients(scores: Any, code: int) -> None:
     if len(scores) == 1:
         scores[0] = _BINARY.gradient(scores[0], code)
         return
@@ -75,10 +75,10 @@ def average_gradient_rows(
         for k in range(outputs):
             coef = pointer(vectors, k * wide)
             scores[k] = row_dot(table)(table, place, centre, coef, coef)[0] + biases[0, k]
-        _to_slopes(scores, codes[visit])
+        _to_gradients(scores, codes[visit])
         for k in range(outputs):
-            slope = scores[k] * weights[visit]
-            change, memory[row, k] = slope - memory[row, k], slope
+            gradient = scores[k] * weights[visit]
+            change, memory[row, k] = gradient - memory[row, k], gradient
             coef, mean = pointer(vectors, k * wide), pointer(vectors, (outputs + k) * wide)
             fresh, kept = change * fresh_share, change / len(memory)
             _update_row(table)(table, place, centre, (coef, mean, centre, wide, fresh, kept))

@@ -3,7 +3,7 @@ import pytest
 from scipy import sparse
 from sklearn import linear_model
 from sklearn.datasets import load_wine, make_classification
-from sklearn.model_selection import GroupKFold, KFold, cross_val_score
+from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -94,3 +94,35 @@ def test_a_score_of_nan_does_not_choose_the_first_C():
     y[:80] = 0
     with pytest.warns(match="Only one class"), pytest.raises(InputError, match="NaN in fold 1"):
         LogisticRegressionCV(Cs=2, cv=KFold(3), scoring="roc_auc").fit(X, y)
+
+
+@pytest.mark.parametrize("labels", [(1, 2), ("no", "yes")])
+@pytest.mark.parametrize("scoring", ["f1", "recall", "neg_brier_score", "d2_log_loss_score"])
+def test_scorers_take_the_second_class_as_positive(labels, scoring):
+    X, y = make_classification(240, 6, weights=[0.85], flip_y=0.2, random_state=0)
+    shared = {"Cs": [0.1, 1.0], "cv": 3, "scoring": scoring, "tol": 1e-9}
+    plain = linear_model.LogisticRegressionCV(
+        l1_ratios=(0,), use_legacy_attributes=False, solver="newton-cholesky", **shared
+    ).fit(X, y)
+    ours = LogisticRegressionCV(**shared).fit(X, np.array(labels)[y])
+    np.testing.assert_allclose(ours.scores_, plain.scores_, atol=1e-6)
+    assert ours.score(X, np.array(labels)[y]) == pytest.approx(plain.score(X, y), abs=1e-6)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("scoring", ["auto", "neg_brier_score", "d2_brier_score"])
+def test_folds_may_lack_a_class(n_classes, scoring):
+    X, y = table(n_classes)
+    y[:70] = y[-50:] = 0
+    y[-1] = 1
+    model = LogisticRegressionCV(cv=TimeSeriesSplit(4), scoring=scoring).fit(X, y)
+    assert model.converged_
+    assert np.isfinite(model.scores_).all()
+
+
+def test_no_scoring_is_the_log_loss():
+    X, y = table()
+    y[0] = 2
+    with pytest.warns(match="least populated class"):
+        fits = [LogisticRegressionCV(scoring=name).fit(X, y) for name in (None, "neg_log_loss")]
+    assert fits[0].C_ == fits[1].C_

@@ -8,10 +8,11 @@ from hypothesis import strategies as st
 from scipy import sparse, special
 from sklearn import linear_model
 from sklearn.datasets import load_breast_cancer, load_digits, load_wine
+from sklearn.ensemble import BaggingClassifier
 from sklearn.exceptions import ConvergenceWarning
 
 from clearfit import InputError, LogisticRegression
-from clearfit.solvers.glm.solve import SOLVERS
+from clearfit.solvers.glm.plan import SOLVERS
 
 pytestmark = pytest.mark.filterwarnings("error")
 FORMS = [np.asarray, np.asfortranarray, sparse.csr_array, sparse.csc_matrix]
@@ -223,7 +224,7 @@ def test_probabilities(n_classes):
         ({}, {"X": [[1, np.inf], [0, 1]]}, "X contains infinity"),
         ({}, {"y": [1, 1]}, "one class"),
         ({}, {"y": [0, 1, 1]}, "X and y"),
-        ({}, {"sample_weight": [1, 0]}, "one class"),
+        ({}, {"sample_weight": [0, 0]}, "sample_weight"),
     ],
 )
 def test_bad_input_is_named(options, change, named):
@@ -288,11 +289,73 @@ def test_a_code_for_missing_values_in_a_wide_table():
     assert objective(LogisticRegression().fit(X, y), X, y) <= objective(rival, X, y) * (1 + 1e-7)
 
 
-def test_a_column_drowned_by_an_outlier_is_named():
+@pytest.mark.parametrize("code", [1e13, 1e20, 1e30])
+def test_no_outlier_drowns_its_column(code):
     X, y = table(500, 5, 2)
-    X[7, 3] = 1e13
-    with pytest.warns(ConvergenceWarning, match="'x3' has a few values"):
-        assert not LogisticRegression().fit(X, y).converged_
+    rival = LogisticRegression().fit(X, y)
+    X[np.flatnonzero(y)[7], rival.coef_.argmax()] = code
+    assert objective(LogisticRegression().fit(X, y), X, y) <= objective(rival, X, y) * (1 + 1e-7)
+
+
+def test_a_fit_that_an_outlier_holds_up_names_the_column():
+    X, y = table(500, 5, 2)
+    column = LogisticRegression().fit(X, y).coef_.argmax()
+    X[np.flatnonzero(y)[7], column] = 1e140
+    with pytest.warns(ConvergenceWarning, match=f"Column 'x{column}'"):
+        model = LogisticRegression(max_iter=50).fit(X, y)
+    assert not model.converged_
+    assert model.optimality_ > model.tol
+
+
+@pytest.mark.parametrize(("count", "share"), [(5, 1.0), (30, 1.0), (5, 0.2)])
+@pytest.mark.parametrize("ratio", [0, 1])
+def test_a_code_among_more_columns_than_a_hessian_holds(count, share, ratio):
+    rng = np.random.default_rng(0)
+    telling = rng.normal(size=3000) * (rng.random(3000) < share)
+    y = (rng.random(3000) < special.expit(3 * telling)).astype(int)
+    rest = sparse.random_array((3000, 3501), density=0.002, rng=rng)
+    rival = LogisticRegression(l1_ratio=ratio).fit(sparse.hstack([telling[:, None], rest]), y)
+    telling[np.flatnonzero(y)[:count]] = 99_999_999
+    X = sparse.hstack([telling[:, None], rest], format="csr")
+    model = LogisticRegression(l1_ratio=ratio).fit(X, y)
+    assert objective(model, X, y, ratio=ratio) <= objective(rival, X, y, ratio=ratio)
+    assert model.coef_[0, 0] > 2
+
+
+@pytest.mark.parametrize("C", [1e20, 1e30])
+@pytest.mark.parametrize("solver", ["auto", "lbfgs"])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_vanishing_penalty_on_separable_rows_has_an_optimum(C, solver, n_classes):
+    X, y = table(12, 20, n_classes)
+    model = LogisticRegression(C=C, solver=solver).fit(X, y)
+    assert model.converged_
+    assert model.score(X, y) == 1
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 4])
+def test_a_class_without_weight_is_never_predicted(n_classes):
+    X, y = table(n_classes=n_classes)
+    model = LogisticRegression().fit(X, y, y != 1)
+    assert model.predict_proba(X)[:, 1].max() < 1e-10
+    if n_classes == 4:
+        expected = reference(X[y != 1], y[y != 1]).predict_proba(X)
+        np.testing.assert_allclose(model.predict_proba(X)[:, [0, 2, 3]], expected, atol=1e-6)
+
+
+def test_bagging_with_few_positives():
+    X, _ = table()
+    y = np.arange(300) % 50 == 0
+    bag = BaggingClassifier(LogisticRegression(), 30, max_samples=0.3, random_state=0).fit(X, y)
+    assert bag.score(X, y) > 0.95
+
+
+def test_empty_columns_change_nothing():
+    X, y = table(n_classes=3, density=0.3)
+    places = np.arange(8) * 100_000
+    hashed = sparse.csr_array(X) @ sparse.csr_array((np.ones(8), (np.arange(8), places)))
+    coef = LogisticRegression().fit(hashed, y).coef_
+    np.testing.assert_allclose(coef[:, places], reference(X, y).coef_, atol=1e-6)
+    assert np.count_nonzero(coef) == 24
 
 
 def test_a_narrow_bump_is_no_outlier():

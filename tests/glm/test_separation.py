@@ -7,9 +7,10 @@ from scipy import optimize, sparse, special
 from sklearn.datasets import load_breast_cancer, load_iris
 
 from clearfit import InputError, LogisticRegression, SeparationWarning
+from clearfit.estimators.glm.regressors import PoissonRegressor
 from clearfit.solvers.design import LocalDesign
+from clearfit.solvers.glm.plan import SOLVERS
 from clearfit.solvers.glm.separation import find_separation
-from clearfit.solvers.glm.solve import SOLVERS
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -139,7 +140,11 @@ def test_summary_matches_the_inverse_information():
 def test_summary_of_three_classes_matches_the_counts():
     counts = np.array([[10, 20, 30], [25, 15, 5]])
     X, y = np.repeat([0.0, 1.0], 3)[:, None], np.tile([0, 1, 2], 2)
-    summary = LogisticRegression(None).fit(X, y, counts.ravel()).summary(X, y, counts.ravel())
+    summary = (
+        LogisticRegression(None)
+        .fit(X, y, counts.ravel())
+        .summary(X, y, counts.ravel(), weights_are_counts=True)
+    )
     assert summary.estimate[1] == pytest.approx(np.log(15 / 25 / (20 / 10)), rel=1e-5)
     assert summary.std_error[1] == pytest.approx(np.sqrt((1 / counts[:, :2]).sum()), rel=1e-5)
 
@@ -155,3 +160,31 @@ def test_summary_marks_aliasing_and_separation():
         summary = LogisticRegression(None).fit(X, y).summary(X, y)
     assert np.isnan(summary.p_value).all()
     assert "separation" in str(summary)
+
+
+@pytest.mark.parametrize("code", [99_999_999, 1e13])
+def test_a_code_is_no_separation(code):
+    X, y = overlapping()
+    clean = LogisticRegression(None).fit(X[5:], y[5:])
+    X[:5, 0], y[:5] = code, 1
+    np.testing.assert_allclose(LogisticRegression(None).fit(X, y).coef_, clean.coef_, atol=1e-4)
+
+
+def test_a_level_whose_counts_are_all_zero():
+    X, y = overlapping()
+    level = np.arange(400) % 4
+    X, y = np.c_[X, np.eye(4)[level]], 3.0 * y * (level != 2)
+    with pytest.warns(SeparationWarning, match="y is 0 in some rows.*'x7'"):
+        model = PoissonRegressor(alpha=0).fit(X, y)
+    assert model.separation_ == (False, (7,))
+    assert model.predict(X)[level == 2].max() < 1e-6
+    assert np.isnan(model.summary(X, y).p_value).all()
+
+
+def test_the_check_ends_on_nearly_collinear_classes(shared_data):
+    beans = pd.read_csv(shared_data / "tables" / "dry_bean.csv.gz")
+    y = pd.factorize(beans.pop("Class"))[0]
+    found = find_separation(LocalDesign(np.ascontiguousarray(beans, float), y), 7)
+    # One variety is far larger than all the others.
+    assert found.columns
+    assert not found.complete

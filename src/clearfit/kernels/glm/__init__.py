@@ -1,0 +1,1 @@
+"""Passes over the rows, and vector work, for generalised linear models."""

@@ -1,0 +1,305 @@
+"""One pass over the rows: a loss with its gradient and Hessian, or the Hessian times a vector.
+
+θ is (outputs, columns + 1), with the intercepts last. A row's scores are θ·(x, 1) + offset.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clearfit.kernels.compile import inlined, kernel
+from clearfit.kernels.formulas import one_of
+from clearfit.kernels.glm.curvature import NO_CURVATURE, add_curvature, new_curvature
+from clearfit.kernels.linear.layout import frozen
+from clearfit.kernels.linear.tables import by_rank, table_of
+from clearfit.kernels.linear.tiles import (
+    arrange,
+    project,
+    pull_back,
+    restore,
+    start_scores,
+    tile_rows,
+    zero_sums,
+)
+from clearfit.kernels.softmax import softmax
+from clearfit.kernels.vectors import (
+    lane_numbers,
+    lanes,
+    load,
+    load_as,
+    pointer,
+    splat,
+    store,
+    total,
+)
+from clearfit.maths.losses import (
+    GammaLoss,
+    IdentityLink,
+    LogLoss,
+    Loss,
+    PoissonLoss,
+    SoftmaxLoss,
+    SquaredError,
+    TweedieLoss,
+)
+
+# The totals of a pass: Σ weight, Σ weight·loss and Σ h, where h is weight·curvature. Along a
+# direction that moves the scores by δ, CURVATURE is Σ h·δ², and FAR counts the rows with h > 0
+# and |δ| > ½. Then come the sums for each intercept.
+WEIGHT, LOSS, CURVATURE, FAR, _INTERCEPTS = range(5)
+_GRADIENT, _PRODUCT, _PRODUCT_AND_LOSS = range(3)
+_SOFTMAX = SoftmaxLoss()
+_ABSENT = frozen(np.zeros(0))
+# Deep enough that the Hessian is not read and written more often than it is added to.
+_HESSIAN_TILE = 64
+
+
+class Family(NamedTuple):
+    """A loss as a pass takes it. Under `SoftmaxLoss`, y holds class numbers.
+
+    With `expected`, a row's curvature is its mean over the targets that the model expects (Fisher
+    scoring), which is never negative. `outputs` maps class numbers to outputs, if they differ.
+    """
+
+    loss: Loss | SoftmaxLoss
+    expected: bool = False
+    outputs: np.ndarray | None = None
+
+
+_POWERS = [PoissonLoss(), GammaLoss(), TweedieLoss()]
+_LOSSES = [LogLoss(), SquaredError(), *_POWERS, *map(IdentityLink, _POWERS)]
+
+
+def _kind(loss: Any) -> tuple[type, type]:
+    return type(loss), type(getattr(loss, "loss", loss))
+
+
+_NUMBERS = {_kind(loss): number for number, loss in enumerate(_LOSSES)}
+
+
+def _with_power(loss: Any, power: Any) -> Any:
+    if isinstance(loss, IdentityLink):
+        return IdentityLink(_with_power(loss.loss, power))
+    return TweedieLoss(power) if isinstance(loss, TweedieLoss) else loss
+
+
+def derivatives(loss: Any, score: Any, target: Any, expected: Any) -> tuple[Any, Any, Any]:
+    """The loss, its gradient and its curvature, in NumPy as in a kernel."""
+    is_canonical = isinstance(loss, (LogLoss, SquaredError, PoissonLoss))
+    usual = target if is_canonical else np.where(expected != 0, loss.mean(score), target)
+    return loss.value(score, target), loss.gradient(score, target), loss.curvature(score, usual)
+
+
+_derivatives = one_of(
+    _LOSSES,
+    lambda loss, z, y, power, expected: derivatives(_with_power(loss, power), z, y, expected),
+)
+
+
+@inlined
+def _row_weights(weight: Any, first: int, left: int) -> Any:
+    """One vector of weights, with zeros past the tile's end."""
+    if len(weight):
+        return load(weight, first, left)
+    return np.where(lane_numbers(weight) < left, splat(weight, 1.0), 0.0)
+
+
+@inlined
+def _single_link(rows: Any, family: Any, first: int, count: int, mode: int, space: Any) -> None:
+    """Replaces each score by its weighted gradient or by h·δ, fills `h`, and adds to `totals`."""
+    targets, weights, offsets = rows
+    number, power, expected = family
+    scores, moves, _, h, totals = space
+    mass = loss = bend = far = pull = splat(scores, 0.0)
+    for at in range(0, count, lanes(scores)):
+        score, target = load(scores, at), load_as(scores, targets, first + at, count - at)
+        weight = _row_weights(weights, first + at, count - at)
+        if len(offsets):
+            score += load(offsets, first + at, count - at)
+        # A row without weight must not overflow, yet a NaN in it must show.
+        score = np.where(weight > 0, score, 1.0 + 0.0 * score)
+        value, gradient, curvature = _derivatives(number, (score, target, power, expected))
+        curvature *= weight
+        if mode == _GRADIENT:
+            gradient *= weight
+            store(h, at, curvature)
+            bend += curvature
+        else:
+            move = np.where(weight > 0, load(moves, at), 0.0)
+            gradient = curvature * move
+            bend += gradient * move
+            far += np.where((curvature > 0) & (abs(move) > 0.5), splat(scores, 1.0), 0.0)
+            if mode == _PRODUCT_AND_LOSS:
+                value = _derivatives(number, (score + move, target, power, expected))[0]
+        store(scores, at, gradient)
+        loss += weight * value
+        mass += weight
+        pull += gradient
+    totals[WEIGHT] += total(mass)
+    totals[LOSS] += total(loss)
+    totals[CURVATURE] += total(bend)
+    totals[FAR] += total(far)
+    totals[_INTERCEPTS] += total(pull)
+
+
+@inlined
+def _own(values: Any, classes: int, tile: int, code: Any) -> Any:
+    own = load(values, 0)
+    for k in range(1, classes):
+        own = np.where(code == k, load(values, k * tile), own)
+    return own
+
+
+@inlined
+def _to_shares(scores: Any, classes: int, tile: int, code: Any) -> Any:
+    """Gives the loss and the other classes' share, which keep their digits when they are tiny."""
+    loss = -_own(scores, classes, tile, code)
+    loss += softmax(scores, scores, classes, tile)
+    others = splat(scores, 0.0)
+    for k in range(classes):
+        others += np.where(code == k, 0.0, load(scores, k * tile))
+    return np.where(others < 0.5, -np.log1p(-others), loss), others
+
+
+@inlined
+def _softmax_link(rows: Any, family: Any, first: int, count: int, mode: int, space: Any) -> None:
+    codes, weights, _ = rows
+    scores, moves, moved, h, totals = space
+    classes, tile = scores.shape
+    mass = loss = bend = far = splat(scores, 0.0)
+    for at in range(0, count, lanes(scores)):
+        code = load_as(scores, codes, first + at, count - at)
+        weight = _row_weights(weights, first + at, count - at)
+        shares = pointer(scores, at)
+        if mode == _PRODUCT_AND_LOSS:
+            for place in range(at, classes * tile, tile):
+                store(moved, place, load(scores, place) + load(moves, place))
+        value, others = _to_shares(shares, classes, tile, code)
+        if mode == _PRODUCT_AND_LOSS:
+            value = _to_shares(pointer(moved, at), classes, tile, code)[0]
+        loss += weight * value
+        mass += weight
+        own = mean = splat(scores, 0.0)
+        if mode != _GRADIENT:
+            own = _own(pointer(moves, at), classes, tile, code)
+            for k in range(classes):
+                mean += load(shares, k * tile) * (load(moves, k * tile + at) - own)
+        pair = 0
+        for k in range(classes):
+            share = load(shares, k * tile)
+            if mode == _GRADIENT:
+                gradient = weight * np.where(code == k, -others, _SOFTMAX.gradient(share, 0.0))
+                curvature = np.where(code == k, share * others, _SOFTMAX.curvature(share, 0.0))
+                bend += weight * curvature
+                if len(h) > 1:
+                    store(h, pair * tile + at, weight * curvature)
+                    for other in range(1, classes - k):
+                        coupling = -weight * share * load(shares, (k + other) * tile)
+                        store(h, (pair + other) * tile + at, coupling)
+                    pair += classes - k
+            else:
+                move = load(moves, k * tile + at) - own - mean
+                gradient = weight * share * move
+                bend += gradient * move
+                far += np.where((weight * share > 0) & (abs(move) > 0.5), splat(scores, 1.0), 0.0)
+            store(shares, k * tile, gradient)
+            totals[_INTERCEPTS + k] += total(gradient)
+    totals[WEIGHT] += total(mass)
+    totals[LOSS] += total(loss)
+    totals[CURVATURE] += total(bend)
+    totals[FAR] += total(far)
+
+
+_link = by_rank(_single_link, _softmax_link)
+
+
+@kernel
+def _sweep(
+    table: Any, rows: Any, family: Any, models: Any, every: int, mode: int, space: Any, more: Any
+) -> None:
+    scratch, sums, curvature = more
+    scores, moves, _, h, _ = space
+    tile = scores.shape[1]
+    for first in range(0, table.n_rows, tile * every):
+        count = tile if first + tile < table.n_rows else table.n_rows - first
+        for which in range(1 if mode == _GRADIENT else 2):
+            (coef, intercept), out = models[which], moves if which else scores
+            start_scores(out, intercept)
+            project((table, coef))(table, first, count, coef, out, scratch)
+        _link(sums)(rows, family, first, count, mode, space)
+        pull_back((table, sums))(table, first, count, scores, sums, scratch)
+        if len(curvature.blocks):
+            add_curvature(table)(table, first, count, h, curvature)
+
+
+def sampled_rows(n_rows: int, every: int) -> np.ndarray:
+    """The positions of the rows that a pass reads: one run of them in `every`."""
+    positions = np.arange(0, n_rows, _HESSIAN_TILE * every)[:, None] + np.arange(_HESSIAN_TILE)
+    return positions[positions < n_rows]
+
+
+def loss_sums(
+    rows: Any,
+    family: Family,
+    theta: np.ndarray,
+    every: int = 1,
+    columns: np.ndarray | None = None,
+    shift: np.ndarray | None = None,
+) -> tuple[np.ndarray, ...]:
+    """For a block of `Rows`: the totals, the gradient and, given `columns`, the Hessian's blocks.
+
+    The blocks are those of these columns less `shift`, and of the intercept.
+    """
+    return _run(rows, family, [theta], every, _GRADIENT, columns, shift)
+
+
+def product_sums(
+    rows: Any, family: Family, theta: np.ndarray, direction: np.ndarray, every: int, with_loss: bool
+) -> tuple[np.ndarray, ...]:
+    """The totals and the Hessian times `direction`. `with_loss`, LOSS is that at θ + direction."""
+    mode = _PRODUCT_AND_LOSS if with_loss else _PRODUCT
+    return _run(rows, family, [theta, direction], every, mode)
+
+
+def _run(
+    rows: Any,
+    family: Family,
+    thetas: list[np.ndarray],
+    every: int,
+    mode: int,
+    columns: Any = None,
+    shift: Any = None,
+) -> tuple[np.ndarray, ...]:
+    table, outputs = table_of(rows.X), len(thetas[0])
+    tile = tile_rows(table, outputs) if columns is None and every == 1 else _HESSIAN_TILE
+    curvature, blocks, h_rows = NO_CURVATURE, [], 1
+    if columns is not None:
+        pairs = outputs * (outputs + 1) // 2
+        curvature, *blocks = new_curvature(table, columns, shift, pairs, tile)
+        h_rows = pairs + 7
+    models = []
+    for theta in thetas:
+        arranged, scratch = arrange(table, theta[:, :-1], tile)
+        models.append((np.ascontiguousarray(arranged), theta[:, -1].copy()))
+    sums, totals = zero_sums(arranged), np.zeros(_INTERCEPTS + outputs)
+    room = np.zeros((3 * outputs + h_rows, tile))
+    scores, moves, moved = room[:outputs], room[outputs : 2 * outputs], room[2 * outputs :]
+    loss = family.loss
+    power = getattr(getattr(loss, "loss", loss), "power", 0.0)
+    _sweep(
+        table,
+        (
+            frozen(rows.y if family.outputs is None else family.outputs[rows.y]),
+            _ABSENT if rows.weight is None else frozen(rows.weight),
+            _ABSENT if rows.offset is None else frozen(rows.offset),
+        ),
+        (_NUMBERS.get(_kind(loss), 0), float(power), float(family.expected)),
+        (models[0], models[-1]),
+        every,
+        mode,
+        (scores, moves, moved, room[3 * outputs :], totals),
+        (scratch, sums, curvature),
+    )
+    gradient = np.empty(thetas[0].shape)
+    gradient[:, :-1], gradient[:, -1] = restore(table, sums, outputs), totals[_INTERCEPTS:]
+    return totals, gradient, *blocks
