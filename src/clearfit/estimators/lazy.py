@@ -124,10 +124,6 @@ def outputs_beside(
     return alignment.outputs_beside(method, X=X, y=y, sample_weight=sample_weight)
 
 
-def with_known_shapes(*given: Any) -> tuple[Any, ...]:
-    return tuple(in_memory("score", **dict(zip(("X", "y", "sample_weight"), given, strict=True))))
-
-
 def blockwise(method: Method) -> Method:
     """Makes a method of X return a lazy array for a Dask array, and a lazy frame for a frame."""
 

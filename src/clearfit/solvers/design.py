@@ -46,12 +46,6 @@ class Rows:
     offset: np.ndarray | None = None
     group: np.ndarray | None = None
 
-    def __iter__(self) -> Iterator[Any]:
-        return iter((self.X, self.y, self.weight, self.start))
-
-    def _replace(self, **changes: Any) -> "Rows":
-        return replace(self, **changes)
-
     def take(self, rows: slice | np.ndarray, start: int = 0) -> "Rows":
         """Some of the rows; a slice of an array or of a CSR matrix is not copied."""
         weight, offset, group = (

@@ -3,6 +3,7 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin
 
 from clearfit.errors import InputError
@@ -14,11 +15,12 @@ from clearfit.estimators.linear.squares_base import (
     join_targets,
     rows_or_moments,
 )
+from clearfit.estimators.summaries import check_inference
+from clearfit.estimators.types import MatrixLike
 from clearfit.estimators.validation import (
     check_penalty_factor,
     check_weights,
     column_names,
-    require_fitted,
 )
 from clearfit.solvers.blas import with_one_blas_thread
 from clearfit.solvers.moments import Moments, moments
@@ -97,20 +99,33 @@ class LinearRegression(MultiOutputMixin, SquaresRegressor):
         self._record(problem, solution, self.tol, y_is_matrix=is_matrix, keep_matrix=is_matrix)
         return self
 
-    def summary(self, X: Any, y: Any, sample_weight: Any = None, *, level: float = 0.95) -> Summary:
+    def summary(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        level: float = 0.95,
+        errors: str = "classical",
+        groups: ArrayLike | None = None,
+        weights_are_counts: bool = False,
+    ) -> Summary:
         """Estimates, standard errors, p-values, intervals at `level` and inflation factors.
 
-        The model keeps no rows, so give it those that it was fitted to.
+        The model keeps no rows, so give it those that it was fitted to. ``errors="robust"`` gives
+        sandwich errors (HC1), and `groups` clustered ones. A row is one observation whatever its
+        weight, unless `weights_are_counts`.
         """
-        require_fitted(self, "coef_")
-        rules.number(0, 1, "()").check("level", level)
-        design, _ = regression_design(self, X, y, sample_weight, several=True, reset=False)
+        inference = check_inference(self, level, errors, weights_are_counts)
+        design, _ = regression_design(
+            self, X, y, sample_weight, several=True, reset=False, groups=groups
+        )
         problem = SumOfSquares(design, moments(design), self.fit_intercept)
         if self.coef_.size > design.n_columns or len(problem.cross) > 1:
             raise InputError("summary needs a single target in y. Fit each target by itself.")
         intercept = float(np.ravel(self.intercept_)[0])
         return summarise_least_squares(
-            problem, column_names(self), self.coef_.ravel(), intercept, level
+            problem, column_names(self), self.coef_.ravel(), intercept, inference
         )
 
 

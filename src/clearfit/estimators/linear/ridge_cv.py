@@ -106,7 +106,7 @@ class RidgeCV(CrossValidated, MultiOutputMixin, SquaresRegressor):
             losses = evaluate(given)
         self._choose(losses)
         if self.store_cv_results:
-            self._store(design.gather(np.zeros(0, np.intp)), losses.details)
+            self._store(design.labels(), losses.details)
         solution = solve_each_target(solver, np.atleast_1d(self.alpha_))
         self._record(problem, solution, _TOL, y_is_matrix=is_matrix)
         return self
@@ -142,8 +142,8 @@ class RidgeCV(CrossValidated, MultiOutputMixin, SquaresRegressor):
         losses = leave_one_out(solver, alphas, self.alpha_per_target, keep, rescaled)
         if self.scoring is None:
             return losses
-        _, y, weight, _ = solver.problem.design.gather(np.zeros(0, np.intp))
-        scorer = self._scorer(weight)
+        labels = solver.problem.design.labels()
+        y, scorer = labels.y, self._scorer(labels.weight)
         for mean, residuals in zip(losses.mean, losses.details, strict=True):
             predictions = y - residuals.T.reshape(y.shape)
             pairs = zip(predictions.T, y.T, strict=True) if len(mean) > 1 else [(predictions, y)]

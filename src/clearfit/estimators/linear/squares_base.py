@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from clearfit.errors import InputError
 from clearfit.estimators import parameters as rules
-from clearfit.estimators.designs import CrossValidated, check_splits, regression_design  # noqa: F401
+from clearfit.estimators.designs import regression_design
 from clearfit.estimators.linear.base import LinearRegressor
 from clearfit.estimators.types import MatrixLike
 from clearfit.estimators.validation import (
