@@ -8,8 +8,8 @@ import clearfit
 from clearfit import InputError
 from clearfit.cli.main import main
 from clearfit.workflow.compare.ranking import within_noise
+from clearfit.workflow.opening import open_job
 from clearfit.workflow.options import Options
-from clearfit.workflow.prepare import prepare
 
 ROWS = 300
 TARGET = "<i>[red]$y$"
@@ -45,13 +45,13 @@ def test_every_model_is_scored_and_ranked(curved):
     assert "lasso" in curved["ridge"].tied_with
     assert [curved[name].parameters for name in ("baseline", "ridge", "polynomial")] == [1, 3, 6]
     assert [model.name for model in curved.models if model.reference] == [
-        name for name in names if name in ("decision-tree", "gradient-boosting")
+        name for name in names if name in ("conjunctions", "decision-tree", "gradient-boosting")
     ]
 
 
 def test_scores_are_those_of_held_out_rows(curved):
-    job = prepare(CURVED, TARGET, Options(), hold_out=False)
-    y, X = job.train.y, np.c_[np.ones(ROWS), a, b]
+    with open_job(CURVED, TARGET, Options(), hold_out=False) as job:
+        y, X = job.train.y, np.c_[np.ones(ROWS), a, b]
     for fold, (fit, held_out) in enumerate(job.folds):
         guess = np.sqrt(np.mean((y[held_out] - y[fit].mean()) ** 2))
         line = X[held_out] @ np.linalg.lstsq(X[fit], y[fit])[0]

@@ -12,9 +12,6 @@ from sklearn import linear_model, metrics
 
 import clearfit
 from clearfit import InputError
-from clearfit.learners.linear.samples import condensed
-from clearfit.solvers.design import LocalDesign
-from clearfit.solvers.moments import moments
 
 REGRESSORS = ["auto", "linear", "ridge", "lasso", "elastic-net", "sgd", "mlp"]
 CLASSIFIERS = [*REGRESSORS, "logistic", "perceptron"]
@@ -83,19 +80,6 @@ def test_a_signal_between_nearly_equal_columns_is_found(model):
     a, b, c, noise = np.random.default_rng(0).normal(size=(4, 500))
     table = pl.DataFrame({"a": a, "near_a": a + 1e-3 * b, "c": c, "y": b + c + 0.1 * noise})
     assert clearfit.fit(table, "y", model=model).summary_["test"]["rmse"] < 0.13
-
-
-def test_a_condensed_table_gives_the_fit_of_its_rows():
-    rng = np.random.default_rng(0)
-    X = np.column_stack(
-        [rng.normal(size=(500, 3)), np.eye(3)[rng.integers(3, size=500)], np.ones(500)]
-    )
-    y = 1e6 + 1e3 * (X @ rng.normal(size=7) + rng.normal(size=500))
-    sample = condensed(moments(LocalDesign(X, y)))
-    for oracle in (linear_model.Ridge(1e-3), linear_model.Lasso(50, tol=1e-12)):
-        expected = oracle.fit(X, y).predict(X)
-        found = oracle.fit(sample.X, sample.y, **sample.weights).predict(X)
-        assert found == pytest.approx(expected, abs=1e-3)
 
 
 def test_linear_picks_the_lasso_for_a_sparse_truth_and_auto_the_network_for_a_curved_one():

@@ -11,7 +11,7 @@ from clearfit import InputError
 from clearfit.cli.main import main
 from clearfit.tables.read.size import size_in_memory
 from clearfit.workflow.options import Options
-from clearfit.workflow.sources import read_whole
+from clearfit.workflow.store.sources import read_whole
 
 
 def read(folder, *contents):

@@ -6,8 +6,13 @@ from hypothesis import strategies as st
 
 from clearfit import InputError
 from clearfit.evaluation.splits import Splitter
+from clearfit.workflow.opening import open_job
 from clearfit.workflow.options import Options
-from clearfit.workflow.prepare import prepare
+
+
+def prepare(*arguments):
+    with open_job(*arguments) as job:
+        return job
 
 
 def job_for(columns, **options):
@@ -101,20 +106,11 @@ def test_any_group_may_be_held_out():
     assert set(np.concatenate(held_out)) == set(range(10))
 
 
-def test_each_fold_learns_its_own_encoder():
-    x = noise(200)
-    job = job_for({"x": x, "y": noise(200, 1)})
-    for fit, _ in job.folds:
-        (feature,) = job.encoder("linear", fit).features
-        assert feature.centre == pytest.approx(x[job.train.index[fit]].mean())
-
-
 def test_a_class_seen_only_in_the_test_period_is_not_learned():
     y = ["a", "c"] * 45 + ["b"] * 10
     job = job_for({"t": np.arange(100.0) / 7, "x": noise(100), "y": y}, time="t")
     assert job.classes.tolist() == ["a", "c"]
     assert np.count_nonzero(job.test.y == -1) == 10
-    assert any("no training row" in note for note in job.notes)
 
 
 @pytest.mark.parametrize("option", ["time", "group"])

@@ -1,9 +1,17 @@
 """Arguments and options that several commands share."""
 
+import inspect
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Context, Option
+from typer import Argument, Option
+
+from clearfit.learners.registry import MODELS
+
+Command = Callable[..., None]
+# Options by their keyword in the library, each with its type and help. None is their default.
+Group = dict[str, Any]
 
 
 def _option(text: str, metavar: str, *flags: str) -> Any:
@@ -21,50 +29,82 @@ Folder = Annotated[
     Path | None,
     _option("Where to write the model and the report. [default: a new folder]", "FOLDER"),
 ]
-Model = Annotated[
-    str,
-    Option(
-        help="auto, linear, ridge, lasso, elastic-net, logistic, perceptron, sgd or mlp.",
-        metavar="NAME",
+
+
+def _one(text: str, metavar: str, kind: type = str) -> Any:
+    return Annotated[kind | None, _option(text, metavar)]
+
+
+def _many(text: str, metavar: str = "COLUMN") -> Any:
+    return Annotated[list[str] | None, _option(f"{text} Repeatable.", metavar)]
+
+
+def _switch(text: str, flags: str) -> Any:
+    return Annotated[bool | None, Option(flags, help=text, show_default=False)]
+
+
+FITTING: Group = {
+    "model": _one(f"{', '.join(MODELS[:-1])} or {MODELS[-1]}. [default: auto]", "NAME"),
+    "test": _one("Test on this file, and train on all of DATA.", "FILE"),
+    "test_size": _one("The share of rows to test on. [default: 0.2]", "SHARE", float),
+    "refit": _switch(
+        "Whether the test rows join the saved model. [default: refit]", "--refit/--no-refit"
     ),
-]
-Task = Annotated[
-    str | None, _option("regression or classification. [default: from the target]", "KIND")
-]
-Seed = Annotated[int, Option(help="The same seed gives the same split and model.", metavar="N")]
+}
+SPLITTING: Group = {
+    "seed": _one("The same seed gives the same split and model. [default: 0]", "N", int),
+    "time": _one("Test on the latest rows by this column.", "COLUMN"),
+    "group": _one("Keep rows with one value of this together.", "COLUMN"),
+}
+TARGET: Group = {
+    "task": _one("regression or classification. [default: from the target]", "KIND"),
+    "loss": _one("auto, squared, poisson, gamma or tweedie. [default: auto]", "NAME"),
+    "log_target": _switch("Learn the logarithm of the target.", "--log-target"),
+    "weight": _one("How much each row counts.", "COLUMN"),
+    "exposure": _one("The expected target is proportional to this column.", "COLUMN"),
+    "positive": _one("The class of interest. [default: the rarer]", "CLASS"),
+}
+COLUMNS: Group = {
+    "drop": _many("Leave a column out."),
+    "keep": _many("Use a column that looks like an id or a leak."),
+    "categorical": _many("Read as categories."),
+    "numeric": _many("Read as numbers."),
+    "text": _many("Read as free text."),
+    "degree": _one("Give linear models products up to this degree. [default: 1]", "N", int),
+}
+READING: Group = {
+    "header": _switch("Whether the first row names the columns.", "--header/--no-header"),
+    "separator": _one("What separates the cells.", "CHARACTER"),
+    "decimal": _one("The decimal mark: . or ,", "CHARACTER"),
+    "skip_rows": _one("Lines to skip above the table.", "N", int),
+    "sheet": _one("The sheet of a workbook.", "NAME"),
+    "encoding": _one("The text encoding. [default: UTF-8]", "NAME"),
+    "date_format": _one("How dates are written, as in %d/%m/%Y.", "FORMAT"),
+    "missing": _many("A code that stands for a gap, such as -999, or 'none'.", "VALUE"),
+}
+MACHINES: Group = {
+    "scheduler": _one("The Dask cluster to work on.", "ADDRESS"),
+    "memory": _one("Memory to plan for. [default: all there is]", "GB", float),
+}
+DECIDING: Group = {
+    "positive": _one("The class that --threshold is for. [default: that of the fit]", "CLASS"),
+    "threshold": _one("Predict that class from this probability up.", "P", float),
+}
 
-Test = Annotated[str | None, _option("Test on this file, and train on all of DATA.", "FILE")]
-TestSize = Annotated[float, Option(help="The share of rows to test on.", metavar="SHARE")]
-Time = Annotated[str | None, _option("Test on the latest rows by this column.", "COLUMN")]
-Group = Annotated[str | None, _option("Keep rows with one value of this together.", "COLUMN")]
 
-Drop = Annotated[list[str] | None, _option("Leave a column out. Repeatable.", "COLUMN")]
-Keep = Annotated[
-    list[str] | None, _option("Use a column that looks like an id or a leak. Repeatable.", "COLUMN")
-]
-Categorical = Annotated[list[str] | None, _option("Read as categories. Repeatable.", "COLUMN")]
-Numeric = Annotated[list[str] | None, _option("Read as numbers. Repeatable.", "COLUMN")]
-Degree = Annotated[int, Option(help="Give linear models products up to this degree.", metavar="N")]
-LogTarget = Annotated[bool, Option("--log-target", help="Learn the logarithm of the target.")]
+def taking(*groups: Group) -> Callable[[Command], Command]:
+    """Give a command these options too. They arrive as its `**keywords`."""
 
-Header = Annotated[
-    bool | None,
-    Option(
-        "--header/--no-header", help="Whether the first row names the columns.", show_default=False
-    ),
-]
-Separator = Annotated[str | None, _option("What separates the cells.", "CHARACTER")]
-Decimal = Annotated[str | None, _option("The decimal mark: . or ,", "CHARACTER")]
-SkipRows = Annotated[int | None, _option("Lines to skip above the table.", "N")]
-Sheet = Annotated[str | None, _option("The sheet of a workbook.", "NAME")]
-Encoding = Annotated[str | None, _option("The text encoding. [default: UTF-8]", "NAME")]
-DateFormat = Annotated[str | None, _option("How dates are written, as in %d/%m/%Y.", "FORMAT")]
-Scheduler = Annotated[str | None, _option("The Dask cluster to work on.", "ADDRESS")]
-Memory = Annotated[float | None, _option("Memory to plan for. [default: all there is]", "GB")]
+    def extend(command: Command) -> Command:
+        signature = inspect.signature(command)
+        *own, _ = signature.parameters.values()
+        shared = {name: kind for group in groups for name, kind in group.items()}
+        added = [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+            for name, kind in shared.items()
+        ]
+        vars(command)["__signature__"] = signature.replace(parameters=[*own, *added])
+        command.__annotations__ |= shared
+        return command
 
-_READING = ("header", "separator", "decimal", "skip_rows", "sheet", "encoding", "date_format")
-
-
-def reading(context: Context) -> dict[str, Any]:
-    """The reading options that a command was given, as the library's keywords."""
-    return {name: context.params[name] for name in _READING}
+    return extend

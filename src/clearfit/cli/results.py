@@ -14,10 +14,10 @@ if TYPE_CHECKING:
 
 
 def load_table_model(path: Path) -> "TableModel":
-    from clearfit.formats.model_file import MODEL_FILE, load
+    from clearfit.formats.model_file import load
     from clearfit.workflow.table_model import TableModel
 
-    model = load(path / MODEL_FILE if path.is_dir() else path)
+    model = load(path)
     if not isinstance(model, TableModel):
         raise InputError(
             f"{path} holds a {type(model).__name__}, which takes arrays and not tables. "

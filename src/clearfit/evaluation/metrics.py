@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clearfit.evaluation.old_metrics import row_losses  # noqa: F401
 from clearfit.evaluation.targets import Targets
 
 Scores = dict[str, float | None]
@@ -128,7 +127,12 @@ def _average_precision(targets: Targets, positive: np.ndarray, scores: np.ndarra
 def standard_errors(
     measures: Iterable[Measure], targets: Targets, clusters: np.ndarray | None = None
 ) -> Scores:
-    """The sandwich standard error of each. Rows with one number in `clusters` are one draw."""
+    """The sandwich standard error of each. Rows with one number in `clusters` are one draw.
+
+    For few draws it is widened by Student's t, so that two of them still hold 19 values in 20.
+    """
+    from scipy.special import stdtrit
+
     if clusters is None:
         clusters = np.arange(len(targets))
     draws, weights = np.count_nonzero(np.bincount(clusters)), targets.relative_weights
@@ -138,7 +142,8 @@ def standard_errors(
             errors[name] = None
             continue
         length = np.hypot.reduce(np.bincount(clusters, weights * influence))
-        error = float(length / len(targets) * (draws / (draws - 1)) ** 0.5)
+        widening = max(stdtrit(draws - 1, 0.975) / 2, 1.0)
+        error = float(widening * length / len(targets) * (draws / (draws - 1)) ** 0.5)
         errors[name] = max(error, _share_error(value, trials)) if trials else error
     return errors
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import add
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -45,6 +45,14 @@ class Rows:
     def part(self, part: int = 0, parts: int = 1) -> "Rows":
         """One of `parts` equal stretches of the rows."""
         return self.take(slice(len(self) * part // parts, len(self) * (part + 1) // parts))
+
+
+class Scored(NamedTuple):
+    """Some rows' targets and a model's outputs. Rows of one cluster count as one observation."""
+
+    targets: Targets
+    outputs: np.ndarray
+    clusters: np.ndarray | None = None
 
 
 # Loads a block, or one of some equal parts of it: `load(part, parts)`. It can be pickled.

@@ -71,8 +71,8 @@ class TargetScale:
 class TuningPath:
     """Validation loss along a penalty, from strong to weak. The loss is MSE or log loss.
 
-    `coefs` has a row for each penalty and a column for each encoded feature. With three or more
-    classes, it holds the length of a feature's coefficients.
+    `coefs` has a row for each penalty and a column for each of the leading `features` (None for
+    all). With three or more classes, it holds the length of a feature's coefficients.
     """
 
     penalties: np.ndarray
@@ -81,6 +81,7 @@ class TuningPath:
     coefs: np.ndarray
     chosen: float
     name: str = "alpha"
+    features: np.ndarray | None = None
 
 
 @dataclass

@@ -6,13 +6,15 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from clearfit.evaluation.objectives import Objective
 from clearfit.evaluation.progress import Progress
 from clearfit.evaluation.rows import Loader, Rows, RowStore
 from clearfit.evaluation.splits import Fold
 from clearfit.evaluation.targets import Targets
-from clearfit.learners.predictors import Choice, Predictor
+from clearfit.learners.predictor import Predictor
+from clearfit.learners.predictors import Choice
 from clearfit.tables import Blocks, Encoder
 
 # A piece of a table on disk has about this many entries, from this many places in the file.
@@ -86,8 +88,8 @@ class Trained(NamedTuple):
     refit: Callable[[Problem, Progress], Predictor]
 
 
-def encoded(rows: Rows, encoder: Encoder) -> Examples:
-    return Examples(encoder.encode(rows.table, rows.index, np.float32), rows.targets)
+def encoded(rows: Rows, encoder: Encoder, dtype: DTypeLike = np.float32) -> Examples:
+    return Examples(encoder.encode(rows.table, rows.index, dtype), rows.targets)
 
 
 def _piece(loaders: list[Loader], part: int, parts: int, encoder: Encoder) -> Examples:

@@ -1,61 +1,64 @@
-"""Score a table model on held-out rows, beside the baseline."""
+"""Score a model's outputs on held-out rows, beside the baseline."""
 
 from typing import Any
 
 import numpy as np
 
-from clearfit.evaluation.old_metrics import recalls, score, share_error, standard_errors
-from clearfit.tables import ReadOptions
-from clearfit.workflow.prepare import read_test_rows
-from clearfit.workflow.table_model import TableModel
+from clearfit.evaluation.metrics import recalls, standard_errors
+from clearfit.evaluation.objectives import Objective
+from clearfit.evaluation.rows import Scored
 
 _ROWS_TO_STAND_OUT = 30
 
 
 def assess(
-    model: TableModel, y: np.ndarray, outputs: np.ndarray, clusters: np.ndarray | None = None
+    objective: Objective,
+    baseline: np.ndarray,
+    classes: np.ndarray | None,
+    scored: Scored,
+    threshold: float | None = None,
+    validation: Scored | None = None,
 ) -> dict[str, Any]:
     """The part of a summary that is about the test rows."""
+    targets, outputs, clusters = scored
+    measures = list(objective.measures(targets, outputs, threshold))
+    errors = standard_errors(measures, targets, clusters)
+    if validation is not None and len(validation.targets) > len(targets) and classes is None:
+        # Test rows that miss the rare large errors understate both a score and its spread.
+        more, ratio = validation.targets, len(validation.targets) / len(targets)
+        for name, error in standard_errors(
+            objective.measures(more, validation.outputs), more
+        ).items():
+            if error is not None and (own := errors[name]) is not None:
+                errors[name] = max(own, error * ratio**0.5)
     record = {
-        "test_rows": len(y),
-        "test": score(model.task, y, outputs),
-        "uncertainty": standard_errors(model.task, y, outputs, clusters),
-        "baseline": score(model.task, y, model.guesses(len(y))),
+        "test_rows": len(targets),
+        "test": {measure.name: measure.value for measure in measures},
+        "uncertainty": errors,
+        "baseline": objective.scores(targets, objective.guesses(baseline, targets), threshold),
     }
-    if model.classes_ is not None:
-        by_class = dict(zip(map(str, model.classes_), recalls(y, outputs), strict=True))
-        record["recall"] = {label: share for label, (share, _) in by_class.items()}
-        record["recall_uncertainty"] = {
-            label: None if share is None else share_error(share, rows)
-            for label, (share, rows) in by_class.items()
-        }
-        record["class_rows"] = {label: rows for label, (_, rows) in by_class.items()}
+    if classes is not None:
+        by_class = list(recalls(targets, outputs, [str(label) for label in classes]))
+        record["recall"] = {each.name: each.value for each in by_class}
+        record["recall_uncertainty"] = standard_errors(by_class, targets, clusters)
+        record["class_rows"] = {each.name: each.trials for each in by_class}
     return record
 
 
-def note_on_one_large_error(y: np.ndarray, outputs: np.ndarray) -> list[str]:
-    """A slip in one cell can ruin the scores of a good model."""
-    if outputs.ndim > 1 or len(y) < _ROWS_TO_STAND_OUT:
-        return []
-    errors = np.abs(y - outputs)
+def notes_on_errors(objective: Objective, scored: Scored) -> list[str]:
+    """Name what can ruin the scores of a good model: a new class, or a slip in one cell."""
+    y, outputs = scored.targets.y, scored.outputs
+    if objective.classifies:
+        unseen = np.count_nonzero(y < 0)
+        note = f"Test rows of a class that no training row has, all counted as wrong: {unseen:,}."
+        return [note] if unseen else []
+    errors = np.abs(y - outputs) * scored.targets.relative_weights**0.5
     worst = errors.argmax()
-    if errors[worst] <= 3 * np.hypot.reduce(np.delete(errors, worst)):
+    if len(y) < _ROWS_TO_STAND_OUT or errors[worst] <= 3 * np.hypot.reduce(
+        np.delete(errors, worst)
+    ):
         return []
     return [
         f"One test row has over 90% of the squared error: its target is {y[worst]:.6g}, and its "
         f"prediction {outputs[worst]:.6g}. Look for a slip in that row."
     ]
-
-
-def evaluate(model: TableModel, data: Any, reading: ReadOptions) -> dict[str, Any]:
-    rows, notes = read_test_rows(data, reading, model.schema, model.encoder, model.classes_)
-    table, outputs = rows.table, model.outputs(rows.table, rows.index)
-    return {
-        "task": model.task,
-        "target": model.target,
-        "rows": table.rows,
-        "rows_without_target": table.rows - len(rows),
-        "model": model.choice.model,
-        **assess(model, rows.y, outputs),
-        "notes": [*notes, *note_on_one_large_error(rows.y, outputs)],
-    }

@@ -4,52 +4,58 @@ import os
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
 from clearfit.cluster.connection import connected
-from clearfit.diagnosis.records import Diagnosis
 from clearfit.errors import InputError
 from clearfit.evaluation.intervals import ErrorSizes
-from clearfit.evaluation.old_metrics import score
+from clearfit.evaluation.progress import Progress, no_progress, part_of
+from clearfit.evaluation.rows import RowStore, Scored
 from clearfit.formats.files import FilePath, write_atomically
 from clearfit.formats.model_file import MODEL_FILE, to_bytes
-from clearfit.workflow.assess import assess, note_on_one_large_error
-from clearfit.workflow.job import Job, Progress, Scored, no_progress, part_of
-from clearfit.workflow.options import Options, source_name
-from clearfit.workflow.prepare import open_job
+from clearfit.learners.registry import require_suited
+from clearfit.workflow.assess import assess, notes_on_errors
+from clearfit.workflow.job import Job
+from clearfit.workflow.opening import open_job
+from clearfit.workflow.options import FitKeywords, Options, Source, source_name
+from clearfit.workflow.prepare import require_variety, whole_job
+from clearfit.workflow.store.sources import read_whole
 from clearfit.workflow.table_model import TableModel
+from clearfit.workflow.train import Training, refit, train
 
 if TYPE_CHECKING:
-    from clearfit.workflow.train import Training
+    from clearfit.workflow.split_rule import SplitRule
 
 REPORT_FILE = "report.html"
 
-_DIAGNOSED_ROWS = 8000
 _ENOUGH_RESIDUALS = 500
+# Of a table on disk, a random part is scored that gives this many predictions or probabilities.
+_MOST_OUTPUTS = 1_000_000
 
 
 def fit(
-    data: Any,
+    data: Source,
     target: str,
     *,
     out: FilePath | None = None,
     progress: Progress = no_progress,
-    **options: Any,
+    **options: Unpack[FitKeywords],
 ) -> TableModel:
     """Learn to predict the column `target` of a table, and score the model on held-out rows.
 
     `data` is a file, a folder, or a pandas, Polars or Dask frame. The options are those of
     `clearfit fit`:
 
-    - `model`: auto, linear, ridge, lasso, elastic-net, logistic, perceptron, sgd or mlp; `task`;
-      `seed`.
-    - Splitting: `test` (a path or a frame), `test_size`, `time`, `group`.
-    - Columns: the lists `drop`, `keep`, `categorical` and `numeric`; `degree`; `log_target`.
+    - `model`: auto, linear, ridge, lasso, elastic-net, logistic, perceptron, sgd or mlp; `seed`.
+    - The target: `task`, `loss`, `log_target`, `positive`; the columns `weight` and `exposure`.
+    - Splitting: `test` (a path or a frame), `test_size`, `time`, `group`. With `refit=False` the
+      test rows do not join the model after it is scored.
+    - Columns: the lists `drop`, `keep`, `categorical`, `numeric` and `text`; `degree`.
     - Large tables: `memory` (in GB), `scheduler` (the address of a Dask cluster).
     - Reading: `no_header`, `separator`, `decimal`, `skip_rows`, `sheet`, `encoding`,
-      `date_format`.
+      `date_format`, `missing`.
 
     With `out`, the model and its report are written into that folder. `progress` is called with
     the name of each stage and the share of the work that is done.
@@ -62,21 +68,34 @@ def fit(
         connected(checked.scheduler) as client,
         open_job(data, str(target), checked, client) as job,
     ):
-        # Imported late, so that a mistake in the table is reported without waiting for the solvers.
-        from clearfit.workflow.train import train
-
-        if client is not None and job.whole is None:
-            progress("Training on the cluster", 0.15)
-            training = client.submit(
-                partial(train, job, checked.model, no_progress), pure=False
-            ).result()
+        require_suited(checked.model, job.objective, checked.degree, job.store.in_memory)
+        work = partial(_fit_job, job, source_name(data))
+        if client is not None and job.store.in_memory:
+            progress("Training on the cluster", 0.1)
+            model = client.submit(partial(work, no_progress), pure=False).result()
         else:
-            training = train(job, checked.model, part_of(progress, 0.15, 0.9))
-        progress("Scoring and diagnosing", 0.9)
-        model = finish(job, training, data)
+            model = work(part_of(progress, 0.1, 1.0))
     if out is not None:
         write_results(model, Path(out))
     return model
+
+
+def fit_all_rows(data: Source, target: str, **options: Unpack[FitKeywords]) -> TableModel:
+    """A model of every row of a table in memory, with no test, no check for leaks and no report."""
+    from clearfit.workflow.loss_choice import with_best_loss
+
+    checked = Options.from_keywords(**options)
+    job = whole_job(read_whole(data, target, checked), target, checked)
+    require_variety(job)
+    return train(with_best_loss(job), checked.model, no_progress, final=True).model
+
+
+def write_results(model: TableModel, folder: Path) -> None:
+    from clearfit.workflow.interim import report_html
+
+    model_bytes, report_bytes = to_bytes(model), report_html(model).encode()
+    folder.mkdir(parents=True, exist_ok=True)
+    write_atomically({folder / MODEL_FILE: model_bytes, folder / REPORT_FILE: report_bytes})
 
 
 def _require_folder(out: Path) -> None:
@@ -88,96 +107,103 @@ def _require_folder(out: Path) -> None:
         raise InputError(f"--out cannot be written: {existing} is read-only.")
 
 
-def finish(job: Job, training: "Training", data: Any) -> TableModel:
-    """Add to a trained model its scores, intervals, diagnosis and the evidence for its report."""
-    from clearfit.workflow.report_evidence import gather_evidence
+def _fit_job(job: Job, source: str, progress: Progress) -> TableModel:
+    """Train and score a model, refit it on all rows, and add what its report shows."""
+    # Imported late, so that a mistake in the table is reported without waiting for the solvers.
+    from clearfit.workflow.interim import diagnose_fit, gather_evidence
+    from clearfit.workflow.loss_choice import with_best_loss
 
-    model = training.model
-    test_outputs = model.outputs(job.test.table, job.test.index)
-    scored = Scored(job.test.y, test_outputs, job.test_clusters)
-    if job.whole and job.options.test is None:
-        scored = job.whole.scored(model, job.options.test_size)
-    if job.task == "regression":
-        model.error_sizes = _error_sizes(training, scored)
-    model.summary_ = summary = _summary(job, model, scored, data)
-    model.diagnosis_ = _diagnose(job, training, summary)
-    summary["verdict"] = model.diagnosis_.verdict
-    summary["findings"] = [asdict(finding) for finding in model.diagnosis_.findings]
-    model.evidence_ = gather_evidence(
-        model, job.test, test_outputs, scored, job.options.seed, training.runner_up
-    )
-    return model
-
-
-def write_results(model: TableModel, folder: Path) -> None:
-    from clearfit.workflow.report import report_html
-
-    model_bytes, report_bytes = to_bytes(model), report_html(model).encode()
-    folder.mkdir(parents=True, exist_ok=True)
-    write_atomically({folder / MODEL_FILE: model_bytes, folder / REPORT_FILE: report_bytes})
+    progress("Choosing the loss", 0.0)
+    job = with_best_loss(job)
+    # A learner's first model has seen only the sample, or only folds. That will do for a score,
+    # unless it is the model that is saved, or the sample is a small part of the table.
+    final = job.whole is None or not job.store.in_memory
+    training = train(job, job.options.model, part_of(progress, 0.05, 0.6), final=final)
+    model = saved = training.model
+    scored = _scored(model, job.test_store, job.rule if job.whole else None)
+    if job.whole and job.options.refit:
+        saved = refit(job, training, part_of(progress, 0.6, 0.9))
+    progress("Scoring and diagnosing", 0.9)
+    if not job.objective.classifies:
+        saved.error_sizes = _error_sizes(training, scored)
+    saved.summary_ = summary = _summary(job, training, saved, scored, source)
+    saved.diagnosis_ = diagnose_fit(job, model, summary)
+    summary["verdict"] = saved.diagnosis_.verdict
+    summary["findings"] = [asdict(finding) for finding in saved.diagnosis_.findings]
+    saved.evidence_ = gather_evidence(job, model, saved, scored)
+    return saved
 
 
-def _error_sizes(training: "Training", scored: Scored) -> ErrorSizes:
+def _scored(model: TableModel, store: RowStore, rule: "SplitRule | None" = None) -> Scored:
+    """The model on a store's rows. The `rule` tells which of them count as one observation."""
+    parts = 1 if store.in_memory else -(-store.count * model.baseline.size // _MOST_OUTPUTS)
+    targets, outputs, keys, times = [], [], [], []
+    for rows in store.blocks(parts):
+        targets.append(rows.targets)
+        outputs.append(model.outputs(rows.table, rows.index))
+        if rule and rule.together:
+            keys.append(rule.keys(rows))
+            times.append(rule.times(rows))
+    clusters = None
+    if rule and keys:
+        strata = np.zeros(sum(map(len, keys)))
+        clusters = rule.splitter(np.concatenate(keys), np.concatenate(times), strata).clusters()
+    return Scored(targets[0].joined(targets), np.concatenate(outputs), clusters)
+
+
+def _error_sizes(training: Training, scored: Scored) -> ErrorSizes:
     """The test rows' residuals; where those are few, the out-of-fold ones as well."""
-    scale = training.model.scale
+    y, outputs, scale = scored.targets.y, scored.outputs, training.model.interval_scale
+    if len(y) < _ENOUGH_RESIDUALS:
+        y, outputs = (
+            np.append(y, training.validated.y),
+            np.append(outputs, training.validation_outputs),
+        )
     with np.errstate(divide="ignore", invalid="ignore"):
-        residuals = scale.forward(scored.y) - scale.forward(scored.outputs)
-    residuals = residuals[np.isfinite(residuals)]
-    if len(residuals) < _ENOUGH_RESIDUALS:
-        residuals = np.append(residuals, training.validation_y - training.validation_outputs)
-    return ErrorSizes.of(residuals)
+        residuals = scale(y) - scale(outputs)
+    return ErrorSizes.of(residuals[np.isfinite(residuals)])
 
 
-def _diagnose(job: Job, training: "Training", summary: dict[str, Any]) -> Diagnosis:
-    from clearfit.diagnosis.table import diagnose_table
-
-    model, options = training.model, job.options
-    learnable = job.test.y + model.scale.shift > 0 if model.log_target else job.test.y >= 0
-    test = job.test.take(learnable) if model.log_target or job.classes is not None else job.test
-    train, test = (rows.sample(_DIAGNOSED_ROWS, options.seed) for rows in (job.train, test))
-    return diagnose_table(
-        training.estimator,
-        train.encode(model.encoder),
-        model.scale.forward(train.y),
-        test.encode(model.encoder) if len(test) else None,
-        model.scale.forward(test.y) if len(test) else None,
-        features=model.encoder.features,
-        model=model.choice.model,
-        degree=options.degree,
-        split=job.split.kind,
-        classes=None if job.classes is None else job.classes.tolist(),
-        kept=options.keep,
-        seed=options.seed,
-        scores={side: summary[side] for side in ("train", "test", "baseline")},
-        log_target=model.log_target,
-    )
-
-
-def _summary(job: Job, model: TableModel, scored: Scored, data: Any) -> dict[str, Any]:
-    if job.whole:
-        train_y, train_outputs, _ = job.whole.scored(model)
-    else:
-        train_y, train_outputs = job.train.y, model.outputs(job.train.table, job.train.index)
+def _summary(
+    job: Job, training: Training, saved: TableModel, scored: Scored, source: str
+) -> dict[str, Any]:
+    model, choice, encoder = training.model, saved.choice, saved.encoder
+    learned = job.whole if job.whole and saved is not model else job
+    validation = Scored(training.validated.targets, training.validation_outputs)
+    notes = [*job.notes, *job.counts.notes, *notes_on_errors(model.objective, scored)]
+    if not job.store.in_memory:
+        notes.append(
+            f"The final fit used all {learned.store.count:,} rows that were for it. The choices "
+            f"and findings come from a random sample of {len((job.whole or job).train):,} rows."
+        )
     return {
-        "data": source_name(data),
-        "task": job.task,
+        "data": source,
+        "task": model.task,
         "task_reason": job.task_reason,
         "target": job.target,
-        "classes": None if job.classes is None else job.classes.tolist(),
-        "rows": job.table_rows,
-        "rows_without_target": job.rows_without_target,
-        "model": model.choice.model,
-        "model_description": model.choice.description,
-        "settings": model.choice.settings,
-        "candidates": model.choice.candidates,
+        "classes": None if saved.classes_ is None else saved.classes_.tolist(),
+        "positive": saved.positive,
+        "loss": model.objective.name,
+        "loss_reason": job.loss_reason,
+        "weight": model.weight,
+        "exposure": model.exposure,
+        "rows": job.counts.rows,
+        "rows_without_target": job.counts.without_target,
+        "model": choice.model,
+        "model_description": choice.description,
+        "settings": choice.settings,
+        "candidates": choice.candidates,
         "split": job.split.kind,
         "split_description": job.split.description,
-        "numeric": list(model.encoder.numeric),
-        "categorical": list(model.encoder.categorical),
-        "dropped": {**job.dropped, **model.encoder.dropped},
-        "train_rows": job.train_count,
-        "train": score(job.task, train_y, train_outputs),
-        **assess(model, *scored),
-        "notes": [*job.notes, *note_on_one_large_error(scored.y, scored.outputs)],
-        "command": job.options.command(data, job.target),
+        "numeric": list(encoder.numeric),
+        "categorical": list(encoder.categorical),
+        "text": list(encoder.text),
+        "dropped": {**job.dropped, **encoder.dropped},
+        "train_rows": job.store.count,
+        "fitted_rows": learned.store.count,
+        "train": model.objective.scores(*_scored(model, job.store)[:2]),
+        **assess(model.objective, model.baseline, model.classes_, scored, validation=validation),
+        "naive": None,
+        "notes": notes,
+        "command": job.options.command(source, job.target),
     }

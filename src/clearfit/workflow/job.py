@@ -1,79 +1,26 @@
 """A table that is ready for learning: typed, split into training and test rows, and folded."""
 
-from collections.abc import Callable, Sized
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from clearfit.errors import InputError
-from clearfit.evaluation.old_metrics import Task
+from clearfit.evaluation.objectives import Objective
+from clearfit.evaluation.rows import Rows, RowStore, sample_positions
 from clearfit.evaluation.splits import Fold, Splitter
-from clearfit.tables import Encoder, Table, learn_encoder
+from clearfit.learners.problem import Problem
+from clearfit.tables import Encoder
 from clearfit.tables.encode.learn import encoder_from
+from clearfit.tables.encode.summary import Summary, merge, summarise
 from clearfit.workflow.options import Options
-
-if TYPE_CHECKING:
-    from clearfit.workflow.store.large_rows import LargeRows
-
-Form = Literal["linear", "network"]
-# Called with the name of the stage and the share of the work that is done.
-Progress = Callable[[str, float], None]
+from clearfit.workflow.roles import Roles, RowCounts
+from clearfit.workflow.split_rule import SplitRule
 
 # Enough to choose by. A rare class takes more rows to show itself than a number does.
 _MOST_VALIDATION_ROWS = {"regression": 20_000, "classification": 100_000}
 _FEW_CLASSES = 10
-
-
-def no_progress(stage: str, share: float) -> None:
-    pass
-
-
-def part_of(progress: Progress, start: float, end: float) -> Progress:
-    """The progress of a step that takes the whole from `start` to `end`."""
-    return lambda stage, share: progress(stage, start + (end - start) * share)
-
-
-@dataclass(frozen=True)
-class Rows:
-    """Some rows of a table, by position, with their targets: numbers, or class indices."""
-
-    table: Table
-    index: np.ndarray
-    y: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.index)
-
-    def take(self, positions: np.ndarray) -> "Rows":
-        return Rows(self.table, self.index[positions], self.y[positions])
-
-    def sample(self, most: int, seed: int) -> "Rows":
-        return self.take(sample_positions(len(self), most, seed))
-
-    def target_total(self, classes: Sized | None) -> np.ndarray:
-        """The sum of the targets, or the number of rows in each class."""
-        return self.y.sum() if classes is None else np.bincount(self.y, minlength=len(classes))
-
-    def encode(self, encoder: Encoder, dtype: DTypeLike = np.float64) -> np.ndarray:
-        return encoder.transform(self.table, self.index, dtype=dtype)
-
-
-class Scored(NamedTuple):
-    """Test rows' targets and a model's outputs. Rows of one cluster count as one observation."""
-
-    y: np.ndarray
-    outputs: np.ndarray
-    clusters: np.ndarray | None
-
-
-def sample_positions(count: int, most: int, seed: int) -> np.ndarray:
-    """All of `count` positions, or a random `most` of them, in rising order."""
-    if count <= most:
-        return np.arange(count)
-    return np.sort(np.random.default_rng(seed).choice(count, most, replace=False))
 
 
 class Split(NamedTuple):
@@ -85,83 +32,84 @@ class Split(NamedTuple):
 class Job:
     """What there is to learn, from which rows.
 
-    `columns` are the candidates for features, and `dropped` gives the reasons for those that
-    were ruled out before any encoder saw them. `splitter` covers the training rows. A test
-    row's class index is -1 if no training row has its class. Where the table is larger than
-    memory, `train` and `test` are samples, and `whole` reaches all the training rows.
+    `store` has the training rows, and `splitter` covers its sample. Where rows of the table were
+    held out for `test_store`, `whole` is the job that they were held out of. `columns` are the
+    candidates for features, and `dropped` gives the reasons for those that were ruled out before
+    any encoder saw them.
     """
 
-    target: str
-    task: Task
-    classes: np.ndarray | None
+    roles: Roles
+    objective: Objective
     columns: list[str]
     options: Options
-    train: Rows
-    test: Rows
+    store: RowStore
+    test_store: RowStore
+    rule: SplitRule
     splitter: Splitter
     split: Split
-    test_clusters: np.ndarray | None = None
+    counts: RowCounts
+    whole: "Job | None" = None
     task_reason: str = ""
-    table_rows: int = 0
-    rows_without_target: int = 0
+    loss_reason: str = ""
     dropped: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    whole: "LargeRows | None" = None
-    _encoders: dict[Form, Encoder] = field(default_factory=dict, init=False, repr=False)
 
     @property
-    def train_count(self) -> int:
-        return self.whole.count if self.whole else len(self.train)
+    def target(self) -> str:
+        return self.roles.target
 
     @property
-    def first_encoder(self) -> Encoder:
-        """One that will be needed. Both forms use the same columns, in different ways."""
-        return self.encoder("network" if self.options.model == "mlp" else "linear")
+    def classes(self) -> np.ndarray | None:
+        return self.roles.classes
 
     @property
-    def baseline(self) -> np.ndarray:
-        """The mean target of the training rows, or their class shares."""
-        total = self.whole.target_total if self.whole else self.train.target_total(self.classes)
-        return np.asarray(total / self.train_count)
+    def train(self) -> Rows:
+        """The training rows; of a table on disk, a sample."""
+        return self.store.sample
+
+    @property
+    def test(self) -> Rows:
+        return self.test_store.sample
 
     def take(self, positions: np.ndarray) -> "Job":
-        """The same job on some of the training rows, with folds of its own."""
-        splitter = self.splitter.take(positions)
-        return replace(self, train=self.train.take(positions), splitter=splitter)
+        """The same job on some of the rows of `train`, with an encoder and folds of its own."""
+        store = RowStore.of(self.train.take(positions))
+        return replace(self, store=store, splitter=self.splitter.take(positions), whole=None)
 
-    def with_test(self, test: Rows, notes: list[str]) -> "Job":
-        job = replace(self, test=test, notes=[*self.notes, *notes])
-        job._encoders.update(self._encoders)
+    def amended(self, **changes: Any) -> "Job":
+        """With changes that leave the encoder and the folds as they are."""
+        job = replace(self, **changes)
+        vars(job).update({key: vars(self)[key] for key in vars(self).keys() & {"encoder", "folds"}})
         return job
 
-    def encoder(self, form: Form, positions: np.ndarray | None = None) -> Encoder:
-        """The encoder of the training rows, or one learned afresh from some of them."""
-        if form not in self._encoders:
-            self._encoders[form] = self._learn(form, self.columns, None)
-        whole = self._encoders[form]
-        if positions is None:
-            return whole
-        try:
-            return self._learn(form, whole.columns, self.train.index[positions])
-        except InputError:
-            # No column varies within these rows, and a model of them needs some column.
-            return whole
+    @cached_property
+    def encoder(self) -> Encoder:
+        """Learned from all the training rows, without their targets."""
+        summaries, options = self.store.sum(partial(_summaries, self.columns), merge), self.options
+        return encoder_from(summaries, degree=options.degree, keep=options.keep, text=options.text)
 
-    def _learn(self, form: Form, columns: list[str], index: np.ndarray | None) -> Encoder:
-        degree = self.options.degree if form == "linear" else 1
-        if index is None and self.whole:
-            return encoder_from(self.whole.summaries, form, degree, self.options.keep)
-        index = self.train.index if index is None else index
-        return learn_encoder(self.train.table, columns, index, form, degree, self.options.keep)
+    @cached_property
+    def baseline(self) -> np.ndarray:
+        return self.objective.baseline(self.store.sum(partial(_totals, self.objective)))
+
+    @cached_property
+    def problem(self) -> Problem:
+        """The job as a learner sees it."""
+        weights = self.objective.to_learn(self.train.targets).weights
+        unit = 1.0 if weights is None else float(weights.mean())
+        store = self.store.then(partial(_to_learn, self.objective, unit))
+        in_time = self.splitter.times is not None
+        plain = self.objective.plain
+        return Problem(plain, store, self.encoder, self.folds, in_time, self.options.seed)
 
     @cached_property
     def folds(self) -> list[Fold]:
-        """Folds of the training rows, split as the test rows were."""
+        """Folds of `train`, split as the test rows were."""
         folds = self._usable(self.splitter.folds())
         if not folds and self.splitter.kind != "stratified":
             # One group or one date cannot be split further, but its rows can.
             folds = self._usable(self.splitter.row_by_row().folds())
-        if not folds and self.classes is not None and len(self.classes) > _FEW_CLASSES:
+        if not folds and self.objective.class_count > _FEW_CLASSES:
             raise InputError(
                 f"{self.target!r} is taken as classes ({self.task_reason}), but nearly every row "
                 "has one of its own. If it is a number, say --numeric and --task regression."
@@ -174,14 +122,30 @@ class Job:
         return folds
 
     def _usable(self, folds: list[Fold]) -> list[Fold]:
-        """Keep the folds with two classes to learn, and validate only on classes they have."""
-        usable = []
+        """Keep the folds with something to learn, and validate only on classes that they have."""
+        usable, y = [], self.train.y
         for fit, validation in folds:
-            if self.task == "classification":
-                learned = np.bincount(self.train.y[fit], minlength=self.train.y.max() + 1) > 0
-                validation = validation[learned[self.train.y[validation]] & (learned.sum() > 1)]
-            most = _MOST_VALIDATION_ROWS[self.task]
+            if self.objective.classifies:
+                learned = np.bincount(y[fit], minlength=y.max() + 1) > 0
+                validation = validation[learned[y[validation]] & (learned.sum() > 1)]
+            most = _MOST_VALIDATION_ROWS[self.objective.task]
             validation = validation[sample_positions(len(validation), most, self.options.seed)]
-            if len(fit) > 1 and len(validation):
+            # A log link has no finite fit to targets that are all zero.
+            if len(fit) > 1 and len(validation) and y[fit].any():
                 usable.append(Fold(fit, validation))
         return usable
+
+
+def _summaries(columns: list[str], rows: Rows) -> dict[str, Summary]:
+    return summarise(rows.table, columns, rows.index)
+
+
+def _totals(objective: Objective, rows: Rows) -> np.ndarray:
+    return objective.totals(rows.targets)
+
+
+def _to_learn(objective: Objective, mean_weight: float, rows: Rows) -> Rows:
+    targets = objective.to_learn(rows.targets)
+    if targets.weights is not None:
+        targets = replace(targets, weights=targets.weights / mean_weight)
+    return replace(rows, targets=targets)

@@ -3,20 +3,72 @@
 import dataclasses
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypedDict
 
 from clearfit.errors import InputError
+from clearfit.evaluation.objectives import VARIANCE_POWERS
+from clearfit.learners.registry import MODELS
 from clearfit.tables import ReadOptions
 
-MODELS = ("auto", "linear", "ridge", "lasso", "elastic-net", "logistic", "perceptron", "sgd", "mlp")
-TASKS = ("regression", "classification")
+# A path, or a pandas, Polars or Dask frame, or a mapping of columns. None of those libraries is
+# imported for the sake of its type.
+Source = object
+Names = Sequence[str] | str | None
 
-_COLUMN_LISTS = ("drop", "keep", "categorical", "numeric")
+_CHOICES = {
+    "model": MODELS,
+    "task": (None, "regression", "classification"),
+    "loss": ("auto", *VARIANCE_POWERS),
+}
+_COLUMN_LISTS = ("drop", "keep", "categorical", "numeric", "text")
 _READING = [option.name for option in dataclasses.fields(ReadOptions) if option.default is None]
+
+
+class ReadKeywords(TypedDict, total=False):
+    """How a file is written. What is not said is worked out from the file."""
+
+    header: bool | None
+    no_header: bool
+    separator: str | None
+    decimal: str | None
+    skip_rows: int | None
+    sheet: str | int | None
+    encoding: str | None
+    date_format: str | None
+    missing: Sequence[str | float] | str | float | None
+
+
+class TableKeywords(ReadKeywords, total=False):
+    """What there is to learn, and from which columns."""
+
+    task: str | None
+    drop: Names
+    keep: Names
+    categorical: Names
+    numeric: Names
+    text: Names
+    degree: int
+    log_target: bool
+    loss: str
+    weight: str | None
+    exposure: str | None
+    positive: str | float | None
+    seed: int
+    time: str | None
+    group: str | None
+    scheduler: str | None
+    memory: float | None
+
+
+class FitKeywords(TableKeywords, total=False):
+    model: str
+    test: Source
+    test_size: float
+    refit: bool
 
 
 @dataclass(frozen=True)
@@ -27,11 +79,17 @@ class Options:
     keep: Sequence[str] = ()
     categorical: Sequence[str] = ()
     numeric: Sequence[str] = ()
+    text: Sequence[str] = ()
     degree: int = 1
     log_target: bool = False
+    loss: str = "auto"
+    weight: str | None = None
+    exposure: str | None = None
+    positive: str | None = None
     seed: int = 0
-    test: Any = None
+    test: Source = None
     test_size: float = 0.2
+    refit: bool = True
     time: str | None = None
     group: str | None = None
     scheduler: str | None = None
@@ -39,9 +97,13 @@ class Options:
     reading: ReadOptions = field(default_factory=ReadOptions)
 
     def __post_init__(self) -> None:
-        _require_one_of("--model", self.model, MODELS)
-        if self.task is not None:
-            _require_one_of("--task", self.task, TASKS)
+        for name, choices in _CHOICES.items():
+            if (value := getattr(self, name)) not in choices:
+                named = [choice for choice in choices if choice]
+                raise InputError(
+                    f"--{name} must be one of {', '.join(named)}; got {value!r}."
+                    + _suggestion(value, named)
+                )
         if not (isinstance(self.test_size, Real) and 0 < self.test_size < 1):
             raise InputError(
                 f"--test-size is a share between 0 and 1, such as 0.2; got {self.test_size!r}."
@@ -54,6 +116,8 @@ class Options:
             raise InputError(
                 f"--seed must be a whole number from 0 to {2**32 - 1}; got {self.seed!r}."
             )
+        if self.log_target and self.loss not in ("auto", "squared"):
+            raise InputError(f"--loss {self.loss} has a log link already. Leave out --log-target.")
 
     @classmethod
     def from_keywords(cls, **keywords: Any) -> "Options":
@@ -65,15 +129,25 @@ class Options:
         for name in given.keys() & _COLUMN_LISTS:
             columns = [given[name]] if isinstance(given[name], str | int) else given[name]
             given[name] = tuple(map(str, columns))
-        for name in given.keys() & {"model", "task"}:
+        for name in given.keys() & _CHOICES:
             given[name] = str(given[name]).lower().replace("_", "-")
+        for name in given.keys() & {"weight", "exposure", "time", "group", "positive"}:
+            if not isinstance(given[name], str | Real) and getattr(given[name], "ndim", 1):
+                raise InputError(f"{name} takes a name, not a {type(given[name]).__name__}.")
+            given[name] = str(given[name])
         return cls(**given, reading=reading)
 
-    def command(self, data: Any, target: str) -> str:
+    @property
+    def roles(self) -> dict[str, str]:
+        """The columns that have a part to play other than that of a feature, by option."""
+        names = ("weight", "exposure", "time", "group")
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+
+    def command(self, data: Source, target: str) -> str:
         """The shell command that repeats a fit with these options."""
         words = ["clearfit", "fit", source_name(data), "--target", target]
-        defaults = {**vars(Options()), **vars(ReadOptions())}
-        for name, value in {**vars(self), **vars(self.reading)}.items():
+        defaults = vars(Options())
+        for name, value in vars(self).items():
             flag = "--" + name.replace("_", "-")
             if name == "reading" or value is None:
                 continue
@@ -85,10 +159,10 @@ class Options:
                 words.append(flag if value else f"--no-{name}")
             elif value != defaults[name]:
                 words += [flag, str(value)]
-        return shlex.join(words)
+        return shlex.join([*words, *self.reading.flags()])
 
 
-def reading_options(keywords: dict[str, Any], also_known: Sequence[str] = ()) -> ReadOptions:
+def reading_options(keywords: Mapping[str, Any], also_known: Sequence[str] = ()) -> ReadOptions:
     """How to read a file, from a user's keywords. `no_header=True` is `header=False`."""
     known = [*_READING, "no_header"]
     for name in keywords.keys() - known:
@@ -99,17 +173,9 @@ def reading_options(keywords: dict[str, Any], also_known: Sequence[str] = ()) ->
     return ReadOptions(**given)
 
 
-def source_name(data: Any) -> str:
+def source_name(data: Source) -> str:
     """A path as the user gave it. A frame has no name, so it gets a placeholder."""
     return os.fspath(data) if isinstance(data, str | os.PathLike) else "DATA"
-
-
-def _require_one_of(flag: str, value: str, choices: Sequence[str]) -> None:
-    if value not in choices:
-        raise InputError(
-            f"{flag} must be one of {', '.join(choices)}; got {value!r}."
-            + _suggestion(value, choices)
-        )
 
 
 def _suggestion(word: str, choices: Sequence[str]) -> str:

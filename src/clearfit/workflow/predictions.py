@@ -1,15 +1,20 @@
 """Predictions as CSV, written a chunk at a time."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 import polars as pl
 
 from clearfit.errors import InputError
-from clearfit.tables import class_indices
-from clearfit.tables.columns.levels import text_column
-from clearfit.workflow.table_model import TableModel
+from clearfit.evaluation.objectives import Objective
+from clearfit.tables import Table
+from clearfit.workflow.decisions import decision
+from clearfit.workflow.options import Source
+from clearfit.workflow.table_predictor import TablePredictor
+
+Columns = dict[str, np.ndarray | pl.Series]
 
 # A spreadsheet runs a cell that starts like this, unless it is a plain number.
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
@@ -20,28 +25,41 @@ _PLAIN_NUMBER = r"^\s*[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?$"
 class Wanted:
     """What to write beside the predictions, and how to decide between classes."""
 
-    id: str | None = None
+    ids: Sequence[str] = ()
     interval: float | None = None
     positive: str | None = None
     threshold: float | None = None
+    reasons: int | None = None
 
 
 def write_predictions(
-    model: TableModel, data: Any, reading: dict[str, Any], wanted: Wanted, stream: BinaryIO
+    model: TablePredictor,
+    data: Source,
+    reading: Mapping[str, object],
+    wanted: Wanted,
+    stream: BinaryIO,
 ) -> int:
     """Write one CSV row for each row of `data`, in its order, and return their number."""
     half_width = None if wanted.interval is None else model.half_width(wanted.interval)
-    rule = _decision_rule(model, wanted)
+    objective, threshold = decision(model, wanted.positive, wanted.threshold)
+    if wanted.reasons is not None and wanted.reasons < 1:
+        raise InputError(f"--explain takes a number of reasons, 1 or more; got {wanted.reasons}.")
     rows = 0
-    for number, chunk in enumerate(model.read(data, reading, [wanted.id] if wanted.id else [])):
+    for number, chunk in enumerate(model.read(data, reading, wanted.ids)):
         outputs = model.outputs(chunk)
-        if model.classes_ is None:
-            columns = _numeric_columns(model, outputs, half_width)
-        else:
-            columns = _class_columns(model.classes_, outputs, rule)
+        columns: Columns = {"prediction": outputs}
+        explained = np.zeros(chunk.rows, np.intp)
+        if model.classes_ is not None:
+            chosen = _chosen(outputs, objective.positive, threshold)
+            columns = _class_columns(model.classes_, outputs, chosen)
+            explained = chosen if threshold is None else explained + objective.positive
+        elif half_width is not None:
+            columns["lower"], columns["upper"] = model.bounds(outputs, half_width).T
+        if wanted.reasons:
+            columns |= _reason_columns(model, objective, chunk, explained, wanted.reasons)
         frame = pl.DataFrame(columns)
-        for name, cells in chunk.verbatim.items():
-            frame.insert_column(0, as_text(cells).alias(_id_heading(name, frame.columns)))
+        for place, (name, cells) in enumerate(chunk.verbatim.items()):
+            frame.insert_column(place, as_text(cells).alias(_id_heading(name, frame.columns)))
         # Polars would report a closed pipe or a full disk without its error number.
         stream.write(frame.write_csv(include_header=number == 0).encode())
         rows += chunk.rows
@@ -59,47 +77,39 @@ def _id_heading(name: str, taken: list[str]) -> str:
     return f"id_{name}" if name in taken else as_text(pl.Series([name])).item()
 
 
-def _numeric_columns(
-    model: TableModel, predictions: np.ndarray, half_width: float | None
-) -> dict[str, Any]:
-    if half_width is None:
-        return {"prediction": predictions}
-    lower, upper = model.bounds(predictions, half_width).T
-    return {"prediction": predictions, "lower": lower, "upper": upper}
+def _chosen(probabilities: np.ndarray, positive: int, threshold: float | None) -> np.ndarray:
+    if threshold is None:
+        return probabilities.argmax(axis=1)
+    is_positive = np.arange(probabilities.shape[1]) == positive
+    best_other = np.where(is_positive, -1, probabilities).argmax(axis=1)
+    return np.where(probabilities[:, positive] >= threshold, positive, best_other)
 
 
-def _class_columns(
-    classes: np.ndarray, probabilities: np.ndarray, rule: tuple[int, float] | None
-) -> dict[str, Any]:
-    if rule is None:
-        chosen = probabilities.argmax(axis=1)
-    else:
-        positive, threshold = rule
-        best_other = np.where(np.arange(len(classes)) == positive, -1, probabilities).argmax(axis=1)
-        chosen = np.where(probabilities[:, positive] >= threshold, positive, best_other)
+def _class_columns(classes: np.ndarray, probabilities: np.ndarray, chosen: np.ndarray) -> Columns:
     labels = [str(label) for label in classes]
     headings = [f"probability_{label}" for label in labels]
     shares = dict(zip(headings, probabilities.T, strict=True))
     return {"prediction": as_text(pl.Series(labels)).gather(chosen), **shares}
 
 
-def _decision_rule(model: TableModel, wanted: Wanted) -> tuple[int, float] | None:
-    """The positive class's index, and the probability from which it is predicted."""
-    if wanted.positive is None and wanted.threshold is None:
-        return None
-    model.require_task("classification", "--positive or --threshold")
-    assert model.classes_ is not None
-    labels = [str(label) for label in model.classes_]
-    threshold = 0.5 if wanted.threshold is None else wanted.threshold
-    if not 0 <= threshold <= 1:
-        raise InputError(f"--threshold is a probability, from 0 to 1; got {threshold:g}.")
-    if wanted.positive is not None:
-        (index,) = class_indices(text_column("", pl.Series([wanted.positive])), labels)
-        if index >= 0:
-            return int(index), threshold
-    problem = (
-        "--threshold needs --positive, the class that it is for."
-        if wanted.positive is None
-        else f"--positive {wanted.positive!r} is not a class of this model."
-    )
-    raise InputError(f"{problem} The classes are {', '.join(map(repr, labels[:30]))}.")
+def _reason_columns(
+    model: TablePredictor, objective: Objective, chunk: Table, classes: np.ndarray, count: int
+) -> Columns:
+    """The largest contributions by size. With three or more classes, to the score of `classes`."""
+    from clearfit.workflow.explain import explain
+
+    count = min(count, len(model.columns))
+    leading, effects = np.empty((chunk.rows, count), np.intp), np.empty((chunk.rows, count))
+    for batch in model.batches(np.arange(chunk.rows), len(model.columns) * objective.score_count):
+        values = explain(model, chunk, batch).contributions
+        if values.ndim == 3:
+            values = values[np.arange(len(batch)), :, classes[batch]]
+        elif objective.positive != model.objective.positive:
+            values = -values
+        leading[batch] = np.argsort(-np.abs(values), axis=1, kind="stable")[:, :count]
+        effects[batch] = np.take_along_axis(values, leading[batch], axis=1) + 0.0
+    names, columns = as_text(pl.Series(model.columns)), Columns()
+    for rank in range(count):
+        columns[f"reason_{rank + 1}"] = names.gather(leading[:, rank])
+        columns[f"effect_{rank + 1}"] = effects[:, rank]
+    return columns

@@ -8,7 +8,7 @@ from clearfit.diagnosis.display import figure, printable
 _WIDTH = 100
 _LABEL_WIDTH = 10
 _MOST_NAMES, _MOST_CLASSES = 12, 30
-_SCORE_NAMES = {"rmse": "RMSE", "mae": "MAE", "r2": "R²", "log_loss": "log loss", "auc": "AUC"}
+_SCORE_NAMES = {"rmse": "RMSE", "mae": "MAE", "r2": "R²", "auc": "AUC"}
 
 
 def describe_fit(summary: dict[str, Any]) -> str:
@@ -18,24 +18,57 @@ def describe_fit(summary: dict[str, Any]) -> str:
     rows = f"{summary['train_rows']:,} rows for training and {summary['test_rows']:,} for testing"
     facts = [
         _entry("Task", f"{summary['task']} of {summary['target']!r}: {summary['task_reason']}"),
+        _entry("Loss", _loss(summary)),
+        _entry("Positive", _positive(summary)),
         _entry("Model", summary["model_description"] + (f" ({settings})" if settings else "")),
         _entry("Split", f"{rows}; {summary['split_description']}"),
+        _entry("Saved", _saved(summary)),
         _entry("Numbers", _some(summary["numeric"])),
         _entry("Categories", _some(summary["categorical"])),
+        _entry("Text", _some(summary.get("text", []))),
         *_dropped(summary["dropped"]),
     ]
+    return _paragraphs(["\n".join(filter(None, facts)), *_scores(summary), *_judgement(summary)])
+
+
+def describe_evaluation(summary: dict[str, Any]) -> str:
+    heading = f"Scores for {summary['target']!r} on {summary['test_rows']:,} rows"
+    if summary["threshold"] is not None:
+        heading += f", flagging {str(summary['positive'])!r} from {summary['threshold']:g} up"
+    return _paragraphs([heading, *_scores(summary), *_judgement(summary)])
+
+
+def _loss(summary: dict[str, Any]) -> str:
+    if not summary.get("loss_reason"):
+        return ""
+    link = "" if summary["loss"] == "squared" else ", with a log link"
+    advice = "" if "--loss" in summary["loss_reason"] else " (--loss chooses another)"
+    return f"{summary['loss']}{link}: {summary['loss_reason']}{advice}"
+
+
+def _positive(summary: dict[str, Any]) -> str:
+    if summary.get("positive") is None or len(summary["classes"]) != 2:
+        return ""
+    return f"{str(summary['positive'])!r}, the class that average precision and the charts describe"
+
+
+def _saved(summary: dict[str, Any]) -> str:
+    rows = summary.get("fitted_rows", 0)
+    if rows <= summary["train_rows"]:
+        return ""
+    return (
+        f"refitted on all {rows:,} rows; the scores were measured before the test rows joined "
+        "(--no-refit saves the scored model)"
+    )
+
+
+def _judgement(summary: dict[str, Any]) -> list[str]:
     findings = [
         f"{_entry('Finding', '{code}: {message}'.format(**finding))}\n"
         f"{_entry('Remedy', finding['remedy'])}"
         for finding in summary["findings"]
     ]
-    verdict = _entry("Verdict", summary["verdict"])
-    return _paragraphs(["\n".join(filter(None, facts)), *_scores(summary), verdict, *findings])
-
-
-def describe_evaluation(summary: dict[str, Any]) -> str:
-    heading = f"Scores for {summary['target']!r} on {summary['test_rows']:,} rows"
-    return _paragraphs([heading, *_scores(summary)])
+    return [_entry("Verdict", summary["verdict"]), *findings]
 
 
 def _paragraphs(paragraphs: list[str]) -> str:
@@ -71,13 +104,13 @@ def _dropped(reasons: dict[str, str]) -> list[str]:
 
 
 def _scores(summary: dict[str, Any]) -> list[str]:
-    others = [column for column in ("baseline", "train") if column in summary]
-    rows = [["", "test", "± std. error", *others]]
+    others = [key for key in ("baseline", "naive", "train", "at_fit") if summary.get(key)]
+    rows = [["", "test", "± std. error", *(key.replace("_", " ") for key in others)]]
     for name, value in summary["test"].items():
-        number = _amount if name in ("rmse", "mae") else _share
+        number = _amount if name in ("rmse", "mae", "deviance") else _share
         cells = [number(value), _error(summary["uncertainty"][name])]
-        rows.append([_SCORE_NAMES.get(name, name), *cells])
-        rows[-1] += [number(summary[column][name]) for column in others]
+        rows.append([_SCORE_NAMES.get(name, name.replace("_", " ")), *cells])
+        rows[-1] += [number(summary[key].get(name)) for key in others]
     return [_table(rows), *([_recalls(summary)] if "recall" in summary else [])]
 
 
@@ -92,7 +125,9 @@ def _recalls(summary: dict[str, Any]) -> str:
     return _table([[heading, "recall", "± std. error", "test rows"], *rows])
 
 
-def _amount(value: float) -> str:
+def _amount(value: float | None) -> str:
+    if value is None:
+        return "-"
     return figure(value) if value >= 999.95 else f"{value:#.4g}"
 
 

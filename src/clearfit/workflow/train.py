@@ -1,110 +1,88 @@
-"""From a job to a table model: tune, choose between the linear model and the network, and fit."""
+"""From a job to a table model: train a learner, and later refit it on more rows."""
 
-from typing import Any, NamedTuple
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from clearfit.evaluation.old_metrics import row_losses
-from clearfit.learners.linear.tuning import rival_of_the_network, tune_linear
-from clearfit.learners.predictors import TargetScale, Trained
-from clearfit.workflow.job import Job, Progress, no_progress, part_of
+from clearfit.evaluation.progress import Progress, no_progress, part_of
+from clearfit.evaluation.rows import Rows
+from clearfit.learners.predictor import Predictor
+from clearfit.learners.problem import Trained
+from clearfit.learners.registry import LEARNERS, require_suited
+from clearfit.workflow.job import Job
 from clearfit.workflow.table_model import TableModel
-
-_CLOSE = 1.1
 
 
 class Training(NamedTuple):
-    """A model, the estimator behind it, and its out-of-fold outputs beside their targets.
-
-    Where the network won, `runner_up` is the linear model that it beat.
-    """
+    """A model, what its learner gave, and the rows that were validated on, with their outputs."""
 
     model: TableModel
-    estimator: Any
-    validation_y: np.ndarray
+    trained: Trained
+    validated: Rows
     validation_outputs: np.ndarray
-    runner_up: TableModel | None = None
 
 
-def train_model(job: Job, model: str, progress: Progress = no_progress) -> TableModel:
-    """Fit one `--model` to the job's training rows. The result is tuned but not yet scored."""
-    return train(job, model, progress).model
+def train_model(
+    job: Job, name: str, progress: Progress = no_progress, quick: bool = False
+) -> TableModel:
+    """Fit one learner to the job's training rows. The result is tuned but not yet scored."""
+    return train(job, name, progress, quick=quick).model
 
 
-def train(job: Job, model: str, progress: Progress) -> Training:
-    scale = TargetScale.of(job.train.y, job.options.log_target)
-    y = scale.forward(job.train.y)
-    runner_up = None
-    if model == "auto":
-        trained, runner_up = _better_of_two(job, y, progress)
-    elif model == "mlp":
-        trained = _network(job, y, progress)
-    else:
-        tuned = tune_linear(job, y, model, part_of(progress, 0.0, 0.8))
-        progress("Fitting on all the training rows", 0.8)
-        trained = tuned.fit(job, y)
-    if job.whole and trained.choice.model == "mlp":
-        job.whole.train_further(
-            trained, job.encoder("network"), job.options.seed, part_of(progress, 0.95, 1.0)
-        )
-    return Training(
-        _table_model(job, scale, trained),
-        trained.estimator,
-        *_validated(job, y, trained.validation),
-        runner_up and _table_model(job, scale, runner_up),
-    )
+def train(
+    job: Job, name: str, progress: Progress, *, quick: bool = False, final: bool = False
+) -> Training:
+    """A `final` model learns from every training row, with the settings that were chosen."""
+    learner = LEARNERS[name]
+    if job.objective.log_link and job.options.loss == "auto" and not learner.log_link:
+        job = job.amended(objective=replace(job.objective, name="squared"))
+    require_suited(name, job.objective, job.options.degree, job.store.in_memory)
+    problem, share = replace(job.problem, quick=True) if quick else job.problem, 0.6 if final else 1
+    trained = learner.train(problem, part_of(progress, 0.0, share))
+    predictor = trained.predictor
+    if final:
+        predictor = trained.refit(problem, part_of(progress, share, 1.0))
+    folds = job.folds[: len(trained.validation)]
+    rows = job.train.take(np.concatenate([np.arange(0), *(fold.validation for fold in folds)]))
+    scores = np.concatenate([np.empty((0, job.objective.score_count)), *trained.validation])
+    outputs = job.objective.outputs(scores, rows.targets.exposure, rows.targets.offset)
+    return Training(_table_model(job, trained, predictor), trained, rows, outputs)
 
 
-def _table_model(job: Job, scale: TargetScale, trained: Trained) -> TableModel:
-    return TableModel(
+def refit(job: Job, training: Training, progress: Progress) -> TableModel:
+    """The model of the rows that `job` was held out of."""
+    assert job.whole is not None
+    if job.whole.objective.class_count != job.objective.class_count:
+        # The test rows bring a class of their own, which calls for other settings.
+        return train(job.whole, job.options.model, progress, final=True).model
+    whole = job.whole.amended(objective=job.objective)
+    return _table_model(whole, training.trained, training.trained.refit(whole.problem, progress))
+
+
+def _table_model(job: Job, trained: Trained, predictor: Predictor) -> TableModel:
+    model = TableModel(
         target=job.target,
-        task=job.task,
         classes_=job.classes,
+        objective=job.objective,
         schema=job.train.table.schema,
-        encoder=job.encoder("network" if trained.choice.model == "mlp" else "linear"),
-        predictor=trained.predictor,
-        scale=scale,
+        encoder=job.encoder,
+        predictor=predictor,
         choice=trained.choice,
         baseline=job.baseline,
+        weight=job.roles.weight,
+        exposure=job.roles.exposure,
+        time=job.rule.time,
     )
+    if job.objective.lowest == 0 and not model.log_target:
+        # Holding predictions at zero adds to their total, and only a linear fit under the squared
+        # or the Poisson loss matches it in the first place.
+        true, predicted = job.store.sum(partial(_totals, model))
+        model.objective = replace(job.objective, balance=float(true / (predicted or true)))
+    return model
 
 
-def _network(job: Job, y: np.ndarray, progress: Progress) -> Trained:
-    from clearfit.learners.ensemble.recipe import train_network
-
-    X = job.train.encode(job.encoder("network"), np.float32)
-    class_count = 0 if job.classes is None else len(job.classes)
-    trained = train_network(X, y, class_count, job.folds, job.options.seed, progress)
-    loss = float(row_losses(*_validated(job, y, trained.validation)).mean())
-    trained.choice.candidates.setdefault(trained.choice.description, loss)
-    return trained
-
-
-def _validated(job: Job, y: np.ndarray, outputs: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """The targets of the folds that `outputs` cover, and those outputs."""
-    positions = np.concatenate([fold.validation for fold in job.folds[: len(outputs)]])
-    return y[positions], np.concatenate(outputs)
-
-
-def _losses_on_shared_rows(job: Job, y: np.ndarray, *models: Any) -> list[np.ndarray]:
-    shared = min(len(model.validation) for model in models)
-    return [row_losses(*_validated(job, y, model.validation[:shared])) for model in models]
-
-
-def _better_of_two(job: Job, y: np.ndarray, progress: Progress) -> tuple[Trained, Trained | None]:
-    """The network, if it beats the linear model on the same rows by more than noise would."""
-    linear = tune_linear(job, y, rival_of_the_network(job), part_of(progress, 0.0, 0.2))
-    network = _network(job, y, part_of(progress, 0.2, 0.95))
-    linear_losses, network_losses = _losses_on_shared_rows(job, y, linear, network)
-    if linear.is_sampled and 1 < linear_losses.mean() / network_losses.mean() < _CLOSE:
-        # The network has seen more rows, which may be all of its lead.
-        linear = linear.validated_in_full(job, y)
-        linear_losses, network_losses = _losses_on_shared_rows(job, y, linear, network)
-    gain = linear_losses - network_losses
-    wins = gain.mean() > gain.std() / len(gain) ** 0.5
-    candidates = {
-        linear.choice.description: float(linear_losses.mean()),
-        network.choice.description: float(network_losses.mean()),
-    }
-    linear.choice.candidates = network.choice.candidates = candidates
-    return (network, linear.fit(job, y)) if wins else (linear.fit(job, y), None)
+def _totals(model: TableModel, rows: Rows) -> np.ndarray:
+    both = np.array([rows.y, model.outputs(rows.table, rows.index)])
+    return both.sum(axis=1) if rows.targets.weights is None else both @ rows.targets.weights

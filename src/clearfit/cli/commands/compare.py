@@ -2,9 +2,9 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Context, Option
+from typer import Option
 
 from clearfit.cli import options
 from clearfit.cli.terminal import progress_bar, say
@@ -30,33 +30,18 @@ MaxRows = Annotated[
 Page = Annotated[Path | None, Option(help="Also write a page with charts.", metavar="FILE.html")]
 
 
+@options.taking(
+    options.TARGET, options.SPLITTING, options.COLUMNS, options.READING, options.MACHINES
+)
 def command(
-    context: Context,
     data: options.Data,
     target: options.Target,
     models: Models = None,
     curves: Curves = None,
     max_rows: MaxRows = None,
-    task: options.Task = None,
-    seed: options.Seed = 0,
     out: Page = None,
     as_json: options.Json = False,
-    time: options.Time = None,
-    group: options.Group = None,
-    drop: options.Drop = None,
-    keep: options.Keep = None,
-    categorical: options.Categorical = None,
-    numeric: options.Numeric = None,
-    degree: options.Degree = 1,
-    log_target: options.LogTarget = False,
-    header: options.Header = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    skip_rows: options.SkipRows = None,
-    sheet: options.Sheet = None,
-    encoding: options.Encoding = None,
-    date_format: options.DateFormat = None,
-    scheduler: options.Scheduler = None,
+    **keywords: Any,
 ) -> None:
     """Score many models on the same folds, and say which differences are noise."""
     from rich.console import Console
@@ -68,9 +53,16 @@ def command(
     # Checked before the work; and a page must not replace the data or a model by a slip.
     if out is not None and (out.suffix.lower() not in (".html", ".htm") or not out.parent.is_dir()):
         raise InputError(f"--out must be an .html file in a folder that exists; got {out}.")
-    keywords = {name: x for name, x in context.params.items() if name not in ("out", "as_json")}
     with progress_bar() as progress:
-        comparison = compare(**keywords, progress=progress)
+        comparison = compare(
+            data,
+            target,
+            models=models,
+            curves=curves,
+            max_rows=max_rows,
+            progress=progress,
+            **keywords,
+        )
     if as_json:
         print(json.dumps(comparison.to_dict(), indent=2))
     else:

@@ -6,19 +6,23 @@ it is, while a lasso penalty tracks the noise in the gradient, which goes with �
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 import clearfit
-from clearfit.evaluation.old_metrics import row_losses
-from clearfit.learners.linear.samples import Sample
-from clearfit.learners.predictors import LinearPredictor, class_probabilities
+from clearfit.evaluation.objectives import Objective
+from clearfit.evaluation.targets import Targets
+from clearfit.learners.linear.fitting import Sample, estimator_for, predictor_of
+from clearfit.learners.predictor import Predictor
+from clearfit.learners.problem import Problem
 
 _PENALTY_NAMES = {0.0: "ridge", 0.5: "elastic-net", 1.0: "lasso"}
-_WHOLE_PATH = 1000
 _L1_RATIOS = {name: ratio for ratio, name in _PENALTY_NAMES.items()}
+_WHOLE_PATH = 1000
+# Ranking penalties takes fewer digits than the final fit does.
+_TUNING_TOL = 3e-3
 
 
 def _falling(largest: float, smallest: float, per_decade: int) -> np.ndarray:
@@ -27,31 +31,60 @@ def _falling(largest: float, smallest: float, per_decade: int) -> np.ndarray:
     return np.array([float(f"{largest * 10 ** (-step / per_decade):.12g}") for step in steps])
 
 
-def _steepest_slope(X: np.ndarray, y: np.ndarray) -> float:
-    """The largest slope of the mean loss at zero weights: the L1 penalty that keeps them there."""
-    centred = (y - y.mean(axis=0)).astype(X.dtype)
-    return float(np.abs(centred.T @ X).max(initial=0.0)) / len(y) or 1.0
+def _arrays(sample: Sample) -> tuple[Any, Targets]:
+    """A fold's rows, which are always in memory."""
+    assert sample.y is not None
+    return sample.X, Targets(sample.y, sample.weights)
+
+
+def _steepest_gradient(sample: Sample, objective: Objective) -> float:
+    """The largest gradient of the mean loss at w = 0: the L1 penalty that keeps w there."""
+    X, targets = _arrays(sample)
+    y = targets.y[:, None]
+    y = y == np.arange(objective.class_count) if objective.classifies else y
+    mean = np.average(y, axis=0, weights=targets.weights)
+    residuals = (y - mean) * targets.relative_weights[:, None]
+    if objective.log_link:
+        residuals *= mean ** (1 - objective.power)
+    return float(np.abs(X.T @ residuals.astype(X.dtype)).max(initial=0.0)) / len(y) or 1.0
 
 
 @dataclass(frozen=True)
 class Family:
-    """`rows` counts the whole training set, and `class_count` is 0 for regression."""
+    """A generalised linear model, whose penalty stands beside the sum of the losses.
 
+    `rows` counts the whole training set, and `spread` is its target's standard deviation.
+    """
+
+    objective: Objective
     rows: int
-    class_count: int
+    spread: float
     seed: int
     l1_ratio: float = 0.0
 
-    penalty_name = "alpha"
-    is_least_squares = False
+    takes_moments = False
 
     @property
     def description(self) -> str:
-        raise NotImplementedError
+        kind = "logistic" if self.objective.classifies else self.objective.name
+        kind = kind.title() if kind in ("poisson", "tweedie") else kind
+        return f"{kind} regression with the {_PENALTY_NAMES[self.l1_ratio]} penalty"
+
+    @property
+    def penalty_name(self) -> str:
+        return "1/C" if self.objective.classifies else "rows × alpha"
 
     def penalties(self, sample: Sample) -> np.ndarray:
         """The penalties to try, from strong to weak."""
-        raise NotImplementedError
+        unit = 1.0
+        if self.objective.log_link:
+            # The loss's curvature, against which the penalty pulls, is about μ²⁻ᵖ.
+            targets = _arrays(sample)[1]
+            unit = targets.mean(targets.y) ** (2 - self.objective.power)
+        if self.l1_ratio == 0:
+            return unit * _falling(10.0 ** np.ceil(np.log10(self.rows)), 1e-4, per_decade=2)
+        largest = self.rows * _steepest_gradient(sample, self.objective) / self.l1_ratio
+        return _falling(largest, min(largest / 100, 0.01 * unit), per_decade=4)
 
     def patience(self, sample: Sample) -> int:
         """How many weaker penalties must fail to beat the best one before the search ends."""
@@ -59,151 +92,141 @@ class Family:
 
     def estimator(self, penalty: float, sample: Sample) -> Any:
         """An estimator that is ready to be fitted to the sample."""
-        raise NotImplementedError
+        penalty /= self._l1_stretch(sample) if self.l1_ratio else 1.0
+        return estimator_for(self.objective, penalty, self.l1_ratio, sample.weight)
 
-    def path(self, sample: Sample, penalties: np.ndarray) -> Iterator[LinearPredictor]:
+    def predictor(self, estimator: Any, sample: Sample) -> Predictor:
+        return predictor_of(estimator, self.objective)
+
+    def path(self, sample: Sample, penalties: np.ndarray) -> Iterator[Predictor]:
         """A fit for each penalty, made only when it is asked for."""
+        estimator = self.estimator(penalties[0], sample)
         for penalty in penalties:
-            yield self.predictor(self.fit(penalty, sample), sample)
-
-    def fit(self, penalty: float, sample: Sample) -> Any:
-        return self.estimator(penalty, sample).fit(sample.X, sample.y, **sample.weights)
-
-    def predictor(self, estimator: Any, sample: Sample) -> LinearPredictor:
-        coef = np.array(estimator.coef_, dtype=np.float64, ndmin=2)
-        intercept = np.array(estimator.intercept_, dtype=np.float64, ndmin=1)
-        if self.class_count > 2 and len(estimator.classes_) < self.class_count:
-            coef, intercept = _with_absent_classes(coef, intercept, estimator, self.class_count)
-        history = {name: np.asarray(values) for name, values in estimator.history_.items()}
-        return LinearPredictor(coef, intercept, self.class_count > 0, history)
+            settings = self.estimator(penalty, sample).get_params()
+            estimator.set_params(**settings | {"warm_start": True, "tol": _TUNING_TOL})
+            yield self.predictor(sample.fit(estimator), sample)
 
     def _l1_stretch(self, sample: Sample) -> float:
-        return (self.rows / sample.rows) ** 0.5
+        return (self.rows / sample.weight) ** 0.5
 
 
-def _with_absent_classes(
-    coef: np.ndarray, intercept: np.ndarray, estimator: Any, class_count: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Give probability zero to the classes that a fold lacks."""
-    all_coef, all_intercepts = np.zeros((class_count, coef.shape[1])), np.full(class_count, -np.inf)
-    all_intercepts[estimator.classes_] = 0.0
-    scored = estimator.classes_[-len(coef) :]
-    all_coef[scored], all_intercepts[scored] = coef, intercept
-    return all_coef, all_intercepts
-
-
-def _from_path(coefs: np.ndarray, intercepts: np.ndarray) -> Iterator[LinearPredictor]:
+def _from_path(coefs: np.ndarray, intercepts: np.ndarray) -> Iterator[Predictor]:
     for coef, intercept in zip(coefs.T, intercepts, strict=True):
-        yield LinearPredictor(coef[None], np.array([intercept]), classifies=False)
+        yield Predictor(coef[:, None], np.array([intercept]))
 
 
 class RidgeFamily(Family):
     description = "ridge regression"
-    is_least_squares = True
+    takes_moments = True
+    penalty_name = "alpha"
 
     def patience(self, sample: Sample) -> int:
-        # One factorisation gives the whole path, so there is nothing to gain by ending early.
-        return _WHOLE_PATH
+        # One factorisation gives a dense path, so there is nothing to gain by ending early.
+        return _WHOLE_PATH if isinstance(sample.X, np.ndarray) else 2
 
     def penalties(self, sample: Sample) -> np.ndarray:
+        if not isinstance(sample.X, np.ndarray):
+            return super().penalties(sample)
         return _falling(10.0 ** np.ceil(np.log10(self.rows) + 3), 1e-6, per_decade=3)
 
-    def estimator(self, penalty: float, sample: Sample) -> Any:
-        return clearfit.Ridge(alpha=penalty)
-
-    def path(self, sample: Sample, penalties: np.ndarray) -> Iterator[LinearPredictor]:
-        _, coefs, intercepts = clearfit.ridge_path(
-            sample.X, sample.y, alphas=penalties, fit_intercept=True, **sample.weights
-        )
-        return _from_path(coefs, intercepts)
+    def path(self, sample: Sample, penalties: np.ndarray) -> Iterator[Predictor]:
+        X, y, weights, _ = sample
+        for alphas in np.array_split(penalties, 1 if isinstance(X, np.ndarray) else 5):
+            yield from _from_path(
+                *clearfit.ridge_path(
+                    X, y, alphas=alphas, fit_intercept=True, sample_weight=weights
+                )[1:]
+            )
 
 
 class LassoFamily(Family):
     """The lasso and the elastic net. The mix of the two terms is that for a standardised target."""
 
-    is_least_squares = True
-
-    def patience(self, sample: Sample) -> int:
-        # Nearly collinear columns give up their signal only after a long flat stretch.
-        is_cheap = sample.X.shape[1] < min(200, sample.rows / 2)
-        return _WHOLE_PATH if is_cheap else 6
+    takes_moments = True
+    penalty_name = "alpha"
 
     @property
     def description(self) -> str:
         return f"{_PENALTY_NAMES[self.l1_ratio]} regression"
 
+    @property
+    def _ratio_in_units(self) -> float:
+        l1 = self.l1_ratio * self.spread
+        return l1 / (l1 + (1 - self.l1_ratio))
+
+    def patience(self, sample: Sample) -> int:
+        # Nearly collinear columns give up their signal only after a long flat stretch.
+        rows, width = _arrays(sample)[0].shape
+        return _WHOLE_PATH if width < min(200, rows / 2) else 6
+
     def penalties(self, sample: Sample) -> np.ndarray:
-        largest = _steepest_slope(sample.X, sample.y) / self._ratio_in_units(sample)
+        largest = _steepest_gradient(sample, self.objective) / self._ratio_in_units
         return _falling(largest, largest * 1e-7, per_decade=6)
 
     def estimator(self, penalty: float, sample: Sample) -> Any:
-        if self.l1_ratio == 1:
-            return clearfit.Lasso(alpha=penalty)
-        return clearfit.ElasticNet(alpha=penalty, l1_ratio=self._ratio_in_units(sample))
+        alpha = penalty * self._l1_stretch(sample)
+        return clearfit.ElasticNet(alpha=alpha, l1_ratio=self._ratio_in_units)
 
-    def path(self, sample: Sample, penalties: np.ndarray) -> Iterator[LinearPredictor]:
-        alphas, start = penalties * self._l1_stretch(sample), None
-        settings = {"l1_ratio": self._ratio_in_units(sample), "fit_intercept": True}
+    def path(self, sample: Sample, penalties: np.ndarray) -> Iterator[Predictor]:
+        (X, y, weights, _), start = sample, None
+        settings = {"l1_ratio": self._ratio_in_units, "fit_intercept": True}
         # The weak end is the slow one and is seldom wanted, so the path is made in stretches.
-        for stretch in np.array_split(alphas, 4):
+        for alphas in np.array_split(penalties * self._l1_stretch(sample), 4):
             _, coefs, _, intercepts = clearfit.enet_path(
-                sample.X, sample.y, alphas=stretch, coef_init=start, **settings, **sample.weights
+                X, y, alphas=alphas, coef_init=start, sample_weight=weights, **settings
             )
             yield from _from_path(coefs, intercepts)
             start = coefs[:, -1]
 
-    def _ratio_in_units(self, sample: Sample) -> float:
-        l1 = self.l1_ratio * (float(sample.y.std()) or 1.0)
-        return l1 / (l1 + (1 - self.l1_ratio))
-
-
-class LogisticFamily(Family):
-    penalty_name = "1/C"
-
-    @property
-    def description(self) -> str:
-        return f"logistic regression with the {_PENALTY_NAMES[self.l1_ratio]} penalty"
-
-    def penalties(self, sample: Sample) -> np.ndarray:
-        if self.l1_ratio == 0:
-            return _falling(10.0 ** np.ceil(np.log10(self.rows)), 1e-4, per_decade=2)
-        indicators = sample.y[:, None] == np.arange(self.class_count)
-        largest = self.rows * _steepest_slope(sample.X, indicators) / self.l1_ratio
-        return _falling(largest, min(largest / 100, 0.01), per_decade=4)
-
-    def estimator(self, penalty: float, sample: Sample) -> Any:
-        C = (self._l1_stretch(sample) if self.l1_ratio else 1.0) / penalty
-        return clearfit.LogisticRegression(C=C, l1_ratio=self.l1_ratio)
-
-    def path(self, sample: Sample, penalties: np.ndarray) -> Iterator[LinearPredictor]:
-        # Ranking penalties takes fewer digits than the final fit does.
-        estimator = self.estimator(penalties[0], sample).set_params(warm_start=True, tol=3e-3)
-        for penalty in penalties:
-            estimator.set_params(C=self.estimator(penalty, sample).C).fit(sample.X, sample.y)
-            yield self.predictor(estimator, sample)
-
 
 class SGDFamily(Family):
+    penalty_name = "alpha"
+
     @property
     def description(self) -> str:
-        return f"{'logistic' if self.class_count else 'linear'} regression by stochastic descent"
+        kind = "logistic" if self.objective.classifies else "linear"
+        return f"{kind} regression by stochastic descent"
 
     def penalties(self, sample: Sample) -> np.ndarray:
         return _falling(10.0, 0.01 / self.rows, per_decade=1)
 
     def estimator(self, penalty: float, sample: Sample) -> Any:
-        alpha = penalty * self.rows / sample.rows
-        if self.class_count:
+        alpha = penalty * self.rows / sample.weight
+        if self.objective.classifies:
             return clearfit.SGDClassifier(loss="log_loss", alpha=alpha, random_state=self.seed)
         return clearfit.SGDRegressor(alpha=alpha, random_state=self.seed)
 
-    def predictor(self, estimator: Any, sample: Sample) -> LinearPredictor:
-        plain = super().predictor(estimator, sample)
+    def predictor(self, estimator: Any, sample: Sample) -> Predictor:
+        plain = predictor_of(estimator, self.objective)
         # With three or more classes the scores are one against the rest, not a softmax's.
-        return _calibrated(plain, sample) if self.class_count > 2 else plain
+        return self._calibrated(plain, sample) if self.objective.class_count > 2 else plain
+
+    def path(self, sample: Sample, penalties: np.ndarray) -> Iterator[Predictor]:
+        return (self.predictor(sample.fit(self.estimator(p, sample)), sample) for p in penalties)
+
+    def _calibrated(self, plain: Predictor, sample: Sample) -> Predictor:
+        """Temperature scaling: all scores times the one factor that gives the best log loss."""
+        from scipy.optimize import minimize_scalar
+
+        X, targets = _arrays(sample)
+        some = slice(None, None, max(1, len(targets) // 20_000))
+        products, targets = X[some] @ plain.coef, targets.take(some)
+        unit = float(products.std()) or 1.0
+        scores = (products + plain.intercept) / unit
+        rival = replace(targets, y=np.random.default_rng(0).permutation(targets.y))
+        # Platt's remedy for separable rows: suppose that a few labels in all were someone else's.
+        doubt = 4 / (len(targets) + 4)
+
+        def loss(log_factor: float) -> float:
+            outputs = self.objective.outputs(scores * np.exp(log_factor))
+            own, other = (self.objective.mean_loss(each, outputs) for each in (targets, rival))
+            return (1 - doubt) * own + doubt * other
+
+        factor = np.exp(minimize_scalar(loss, bounds=(-5, 5), options={"xatol": 0.01}).x) / unit
+        return replace(plain, coef=plain.coef * factor, intercept=plain.intercept * factor)
 
 
-class PerceptronFamily(Family):
+class PerceptronFamily(SGDFamily):
     description = "an averaged perceptron, its scores scaled to give probabilities"
 
     def penalties(self, sample: Sample) -> np.ndarray:
@@ -214,39 +237,20 @@ class PerceptronFamily(Family):
         rule = {"loss": "perceptron", "penalty": None, "learning_rate": "constant", "eta0": 1.0}
         return clearfit.SGDClassifier(**rule, average=True, random_state=self.seed)
 
-    def predictor(self, estimator: Any, sample: Sample) -> LinearPredictor:
-        return _calibrated(super().predictor(estimator, sample), sample)
+    def predictor(self, estimator: Any, sample: Sample) -> Predictor:
+        return self._calibrated(predictor_of(estimator, self.objective), sample)
 
 
-def _calibrated(plain: LinearPredictor, sample: Sample) -> LinearPredictor:
-    """Multiply all scores by the one factor that gives the best log loss. No prediction changes."""
-    from scipy.optimize import minimize_scalar
-
-    step = max(1, sample.rows // 20_000)
-    products, y = sample.X[::step] @ plain.coef_.T, sample.y[::step]
-    unit = float(products.std()) or 1.0
-    scores = (products + plain.intercept_) / unit
-    rival = y[np.random.default_rng(0).permutation(len(y))]
-    # Platt's remedy for separable rows: suppose that a few labels in all were someone else's.
-    doubt = 4 / (len(y) + 4)
-
-    def loss(log_factor: float) -> float:
-        outputs = class_probabilities(scores * np.exp(log_factor))
-        losses = (1 - doubt) * row_losses(y, outputs) + doubt * row_losses(rival, outputs)
-        return float(losses.mean())
-
-    factor = np.exp(minimize_scalar(loss, bounds=(-5, 5), options={"xatol": 0.01}).x) / unit
-    return LinearPredictor(plain.coef_ * factor, plain.intercept_ * factor, True, plain.history_)
-
-
-def families_for(model: str, rows: int, class_count: int, seed: int) -> dict[str, Family]:
+def families_for(model: str, problem: Problem) -> dict[str, Family]:
     """The families that a `--model` stands for, by name."""
+    objective, spread = problem.objective, float(problem.store.sample.y.std()) or 1.0
+    common = objective, problem.store.count, spread, problem.seed
     if model in ("perceptron", "sgd"):
-        return {model: (SGDFamily if model == "sgd" else PerceptronFamily)(rows, class_count, seed)}
+        return {model: (SGDFamily if model == "sgd" else PerceptronFamily)(*common)}
     names = {"linear": ["ridge", "lasso", "elastic-net"], "logistic": ["ridge"]}.get(model, [model])
 
     def family(l1_ratio: float) -> Family:
-        kind = LogisticFamily if class_count else LassoFamily if l1_ratio else RidgeFamily
-        return kind(rows, class_count, seed, l1_ratio)
+        squares = LassoFamily if l1_ratio else RidgeFamily
+        return (squares if objective.name == "squared" else Family)(*common, l1_ratio)
 
     return {name: family(_L1_RATIOS[name]) for name in names}

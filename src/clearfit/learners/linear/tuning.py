@@ -1,33 +1,44 @@
-"""Choose a linear model's penalty by cross-validation, with the encoder refitted in each fold."""
+"""The linear learner: choose a penalty by cross-validation, and fit with it."""
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from clearfit.evaluation.old_metrics import row_losses
+from clearfit.evaluation.progress import Progress, no_progress, part_of
+from clearfit.evaluation.rows import Rows, sample_positions
 from clearfit.learners.linear.families import Family, families_for
-from clearfit.learners.linear.samples import Sample, encode_sample
-from clearfit.learners.predictors import Choice, LinearPredictor, Trained, TuningPath
-from clearfit.tables import Encoder
-from clearfit.workflow.job import Job, Progress, sample_positions
+from clearfit.learners.linear.fitting import Sample
+from clearfit.learners.predictor import Predictor
+from clearfit.learners.predictors import Choice, TuningPath
+from clearfit.learners.problem import Examples, Problem, Trained, encoded
+from clearfit.solvers.moments import Moments
+from clearfit.solvers.search import Trial, choose, search
+from clearfit.tables import Blocks, Encoder
+from clearfit.tables.encode.moments import encoded_moments
 
 # More folds are used only until this many rows have been validated on, or until one pass over
 # the folds takes this many multiplications.
 _ENOUGH_VALIDATION_ROWS, _MOST_TUNING_WORK = 3000, 30_000_000
 # Beyond this, more rows would barely move the penalty: it is tuned on a sample.
-_MOST_TUNING_CELLS = 10_000_000
+_MOST_TUNING_ENTRIES = 10_000_000
 _TUNING_ROWS_PER_FEATURE = 200
+# More entries are held in float32, which still has seven digits for a standardised column.
+_MOST_FLOAT64_ENTRIES = 2**24
 # Of penalties whose losses differ by a smaller share than this, the stronger one is kept.
 _TIE = 2e-5
+# Least squares on a table this large and narrow needs only its moments, and no matrix.
+_FEWEST_CELLS_FOR_MOMENTS, _WIDEST_MOMENTS = 2**20, 1000
+_FEATURES_ON_PATH = 100
+_ROWS_TO_MEASURE = 1000
 
 
 class _EncodedFold(NamedTuple):
-    encoder: Encoder
     sample: Sample
-    X_validation: np.ndarray
-    y_validation: np.ndarray
+    validation: Blocks
 
 
 @dataclass
@@ -38,155 +49,144 @@ class TunedLinear:
     penalty: float
     choice: Choice
     validation: list[np.ndarray]
-    is_sampled: bool
 
-    def validated_in_full(self, job: Job, y: np.ndarray) -> "TunedLinear":
-        """With the first fold's outputs from a fit to all its rows, and not to a sample."""
-        fit, validation = job.folds[0]
-        encoder = job.encoder("linear", fit)
-        sample = encode_sample(job.train.take(fit), y[fit], encoder, self.family.is_least_squares)
-        with warnings.catch_warnings(action="ignore"):
-            predictor = self.family.predictor(self.family.fit(self.penalty, sample), sample)
-        outputs = predictor.outputs(job.train.take(validation).encode(encoder))
-        return replace(self, validation=[outputs], is_sampled=False)
-
-    def fit(self, job: Job, y: np.ndarray) -> Trained:
-        encoder = job.encoder("linear")
-        if job.whole:
-            sample = job.whole.sample(encoder, self.family.is_least_squares)
-        else:
-            sample = encode_sample(job.train, y, encoder, self.family.is_least_squares)
+    def fit(self, problem: Problem, progress: Progress = no_progress) -> Predictor:
+        """Fit to every row of the problem, and note the estimator's settings in `choice`."""
+        progress(f"Fitting {self.family.description}", 0.0)
+        sample, means = _all_rows(problem, self.family)
         # Diagnosis reports a fit that did not converge, with a remedy.
         with warnings.catch_warnings(action="ignore"):
-            estimator = self.family.fit(self.penalty, sample)
+            estimator = sample.fit(self.family.estimator(self.penalty, sample))
         parameters = estimator.get_params()
-        shown = ("alpha", "C", "l1_ratio") if self.choice.path else ()
         self.choice.settings = {
             name: float(parameters[name])
-            for name in shown
+            for name in (("alpha", "C", "l1_ratio") if self.choice.path else ())
             if parameters.get(name) and (name != "l1_ratio" or 0 < self.family.l1_ratio < 1)
         }
-        predictor = self.family.predictor(estimator, sample)
-        return Trained(predictor, self.choice, self.validation, estimator)
+        return replace(self.family.predictor(estimator, sample), means=means)
 
 
-def tune_linear(job: Job, y: np.ndarray, model: str, progress: Progress) -> TunedLinear:
-    """Tune each family that `model` stands for on the same folds. `y` is on the learned scale."""
+def train_linear(problem: Problem, progress: Progress, model: str) -> Trained:
+    tuned = tune_linear(problem, model, part_of(progress, 0.0, 0.8))
+    predictor = tuned.fit(problem, part_of(progress, 0.8, 1.0))
+
+    def refit(other: Problem, progress: Progress) -> Predictor:
+        return predictor if other is problem else tuned.fit(other, progress)
+
+    return Trained(predictor, tuned.choice, tuned.validation, refit)
+
+
+def tune_linear(problem: Problem, model: str, progress: Progress = no_progress) -> TunedLinear:
+    """Tune each family that `model` stands for on the same folds, and keep the best."""
     progress("Encoding the folds", 0.0)
-    class_count = 0 if job.classes is None else len(job.classes)
-    families = families_for(model, job.train_count, class_count, job.options.seed)
-    folds = _encoded_folds(job, y, all(family.is_least_squares for family in families.values()))
-    is_sampled = folds[0].sample.rows < len(job.folds[0].fit)
-    tuned, losses = {}, {}
+    families, folds = families_for(model, problem), _encoded_folds(problem)
+    tuned, losses = [], {}
     for step, (name, family) in enumerate(families.items()):
         progress(f"Tuning {family.description}", (step + 0.5) / (len(families) + 0.5))
         # A weak penalty that fails to converge merely scores badly.
         with warnings.catch_warnings(action="ignore"):
-            path, validation = _walk_path(family, folds, job.encoder("linear"))
-        label = "logistic" if class_count and model in ("linear", "logistic") else name
-        choice = Choice(label, family.description, path=path if len(path.loss) > 1 else None)
-        tuned[name] = TunedLinear(family, path.chosen, choice, validation, is_sampled)
+            path, validation = _walk_path(problem, family, folds)
+        is_logistic = problem.objective.classifies and model in ("linear", "logistic")
+        choice = Choice("logistic" if is_logistic else name, family.description)
+        choice.path, choice.candidates = path if len(path.loss) > 1 else None, losses
+        tuned.append(TunedLinear(family, path.chosen, choice, validation))
         losses[family.description] = float(path.loss[path.penalties == path.chosen][0])
-    best = min(tuned.values(), key=lambda candidate: losses[candidate.family.description])
-    best.choice.candidates = losses
-    return best
+    return min(tuned, key=lambda candidate: losses[candidate.family.description])
 
 
-def _encoded_folds(job: Job, y: np.ndarray, least_squares: bool) -> list[_EncodedFold]:
-    width = job.encoder("linear").width
-    most_rows = max(_MOST_TUNING_CELLS // width, _TUNING_ROWS_PER_FEATURE * width)
-    folds: list[_EncodedFold] = []
-    validated = work = 0
-    for fit, validation in job.folds:
-        fit = _sample_with_every_class(job, fit, most_rows)
-        encoder = job.encoder("linear", fit)
-        sample = encode_sample(job.train.take(fit), y[fit], encoder, least_squares)
-        X_validation = job.train.take(validation).encode(encoder, sample.X.dtype)
-        folds.append(_EncodedFold(encoder, sample, X_validation, y[validation]))
-        validated += _evidence(job, validation)
-        work += len(sample.y) * encoder.width * _score_count(job)
-        if validated >= _ENOUGH_VALIDATION_ROWS or work > _MOST_TUNING_WORK:
+def _all_rows(problem: Problem, family: Family) -> tuple[Sample, np.ndarray]:
+    """What the final fit is given, and the features' means."""
+    store, width = problem.store, problem.encoder.width
+    is_tall = store.count > 20 * width and store.count * width > _FEWEST_CELLS_FOR_MOMENTS
+    if family.takes_moments and is_tall and width <= _WIDEST_MOMENTS:
+        moments = store.sum(partial(_moments, problem.encoder))
+        return Sample(moments, None, None, moments.weight), moments.mean
+    examples = _encoded(problem, np.arange(len(store.sample)), _row_entries(problem))
+    sample = Sample.of(examples) if store.in_memory else Sample.of_pieces(problem.pieces())
+    return sample, examples.blocks.means()
+
+
+def _moments(encoder: Encoder, rows: Rows) -> Moments:
+    return encoded_moments(encoder, rows.table, rows.y, rows.index, rows.targets.weights)
+
+
+def _row_entries(problem: Problem) -> float:
+    """How many entries a row has in the solver's matrix."""
+    blocks = encoded(problem.store.sample.sample(_ROWS_TO_MEASURE, 0), problem.encoder).blocks
+    return blocks.width if blocks.narrow else blocks.entries / len(blocks)
+
+
+def _encoded(problem: Problem, positions: np.ndarray, row_entries: float) -> Examples:
+    is_small = len(positions) * row_entries <= _MOST_FLOAT64_ENTRIES
+    rows = problem.store.sample.take(positions)
+    return encoded(rows, problem.encoder, np.float64 if is_small else np.float32)
+
+
+def _encoded_folds(problem: Problem) -> list[_EncodedFold]:
+    entries, width = _row_entries(problem), problem.encoder.width
+    most_rows = max(int(_MOST_TUNING_ENTRIES / entries), _TUNING_ROWS_PER_FEATURE * width)
+    folds, validated, work = [], 0, 0.0
+    for fit, validation in problem.folds:
+        folds.append((_sample_with_every_class(problem, fit, most_rows), validation))
+        validated += _evidence(problem, validation)
+        work += len(folds[-1][0]) * entries * problem.objective.score_count
+        if problem.quick or validated >= _ENOUGH_VALIDATION_ROWS or work > _MOST_TUNING_WORK:
             break
-    return folds
+    # Each row is encoded once, however many folds it is in.
+    used = np.unique(np.concatenate([rows for fold in folds for rows in fold]))
+    examples = _encoded(problem, used, entries)
+    return [
+        _EncodedFold(
+            Sample.of(examples.take(used.searchsorted(fit))),
+            examples.blocks.take(used.searchsorted(validation)),
+        )
+        for fit, validation in folds
+    ]
 
 
-def _score_count(job: Job) -> int:
-    return 1 if job.classes is None or len(job.classes) == 2 else len(job.classes)
-
-
-def rival_of_the_network(job: Job) -> str:
-    """The linear `--model` that `auto` tries.
-
-    Sparse logistic paths are slow on a large table, and gain little where rows far outnumber
-    features.
-    """
-    rows, width = len(job.train), job.encoder("linear").width
-    is_large = rows * width * _score_count(job) > _MOST_TUNING_WORK / 10
-    return "logistic" if job.classes is not None and is_large and rows > 5 * width else "linear"
-
-
-def _evidence(job: Job, validation: np.ndarray) -> int:
+def _evidence(problem: Problem, validation: np.ndarray) -> int:
     """How many rows' worth of evidence a fold gives: a rare class has to be seen often enough."""
-    if job.classes is None:
+    if not problem.objective.classifies:
         return len(validation)
-    outside_largest_class = len(validation) - np.bincount(job.train.y[validation]).max()
+    outside_largest_class = len(validation) - np.bincount(problem.store.sample.y[validation]).max()
     return min(len(validation), 5 * int(outside_largest_class))
 
 
-def _sample_with_every_class(job: Job, positions: np.ndarray, most: int) -> np.ndarray:
-    if len(positions) <= most:
-        return positions
-    sample = sample_positions(len(positions), most, job.options.seed)
-    if job.classes is not None:
-        sample = np.union1d(sample, np.unique(job.train.y[positions], return_index=True)[1])
+def _sample_with_every_class(problem: Problem, positions: np.ndarray, most: int) -> np.ndarray:
+    sample = sample_positions(len(positions), most, problem.seed)
+    if problem.objective.classifies and len(positions) > most:
+        firsts = np.unique(problem.store.sample.y[positions], return_index=True)[1]
+        sample = np.union1d(sample, firsts)
     return positions[sample]
 
 
 def _walk_path(
-    family: Family, folds: list[_EncodedFold], encoder: Encoder
+    problem: Problem, family: Family, folds: list[_EncodedFold]
 ) -> tuple[TuningPath, list[np.ndarray]]:
     """Weaken the penalty in all folds together until validation has stopped gaining by it."""
-    penalties = family.penalties(folds[0].sample)
-    y = np.concatenate([fold.y_validation for fold in folds])
-    losses: list[float] = []
-    errors, first_fold_fits = [], []
-    best, best_outputs = 0, []
-    for step, fits in enumerate(
-        zip(*(family.path(f.sample, penalties) for f in folds), strict=True)
-    ):
-        outputs = [fit.outputs(fold.X_validation) for fit, fold in zip(fits, folds, strict=True)]
-        by_row = row_losses(y, np.concatenate(outputs))
-        losses.append(float(by_row.mean()))
-        errors.append(float(by_row.std() / len(y) ** 0.5))
-        first_fold_fits.append(fits[0])
-        if step == 0 or losses[step] < (1 - _TIE) * losses[best]:
-            best, best_outputs = step, outputs
-        if _is_spent(losses, best, family.patience(folds[0].sample)):
-            break
+
+    def trials(penalties: np.ndarray) -> Iterator[Trial[tuple[list[np.ndarray], np.ndarray]]]:
+        for fits in zip(*(family.path(fold.sample, penalties) for fold in folds), strict=True):
+            scores = [fit.scores(fold.validation) for fit, fold in zip(fits, folds, strict=True)]
+            targets, outputs = problem.validated(scores)
+            losses, coef = problem.objective.row_losses(targets.y, outputs), fits[0].coef
+            sizes = coef[:, 0] if coef.shape[1] == 1 else np.linalg.norm(coef, axis=1)
+            details = scores, sizes.astype(np.float32)
+            yield Trial(targets.mean(losses), targets.standard_error(losses), details)
+
+    first = folds[0].sample
+    curve = search(trials, family.penalties(first), patience=family.patience(first))
+    best = choose(curve.penalties, curve.loss, curve.error, tie=_TIE)
+    scores, sizes = zip(*curve.details, strict=True)
+    importance = (np.abs(sizes[best]) + 0.01 * np.abs(sizes[-1])) * folds[0].validation.spreads()
+    leading = np.sort(np.argsort(-importance, kind="stable")[:_FEATURES_ON_PATH])
     path = TuningPath(
-        penalties=penalties[: len(losses)],
-        loss=np.array(losses),
-        std_error=np.array(errors),
-        coefs=_coefs_by_feature(first_fold_fits, folds[0].encoder, encoder),
-        chosen=float(penalties[best]),
+        penalties=curve.penalties,
+        loss=curve.loss,
+        std_error=curve.error,
+        coefs=np.array([size[leading] for size in sizes]),
+        chosen=float(curve.penalties[best]),
         name=family.penalty_name,
+        features=leading,
     )
-    return path, best_outputs
-
-
-def _is_spent(losses: list[float], best: int, patience: int) -> bool:
-    """Whether the loss has passed its low point, or has fallen and then levelled off."""
-    if len(losses) <= patience + 2:
-        return False
-    earlier_best = min(losses[:-patience])
-    recent_gain, whole_gain = earlier_best - min(losses[-patience:]), losses[0] - losses[best]
-    return recent_gain <= 1e-3 * min(whole_gain, losses[best]) and losses[-1] != losses[0]
-
-
-def _coefs_by_feature(fits: list[LinearPredictor], fitted: Encoder, final: Encoder) -> np.ndarray:
-    """A fold's coefficients under the final encoder's features, which may differ a little."""
-    stacked = np.stack([fit.coef_ for fit in fits])
-    coefs = stacked[:, 0] if stacked.shape[1] == 1 else np.linalg.norm(stacked, axis=1)
-    position = {feature.name: index for index, feature in enumerate(fitted.features)}
-    padded = np.column_stack([coefs, np.zeros(len(fits))])
-    return padded[:, [position.get(feature.name, -1) for feature in final.features]]
+    return path, scores[best]

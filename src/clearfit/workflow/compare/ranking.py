@@ -1,13 +1,14 @@
 """Put the models of a comparison in order, and say which differences are within noise."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
 
 from clearfit.diagnosis.comparison import ModelScore
-from clearfit.diagnosis.scoring import RMSE, shown
-from clearfit.workflow.compare.models import REFERENCES
+from clearfit.evaluation.objectives import Objective
+from clearfit.workflow.compare.models import is_reference
 
 
 class Outcome(NamedTuple):
@@ -53,9 +54,9 @@ def _standard_error(differences: list[np.ndarray]) -> float:
     return float(variance**0.5)
 
 
-def ranked(metric: str, outcomes: dict[str, list[Outcome]]) -> list[ModelScore]:
+def ranked(yardstick: Objective, outcomes: dict[str, list[Outcome]]) -> list[ModelScore]:
     losses = {name: [fold.losses for fold in folds] for name, folds in outcomes.items()}
-    errors = {name: [shown(metric, x.mean()) for x in losses[name]] for name in losses}
+    errors = {name: [yardstick.error(x.mean()) for x in losses[name]] for name in losses}
     order = sorted(outcomes, key=lambda name: np.mean(errors[name]))
     ties: dict[str, list[str]] = {name: [] for name in order}
     for rank, name in enumerate(order):
@@ -63,6 +64,12 @@ def ranked(metric: str, outcomes: dict[str, list[Outcome]]) -> list[ModelScore]:
             if within_noise(losses[name], losses[other]):
                 ties[name].append(other)
                 ties[other].append(name)
+    # A model can tie only because its errors are erratic. It still stands no higher than one that
+    # has a lower error and is clearly behind the best.
+    leaders = list(takewhile(lambda name: name in (order[0], *ties[order[0]]), order))
+    for name in set(ties[order[0]]) - set(leaders):
+        ties[name].remove(order[0])
+    ties[order[0]] = leaders[1:]
     scores = []
     for name in order:
         _, accuracies, seconds, parameters = zip(*outcomes[name], strict=True)
@@ -75,9 +82,9 @@ def ranked(metric: str, outcomes: dict[str, list[Outcome]]) -> list[ModelScore]:
                 # The first fit also loads or compiles the model's code.
                 seconds=float(np.median(seconds)),
                 parameters=round(np.mean(parameters)),
-                within_noise=name in (order[0], *ties[order[0]]),
-                reference=name in REFERENCES,
-                accuracy=None if metric == RMSE else float(np.mean(accuracies)),
+                within_noise=name in leaders,
+                reference=is_reference(name),
+                accuracy=float(np.mean(accuracies)) if yardstick.classifies else None,
                 tied_with=ties[name],
             )
         )
@@ -99,5 +106,8 @@ def conclusions(scores: list[ModelScore]) -> list[str]:
             f"{smallest.name} has the fewest parameters."
         ]
     if any(score.reference for score in scores):
-        notes.append("* scikit-learn's, for reference: clearfit does not fit trees.")
+        notes.append("* For reference: `clearfit fit` offers no trees and no conjunctions.")
+    if usable := next((score for score in scores if score.command), None):
+        rank = "" if usable is best else ", the best that clearfit offers"
+        notes.append(f"To fit {usable.name}{rank}: {usable.command}")
     return notes

@@ -7,23 +7,30 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
 from clearfit.cluster.connection import connected
-from clearfit.diagnosis.comparison import Comparison, Curve
-from clearfit.diagnosis.curves import LABELS, check_parameter, collect_curve
-from clearfit.diagnosis.scoring import LOG_LOSS, RMSE
+from clearfit.diagnosis.comparison import Comparison
+from clearfit.diagnosis.curves import LABELS, check_parameter
 from clearfit.errors import DivergenceError, InputError
-from clearfit.evaluation.old_metrics import row_losses
-from clearfit.workflow.compare import curves as compare_curves
-from clearfit.workflow.compare.curves import CurveTrial
-from clearfit.workflow.compare.models import CONTENDERS, check_polynomial, linear_weights, names_for
+from clearfit.evaluation.progress import Progress, no_progress, part_of
+from clearfit.evaluation.rows import sample_positions
+from clearfit.workflow.compare.curves import CurveTrial, table_curve
+from clearfit.workflow.compare.models import (
+    ON_REQUEST,
+    check_polynomial,
+    fit_contender,
+    names_for,
+    options_for,
+    yardstick,
+)
 from clearfit.workflow.compare.ranking import Outcome, conclusions, ranked
-from clearfit.workflow.job import Job, Progress, no_progress, part_of, sample_positions
-from clearfit.workflow.options import Options
-from clearfit.workflow.prepare import open_job
+from clearfit.workflow.job import Job
+from clearfit.workflow.loss_choice import with_best_loss
+from clearfit.workflow.opening import open_job
+from clearfit.workflow.options import Options, Source, TableKeywords
 
 # By default a comparison takes as many rows as keep rows × weights of a linear model within this.
 _WORK, _FEWEST_ROWS, _MOST_ROWS = 30_000_000, 4000, 50_000
@@ -40,13 +47,14 @@ class Trial(NamedTuple):
         try:
             with warnings.catch_warnings(action="ignore"):
                 start = time.perf_counter()
-                contender = CONTENDERS[self.model](job.take(fit))
+                model = fit_contender(job.take(fit), self.model)
                 seconds = time.perf_counter() - start
         except (InputError, DivergenceError) as error:
             return str(error)
-        outputs = contender.outputs(held_out)
-        accuracy = None if outputs.ndim == 1 else np.mean(outputs.argmax(axis=1) == held_out.y)
-        return Outcome(row_losses(held_out.y, outputs), accuracy, seconds, contender.parameters)
+        outputs, targets = model.outputs(held_out.table, held_out.index), held_out.targets
+        accuracy = None if outputs.ndim == 1 else targets.mean(outputs.argmax(axis=1) == targets.y)
+        losses = yardstick(job).row_losses(targets.y, outputs) * targets.relative_weights
+        return Outcome(losses, accuracy, seconds, model.predictor.size)
 
 
 # Gives `trial.run(job)` for each trial, in order.
@@ -67,14 +75,14 @@ def _run_on_cluster(
 
 
 def compare(
-    data: Any,
+    data: Source,
     target: str,
     *,
     models: Sequence[str] | str | None = None,
     curves: Sequence[str] | str | None = None,
     max_rows: int | None = None,
     progress: Progress = no_progress,
-    **options: Any,
+    **options: Unpack[TableKeywords],
 ) -> Comparison:
     """Score the baseline, the linear models, the network and two kinds of trees on the same folds.
 
@@ -83,7 +91,7 @@ def compare(
     "degree", "learning_rate", "batch_size" and "epochs", or is "all". A table with more than
     `max_rows` rows is sampled; the default is 50,000, and less for a wide table or many classes.
     """
-    for name in options.keys() & {"model", "test", "test_size"}:
+    for name in options.keys() & {"model", "test", "test_size", "refit"}:
         hint = "Pass models=[...]." if name == "model" else "Every row is tested on, in its fold."
         raise TypeError(f"compare takes no {name!r}. {hint}")
     if max_rows is not None and not (isinstance(max_rows, Integral) and max_rows >= 20):
@@ -93,13 +101,14 @@ def compare(
     checked = Options.from_keywords(**options)
     with connected(checked.scheduler) as client:
         with open_job(data, str(target), checked, hold_out=False) as job:
-            job = _sampled(job, max_rows)
+            job = with_best_loss(_sampled(job, max_rows))
         runner = _run_here if client is None else partial(_run_on_cluster, client)
-        return _compare(job, models, parameters, runner, progress)
+        return _compare(job, data, models, parameters, runner, progress)
 
 
 def _compare(
     job: Job,
+    data: Source,
     models: Sequence[str] | str | None,
     parameters: list[str],
     runner: Runner,
@@ -108,29 +117,30 @@ def _compare(
     names, skipped = _model_names(job, models)
     share = 1 / (1 + len(parameters))
     outcomes = _run_models(job, names, skipped, runner, part_of(progress, 0.0, share))
-    scores = ranked(_metric(job), outcomes)
+    scores = [
+        score
+        if score.reference or score.name == "baseline"
+        else replace(score, command=options_for(score.name, job.options).command(data, job.target))
+        for score in ranked(yardstick(job), outcomes)
+    ]
     best = next((s.name for s in scores if not s.reference and s.name != "baseline"), "baseline")
     drawn = {
-        parameter: _curve(
+        parameter: table_curve(
             job, parameter, best, runner, part_of(progress, share * i, share * i + share)
         )
         for i, parameter in enumerate(parameters, start=1)
     }
     return Comparison(
-        job.task,
+        job.objective.task,
         job.target,
-        _metric(job),
+        yardstick(job).error_name,
         scores,
-        [*conclusions(scores), *job.notes],
+        [*conclusions(scores), *job.notes, *job.counts.notes],
         len(job.train),
         job.split.kind,
         skipped,
         drawn,
     )
-
-
-def _metric(job: Job) -> str:
-    return RMSE if job.classes is None else LOG_LOSS
 
 
 def _listed(names: Sequence[str] | str) -> list[str]:
@@ -149,8 +159,9 @@ def _curve_names(curves: Sequence[str] | str | None) -> list[str]:
 
 def _sampled(job: Job, most: int | None) -> Job:
     if most is None:
-        most = int(np.clip(round(_WORK // linear_weights(job), -3), _FEWEST_ROWS, _MOST_ROWS))
-    rows = job.table_rows - job.rows_without_target
+        weights = job.encoder.width * job.objective.score_count
+        most = int(np.clip(round(_WORK // weights, -3), _FEWEST_ROWS, _MOST_ROWS))
+    rows = job.store.count
     most = min(most, len(job.train))
     if rows <= most:
         return job
@@ -161,10 +172,12 @@ def _sampled(job: Job, most: int | None) -> Job:
 
 def _model_names(job: Job, models: Sequence[str] | str | None) -> tuple[list[str], dict[str, str]]:
     """The models to run, and the reasons for those that cannot be."""
-    known = names_for(job.task)
-    names = [name.replace("_", "-") for name in _listed(models)] if models else known
+    known = names_for(job.objective)
+    names = [name.replace("_", "-") for name in _listed(models)] if models else []
+    names = names or [name for name in known if name not in ON_REQUEST]
     for name in set(names) - set(known):
-        raise InputError(f"For {job.task}, the models are {', '.join(known)}; got {name!r}.")
+        usual = ", ".join(sorted(known, key=ON_REQUEST.__contains__))
+        raise InputError(f"For {job.objective.task}, the models are {usual}; got {name!r}.")
     skipped = {}
     if "polynomial" in names:
         try:
@@ -188,17 +201,3 @@ def _run_models(
         else:
             outcomes[trial.model].append(result)
     return {name: folds for name, folds in outcomes.items() if name not in skipped}
-
-
-def _curve(job: Job, parameter: str, best: str, runner: Runner, progress: Progress) -> Curve:
-    values = compare_curves.values_for(job, parameter)
-    trials = [
-        CurveTrial(parameter, value, fold, best)
-        for value in values.tolist()
-        for fold in range(len(job.folds))
-    ]
-    points = []
-    for point in runner(job, trials):
-        points.append(point)
-        progress(f"Tracing the curve over {LABELS[parameter]}", len(points) / len(trials))
-    return collect_curve(parameter, compare_curves.model_name(job, parameter, best), values, points)

@@ -1,56 +1,45 @@
 """The job for a table that is larger than memory.
 
-The table is read once, into typed blocks on disk. Choices and diagnosis use a random sample,
-through the usual code. The encoder and the final fit use every training row.
+The table is read once, into typed blocks on disk. A random sample is split, tuned on and diagnosed
+as any table is, and the other rows follow its split.
 """
 
 import contextlib
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from clearfit.cluster.blocks import Blocks
 from clearfit.errors import InputError
-from clearfit.learners.predictors import TargetScale
+from clearfit.evaluation.rows import Rows, RowStore
 from clearfit.workflow.job import Job, Split
-from clearfit.workflow.options import Options
-from clearfit.workflow.prepare import (
-    job_for,
-    note_on_missing_targets,
-    with_test_file,
-    with_training_classes,
-    with_true_names,
-)
-from clearfit.workflow.sources import as_whole, memory_for, read_in_chunks
-from clearfit.workflow.store.large_rows import LargeRows, Reader
-from clearfit.workflow.store.large_split import RowSplit, earliest
+from clearfit.workflow.options import Options, Source
+from clearfit.workflow.prepare import held_out, whole_job
+from clearfit.workflow.roles import Roles, RowCounts
+from clearfit.workflow.store.sources import as_whole, memory_for, read_in_chunks
 from clearfit.workflow.store.spill import ROWS_PER_LABEL, Spilled, load_block, spill
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 _MOST_SAMPLE_CELLS = 10_000_000
 # Tuning on the sample takes about this much memory for each of its cells.
 _BYTES_PER_SAMPLE_CELL = 200
 
+# Which of some rows are test rows, given the numbers of their table's rows in the source.
+Sides = Callable[[Rows, np.ndarray], np.ndarray]
+
 
 @contextlib.contextmanager
 def large_job(
-    data: Any, target: str, options: Options, client: Any, hold_out: bool
+    data: Source, target: str, options: Options, client: "Client | None", hold_out: bool
 ) -> Iterator[Job]:
-    """A job on the sample, whose `whole` reaches all rows for as long as the context lasts.
-
-    Without `hold_out` there will be no final fit, and the sample is all that is needed.
-    """
-    if hold_out and options.model in ("sgd", "perceptron"):
-        raise InputError(
-            f"--model {options.model} needs the table in memory, and it is too large. "
-            "--model linear reaches the optimum that it aims for."
-        )
     start, chunks = read_in_chunks(data, target, options)
-    target, options = start[target].name, with_true_names(options, start)
     cells = int(min(_MOST_SAMPLE_CELLS, memory_for(options) / _BYTES_PER_SAMPLE_CELL))
     with tempfile.TemporaryDirectory(prefix="clearfit-") as folder:
         if client is not None and not all(client.run(os.path.isdir, folder).values()):
@@ -59,72 +48,99 @@ def large_job(
                 "to a folder that this machine shares with them."
             )
         cells = max(cells, 1000 * len(start.names))
-        spilled = spill(chunks, target, Path(folder), cells, options.seed)
-        sample = as_whole(spilled.sample, start)
-        is_complete = sample.rows == spilled.rows - spilled.blank_targets
-        job = job_for(sample, target, options, hold_out and is_complete)
-        job = _counting_all_rows(job, spilled)
-        if not is_complete:
-            job = _with_all_rows(job, spilled) if hold_out else _fairly_drawn(job, spilled)
-        yield with_test_file(job)
-
-
-def _counting_all_rows(job: Job, spilled: Spilled) -> Job:
-    missing = spilled.rows_without_target(job.classes)
-    notes = [n for n in job.notes if n not in note_on_missing_targets(job.rows_without_target)]
-    notes += note_on_missing_targets(missing)
-    return replace(job, table_rows=spilled.rows, rows_without_target=missing, notes=notes)
+        spilled = spill(chunks, start[target].name, Path(folder), cells, options.seed)
+        job = whole_job(as_whole(spilled.sample, start), target, options, spilled.sample_numbers)
+        job = _fairly_drawn(job, spilled)
+        yield _with_blocks(_held_out(job, spilled) if hold_out else job, spilled)
 
 
 def _fairly_drawn(job: Job, spilled: Spilled) -> Job:
-    """Without the training rows that were not drawn, save those that a model cannot do without."""
+    """Without the rows that were not drawn, save those that a model cannot do without."""
     y, kept = job.train.y, spilled.is_drawn[job.train.index]
     if job.classes is not None:
         kept |= np.bincount(y, kept)[y] < ROWS_PER_LABEL
-    elif job.options.log_target:
-        # A zero among the targets changes the scale.
-        kept[y.argmin()] = True
-    if job.classes is None and np.ptp(y[kept]) == 0:
-        kept[[y.argmin(), y.argmax()]] = True
+    elif y.min() == 0 or np.ptp(y[kept]) == 0:
+        # A zero among the targets rules out the gamma loss.
+        kept[[y.argmin(), y.argmin() if np.ptp(y[kept]) else y.argmax()]] = True
     return job.take(np.flatnonzero(kept))
 
 
-def _with_all_rows(job: Job, spilled: Spilled) -> Job:
-    split = RowSplit(job.options.seed)
-    if job.options.test is None:
-        split, job = _held_out(job, spilled)
-    job = _fairly_drawn(job, spilled)
-    if job.classes is not None:
-        job = with_training_classes(job)
-    scale = TargetScale.of(job.train.y, job.options.log_target)
-    reader = Reader(job.target, None if job.classes is None else job.classes.tolist(), scale, split)
-    whole = LargeRows(spilled.blocks, reader, job.columns)
-    note = (
-        f"The final fit used all {whole.count:,} training rows. The choices and findings "
-        f"come from a random sample of {spilled.is_drawn.sum():,} of the {spilled.rows:,} rows."
+def _held_out(job: Job, spilled: Spilled) -> Job:
+    if job.rule.time and job.rule.grouped:
+        # A group's first row may not be in the sample.
+        keys, times = np.empty(0, np.uint64), np.empty(0)
+        for path in spilled.blocks:
+            rows, _ = job.roles.read(*load_block(path))
+            keys = np.append(keys, job.rule.keys(rows))
+            times = np.append(times, job.rule.times(rows))
+            order = times.argsort()
+            keys, first = np.unique(keys[order], return_index=True)
+            times = times[order[first]]
+        rule = replace(job.rule, starts=(keys, times))
+        job = replace(job, rule=rule, splitter=replace(job.splitter, times=rule.times(job.train)))
+    return held_out(job)
+
+
+def _sides(job: Job, sample_numbers: np.ndarray) -> Sides:
+    """A row goes where its key went in the sample; failing that by its time, or else by chance."""
+    rule = job.rule
+    train_keys, test_keys = (rule.keys(rows, sample_numbers) for rows in (job.train, job.test))
+    first_time = rule.times(job.test).min()
+
+    def is_test(rows: Rows, numbers: np.ndarray) -> np.ndarray:
+        keys, times = rule.keys(rows, numbers), rule.times(rows)
+        is_late = np.where(
+            times == first_time, keys / 2**64 < job.options.test_size, times > first_time
+        )
+        return np.isin(keys, test_keys) | (is_late & ~np.isin(keys, train_keys))
+
+    return is_test
+
+
+def _with_blocks(job: Job, spilled: Spilled) -> Job:
+    """Count the rows of each block, mark its test rows, and give the job's stores the blocks."""
+    is_test = _sides(job, spilled.sample_numbers) if job.whole else None
+    tally, sizes = np.zeros(3, int), np.zeros(3, int)
+    for path in spilled.blocks:
+        table, numbers = load_block(path)
+        rows, counts = job.roles.read(table, numbers)
+        marks = np.zeros(table.rows, bool)
+        marks[rows.index] = is_test(rows, numbers) if is_test else False
+        np.save(path.with_suffix(".npy"), marks)
+        tested = marks[rows.index]
+        tally += counts
+        sizes += [np.count_nonzero(~tested & _learnable(job.roles, rows)), tested.sum(), len(rows)]
+
+    def store(of: Job, sample: Rows, side: bool | None, count: int) -> RowStore:
+        if count == len(sample):
+            return RowStore.of(sample)
+        loaders = [partial(_load, path, of.roles, side) for path in spilled.blocks]
+        return RowStore(sample, loaders, count)
+
+    train, test, everything = sizes.tolist()
+    job = replace(
+        job,
+        store=store(job, job.train, False, train),
+        test_store=store(job, job.test, True, test),
+        whole=job.whole
+        and replace(job.whole, store=store(job.whole, job.whole.train, None, everything)),
+        counts=RowCounts(*tally.tolist()),
     )
-    return replace(job, whole=whole, notes=[*job.notes, note])
-
-
-def _held_out(job: Job, spilled: Spilled) -> tuple[RowSplit, Job]:
-    split, rows = RowSplit.like(job), job.train
-    if split.time and split.hashed:
-        starts = Blocks.listing(spilled.blocks).sum(_first_times, split, combine=earliest)
-        split = replace(split, group_starts=starts)
-    keys = split.keys(rows.table, spilled.sample_numbers)[rows.index]
-    is_drawn = spilled.is_drawn[rows.index]
-    split = split.cutting(keys[is_drawn], job.options.test_size)
-    test = np.flatnonzero((keys > split.cut) & is_drawn)
-    described = job.split
-    if described.kind == "stratified":
+    if job.split.kind == "stratified" and not job.store.in_memory:
         copies = "; rows that are alike in every column used stay together"
-        described = Split("random", "at random" + copies * bool(split.hashed))
-    return split, replace(
-        job.take(np.flatnonzero(keys <= split.cut)),
-        test=rows.take(test),
-        split=described,
-    )
+        job = replace(job, split=Split("random", "at random" + copies * bool(job.rule.together)))
+    return job
 
 
-def _first_times(path: Path, split: RowSplit) -> Any:
-    return split.first_times(*load_block(path))
+def _learnable(roles: Roles, rows: Rows) -> np.ndarray:
+    return np.ones(len(rows), bool) if roles.classes is None else rows.y >= 0
+
+
+def _load(path: Path, roles: Roles, is_test: bool | None, part: int, parts: int) -> Rows:
+    """The test rows in a part of a block, or its training rows, or for None both."""
+    table, _ = load_block(path)
+    piece = slice(table.rows * part // parts, table.rows * (part + 1) // parts)
+    rows, _ = roles.read(table.take(piece))
+    marks = np.load(path.with_suffix(".npy"))[piece][rows.index]
+    wanted = marks if is_test else _learnable(roles, rows) & (~marks | (is_test is None))
+    return rows.take(np.flatnonzero(wanted))

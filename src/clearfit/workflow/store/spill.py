@@ -1,6 +1,5 @@
 """Reads a table that is too large for memory into blocks on disk, and keeps a sample of it."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -10,8 +9,6 @@ import joblib
 import numpy as np
 
 from clearfit.tables import Column, Table
-from clearfit.tables.columns.levels import level_keys
-from clearfit.tables.columns.target import NO_LABEL
 from clearfit.tables.limits import MAX_CLASSES
 from clearfit.tables.read.stream import concatenate
 
@@ -24,39 +21,27 @@ class Spilled(NamedTuple):
 
     `sample` is in the source's order, and has no row whose target is blank. Its rows are a fair
     draw where `is_drawn`; the others only show that a label or an extreme target exists.
-    `doubtful_labels` counts the rows of each label, such as NA, that may mean "no target".
     """
 
     blocks: list[Path]
     sample: Table
     sample_numbers: np.ndarray
     is_drawn: np.ndarray
-    rows: int
-    blank_targets: int
-    doubtful_labels: Counter[str]
-
-    def rows_without_target(self, classes: np.ndarray | None) -> int:
-        real = [] if classes is None else level_keys(classes.tolist())
-        return self.blank_targets + sum(n for k, n in self.doubtful_labels.items() if k not in real)
 
 
 def spill(
     chunks: Iterable[Table], target: str, folder: Path, sample_cells: int, seed: int
 ) -> Spilled:
     rng, paths = np.random.default_rng(seed), list[Path]()
-    sampler, doubtful = _Sampler(target, sample_cells, rng), Counter[str]()
-    rows = blank = 0
+    sampler, rows = _Sampler(target, sample_cells, rng), 0
     for block in _joined(chunks, min(_BLOCK_CELLS, sample_cells)):
-        column = block[target]
         sampler.add(block, rows)
         paths.append(folder / f"block-{len(paths)}")
         order = rng.permutation(block.rows)
         _save_block(block.take(order), rows + order, paths[-1])
-        rows, blank = rows + block.rows, blank + int(column.gaps.sum())
-        for code in column.keys.is_in(NO_LABEL).arg_true():
-            doubtful[column.keys[code]] += int(np.count_nonzero(column.values == code))
+        rows += block.rows
     sample, draws, numbers = sampler.thinned()
-    return Spilled(paths, sample, numbers, draws <= sampler.bar, rows, blank, doubtful)
+    return Spilled(paths, sample, numbers, draws <= sampler.bar)
 
 
 def _save_block(table: Table, numbers: np.ndarray, path: Path) -> None:

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
@@ -18,7 +17,7 @@ from clearfit.tables.read.folders import is_folder, parts_of, placing_errors
 from clearfit.tables.read.size import size_in_memory
 from clearfit.tables.read.stream import concatenate
 from clearfit.tables.read.training import NoRowsError
-from clearfit.workflow.options import Options, source_name
+from clearfit.workflow.options import Options, Source, source_name
 
 # A fit in memory takes a few times the table's size, for its encodings and folds.
 _MEMORY_PER_BYTE = 6
@@ -32,7 +31,7 @@ def memory_for(options: Options) -> float:
     return local_memory() if options.memory is None else options.memory * 1e9
 
 
-def is_large(data: Any, options: Options) -> bool:
+def is_large(data: Source, options: Options) -> bool:
     """Whether the table should not be held in this process's memory. That takes Dask."""
     if is_lazy(data):
         require_dask("A Dask frame")
@@ -50,7 +49,7 @@ def is_large(data: Any, options: Options) -> bool:
     return needed > memory or (options.scheduler is not None and size > _LARGEST_TO_SEND)
 
 
-def read_in_chunks(data: Any, target: str, options: Options) -> tuple[Table, Iterator[Table]]:
+def read_in_chunks(data: Source, target: str, options: Options) -> tuple[Table, Iterator[Table]]:
     """The start of the table, by which its columns are typed, and then all of it in chunks."""
     start = _read_start(data, target, options)
     schema = _with_late_columns(start, data, options)
@@ -64,7 +63,7 @@ def read_in_chunks(data: Any, target: str, options: Options) -> tuple[Table, Ite
     return replace(start, schema=schema), (chunk for chunk in chunks if chunk.rows or chunk.notes)
 
 
-def read_whole(data: Any, target: str, options: Options) -> Table:
+def read_whole(data: Source, target: str, options: Options) -> Table:
     """All of a file, a frame or a folder of files, in memory."""
     if not (is_lazy(data) or is_folder(data)):
         return _read(data, target, options)
@@ -80,7 +79,7 @@ def as_whole(table: Table, start: Table) -> Table:
     return replace(table, schema=start.schema, dropped=table.dropped | start.dropped, notes=notes)
 
 
-def _read_start(data: Any, target: str, options: Options) -> Table:
+def _read_start(data: Source, target: str, options: Options) -> Table:
     for part in parts_of(data):
         try:
             with placing_errors(part, data):
@@ -90,7 +89,7 @@ def _read_start(data: Any, target: str, options: Options) -> Table:
     raise InputError(f"{source_name(data)} is empty: it has column names but no rows.")
 
 
-def _with_late_columns(start: Table, data: Any, options: Options) -> Schema:
+def _with_late_columns(start: Table, data: Source, options: Options) -> Schema:
     """Type each column that is empty at the start by the first chunk in which it is filled in."""
     formats = dict(start.schema.formats)
     empty = [name for name, column in start.columns.items() if _shows_no_type(column)]
@@ -110,16 +109,15 @@ def _shows_no_type(column: Column) -> bool:
     return not column.declared and bool(column.gaps.all())
 
 
-def _read(data: Any, target: str, options: Options, most_blocks: int | None = None) -> Table:
+def _read(data: Source, target: str, options: Options, most_blocks: int | None = None) -> Table:
+    # These columns are read, though they are no features.
+    needed = {fold(name) for option, name in options.roles.items() if option != "time"}
     return read_table(
         data,
         options.reading,
         target=target,
-        # The column of groups is read, though it is no feature.
-        drop=[
-            name for name in options.drop if not options.group or fold(name) != fold(options.group)
-        ],
-        categorical=options.categorical,
+        drop=[name for name in options.drop if fold(name) not in needed],
+        categorical=[*options.categorical, *options.text],
         numeric=options.numeric,
         time=options.time,
         most_blocks=most_blocks,

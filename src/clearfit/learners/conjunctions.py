@@ -1,48 +1,55 @@
 """A linear model with conjunctions: features such as "sex is female AND age is above 30"."""
 
-from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 import clearfit
-from clearfit.workflow.job import Job
+from clearfit.evaluation.progress import Progress
+from clearfit.learners.linear.fitting import Sample, fit_linear
+from clearfit.learners.problem import Examples, Problem, Trained
+from clearfit.learners.references import dense_features, trained_reference
+from clearfit.tables import Blocks
 
 _MOST_CONDITIONS, _MOST_WEIGHTS, _MOST_CONJUNCTIONS, _LEAST_ROWS = 600, 2500, 300, 5
-_CS = np.logspace(-3, 2, 6)
+_PENALTIES = np.logspace(3, -2, 6)
+_TOL = 3e-3
 
 
-def fit_conjunctions(
-    job: Job, X: np.ndarray, y: np.ndarray
-) -> tuple[Callable[[np.ndarray], np.ndarray], int]:
-    """Add the pairs of conditions that best explain what a plain linear model gets wrong.
-
-    Returns the function from encoded rows to outputs, and the number of parameters.
-    """
-    fit, validation = job.folds[0]
-    one_hot = None if job.classes is None else np.eye(len(job.classes))
+def train_conjunctions(problem: Problem, progress: Progress) -> Trained:
+    """Add the pairs of conditions that best explain what a plain linear model gets wrong."""
+    objective, (blocks, targets) = problem.objective, problem.examples
+    (fit, validation), matrix = problem.folds[0], dense_features(blocks)
     # The pairs are chosen without the validation rows, which must still judge the penalty.
-    known, targets = X[fit], y[fit] if one_hot is None else one_hot[y[fit]]
-    residuals = targets - clearfit.Ridge().fit(known, targets).predict(known)
+    known, y = matrix(blocks.take(fit)), targets.y[fit]
+    y = np.eye(objective.class_count)[y] if objective.classifies else y
+    residuals = y - clearfit.Ridge().fit(known, y).predict(known)
     columns, thresholds = _conditions(known)
     most = min(_MOST_CONJUNCTIONS, _MOST_WEIGHTS // residuals[0].size, len(fit) // 10 + 1)
     first, second = _best_pairs(known[:, columns] > thresholds, residuals, most)
 
-    def widened(rows: np.ndarray) -> np.ndarray:
-        holds = rows[:, columns] > thresholds
-        return np.hstack([rows, holds[:, first] & holds[:, second]])
+    def widened(rows: Blocks) -> Blocks:
+        holds = matrix(rows)[:, columns] > thresholds
+        return replace(rows, dense=np.hstack([rows.dense, holds[:, first] & holds[:, second]]))
 
-    if one_hot is None:
-        model = clearfit.RidgeCV(cv=[(fit, validation)], scoring="neg_mean_squared_error")
-    else:
-        model = clearfit.LogisticRegressionCV(Cs=_CS, cv=[(fit, validation)], tol=3e-3)
-    model.fit(widened(X), y)
+    examples = Examples(widened(blocks), targets)
+    sample, held_out = Sample.of(examples.take(fit)), examples.take(validation)
+    best, best_penalty, least = None, _PENALTIES[0], np.inf
+    for penalty in _PENALTIES:
+        tried = fit_linear(objective, sample, penalty, best, _TOL)
+        loss = objective.mean_loss(
+            held_out.targets, objective.outputs(tried.scores(held_out.blocks))
+        )
+        if loss > 1.01 * least:
+            break
+        if loss < least:
+            best, best_penalty, least = tried, penalty, loss
+    final = fit_linear(objective, Sample.of(examples), best_penalty, best, _TOL)
 
-    def outputs(rows: np.ndarray) -> np.ndarray:
-        if one_hot is None:
-            return model.predict(widened(rows))
-        return model.predict_proba(widened(rows)) @ one_hot[model.classes_]
+    def outputs(rows: Blocks) -> np.ndarray:
+        return objective.outputs(final.scores(widened(rows)))
 
-    return outputs, model.coef_.size + np.size(model.intercept_)
+    return trained_reference("conjunctions", objective, outputs, final.size)
 
 
 def _conditions(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

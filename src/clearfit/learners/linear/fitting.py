@@ -1,0 +1,118 @@
+"""One linear fit, under any objective, to rows in memory or on disk."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+import clearfit
+from clearfit.evaluation.objectives import Objective
+from clearfit.learners.predictor import Predictor
+from clearfit.learners.problem import Examples
+from clearfit.solvers import design
+from clearfit.solvers.moments import Moments
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+# The score of a class that the rows lack: a probability of about 1e-13.
+_ABSENT = -30.0
+
+
+class Sample(NamedTuple):
+    """What an estimator is fitted to, and the total `weight` of its rows.
+
+    `X` is a matrix, or else moments or a design in blocks, which hold y and the weights too.
+    """
+
+    X: "np.ndarray | csr_array | Moments | design.Design"
+    y: np.ndarray | None
+    weights: np.ndarray | None
+    weight: float
+
+    @classmethod
+    def of(cls, examples: Examples) -> "Sample":
+        blocks, targets = examples
+        weight = len(targets) if targets.weights is None else float(targets.weights.sum())
+        return cls(blocks.matrix(), targets.y, targets.weights, weight)
+
+    @classmethod
+    def of_pieces(cls, pieces: Sequence[Callable[[], Examples]]) -> "Sample":
+        """Several pieces stay with Dask, which makes each pass of the solver."""
+        first = pieces[0]()
+        if len(pieces) == 1:
+            return cls.of(first)
+        from clearfit.cluster.blocks import Blocks
+        from clearfit.cluster.design import BlockDesign
+
+        narrow = first.blocks.narrow
+        sizes = Blocks.listing(pieces).map(_sizes)
+        rows, entries, weight = np.sum(sizes, axis=0)
+        starts = np.cumsum([0, *(size[0] for size in sizes[:-1])]).tolist()
+        blocks = Blocks.listing(list(zip(pieces, starts, strict=True))).then(_design_rows, narrow)
+        whole = BlockDesign(blocks, int(rows), first.blocks.width, None if narrow else int(entries))
+        return cls(whole.kept_if_room(), None, None, float(weight))
+
+    def fit(self, estimator: Any) -> Any:
+        return estimator.fit(self.X, self.y, sample_weight=self.weights)
+
+
+def _sizes(piece: Callable[[], Examples]) -> tuple[int, int, float]:
+    blocks, targets = piece()
+    weight = len(targets) if targets.weights is None else targets.weights.sum()
+    return len(targets), blocks.entries, weight
+
+
+def _design_rows(placed: tuple[Callable[[], Examples], int], narrow: bool) -> design.Rows | None:
+    (blocks, targets), start = placed[0](), placed[1]
+    X = blocks.toarray() if narrow else blocks.tocsr()
+    return design.Rows(X, targets.y, targets.weights, start) if len(targets) else None
+
+
+def estimator_for(objective: Objective, penalty: float, l1_ratio: float, weight: float) -> Any:
+    """Minimises Σ weight·loss + penalty·(r‖w‖₁ + (1 − r)‖w‖²/2), over rows of this total weight."""
+    if objective.classifies:
+        return clearfit.LogisticRegression(C=1 / penalty, l1_ratio=l1_ratio)
+    if objective.log_link:
+        return clearfit.TweedieRegressor(
+            power=objective.power, link="log", alpha=penalty / weight, l1_ratio=l1_ratio
+        )
+    if l1_ratio:
+        return clearfit.ElasticNet(alpha=penalty / weight, l1_ratio=l1_ratio)
+    return clearfit.Ridge(alpha=penalty)
+
+
+def predictor_of(estimator: Any, objective: Objective) -> Predictor:
+    """A fitted estimator as plain arrays, so that predicting needs no solver and no compiler."""
+    coef = np.array(estimator.coef_, dtype=np.float64, ndmin=2).T
+    intercept = np.array(estimator.intercept_, dtype=np.float64, ndmin=1)
+    if len(intercept) < objective.score_count:
+        present, scored = estimator.classes_, estimator.classes_[-len(intercept) :]
+        known, shape = (coef, intercept), (len(coef), objective.score_count)
+        coef, intercept = np.zeros(shape), np.full(shape[1], _ABSENT)
+        intercept[present] = 0.0
+        coef[:, scored], intercept[scored] = known
+    history = {name: np.asarray(values) for name, values in estimator.history_.items()}
+    return Predictor(np.ascontiguousarray(coef), intercept, history)
+
+
+def fit_linear(
+    objective: Objective,
+    sample: Sample,
+    l2: float | np.ndarray,
+    start: Predictor | None = None,
+    tol: float | None = None,
+) -> Predictor:
+    """Minimise Σ weight·loss + Σⱼ l2ⱼ·wⱼ²/2. `start` is a fit with a penalty near this one."""
+    penalty = float(np.median(l2))
+    estimator = estimator_for(objective, penalty, 0.0, sample.weight)
+    if np.ndim(l2):
+        estimator.set_params(penalty_factor=l2 / penalty)
+    if tol is not None:
+        estimator.set_params(tol=tol)
+    can_start = "warm_start" in estimator.get_params()
+    if start is not None and can_start and _ABSENT not in start.intercept:
+        estimator.set_params(warm_start=True)
+        one = slice(None) if objective.classifies else 0
+        estimator.coef_, estimator.intercept_ = start.coef.T[one], start.intercept[one]
+    return predictor_of(sample.fit(estimator), objective)

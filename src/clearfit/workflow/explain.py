@@ -1,0 +1,110 @@
+"""Each column's part in a table model's score, and a linear model's terms."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from clearfit.errors import InputError
+from clearfit.learners.contributions import contributions
+from clearfit.tables import Table
+from clearfit.tables.columns.dates import DAY
+from clearfit.workflow.table_predictor import TablePredictor
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """`base` and the sum of a row's `contributions` add up to its score on the `scale`.
+
+    `contributions` is (rows, `columns`). For three or more classes it is (rows, `columns`,
+    classes), and `base` has an entry for each class. Log odds are those of the positive class.
+    """
+
+    columns: list[str]
+    contributions: np.ndarray
+    base: float | np.ndarray
+    scale: str
+
+    @classmethod
+    def joined(cls, parts: "list[Explanation]") -> "Explanation":
+        return replace(parts[0], contributions=np.concatenate([p.contributions for p in parts]))
+
+
+def explain(model: TablePredictor, table: Table, index: np.ndarray | None = None) -> Explanation:
+    """For rows that have been read."""
+    objective, index = model.objective, np.arange(table.rows) if index is None else index
+    values = np.zeros((len(index), len(model.columns), objective.score_count))
+    base, done = np.zeros(objective.score_count), 0
+    for batch in model.batches(index, values[:1].size):
+        own, base = contributions(
+            model.predictor, model.encoder.encode(table, batch), model.encoder
+        )
+        values[done : done + len(batch), : own.shape[1]] = own
+        done += len(batch)
+    if objective.class_count > 2:
+        return Explanation(model.columns, values, base, objective.score_scale)
+    sign = -1.0 if objective.classifies and objective.positive == 0 else 1.0
+    plain = Explanation(
+        model.columns, sign * values[..., 0], sign * float(base[0]), objective.score_scale
+    )
+    return plain if objective.classifies else _as_predicted(model, plain, table, index)
+
+
+def _as_predicted(
+    model: TablePredictor, raw: Explanation, table: Table, index: np.ndarray
+) -> Explanation:
+    """From the raw score to the prediction, past the floor, the balance and the exposure."""
+    objective, exposure = model.objective, model.exposure_of(table, index)
+    values, base = raw.contributions, raw.base
+    is_log = raw.scale == "log prediction"
+    moved = values.sum(axis=1)
+    if not is_log or objective.log_shift:
+        # A score that is held at the floor has moved less far, by the same share in each column.
+        floor = 0.0 if is_log else objective.lowest
+        is_held = (base + moved < floor) & (moved != 0)
+        values[is_held] *= ((floor - base) / moved[is_held])[:, None]
+    if is_log:
+        base += np.log(objective.balance)
+    else:
+        values, base = values * objective.balance, base * objective.balance
+    if exposure is not None:
+        with np.errstate(divide="ignore"):
+            own = np.log(exposure) if is_log else (base + values.sum(axis=1)) * (exposure - 1)
+        values[:, raw.columns.index(str(model.exposure))] += own
+    return replace(raw, contributions=values, base=float(base))
+
+
+def coefficients(model: TablePredictor) -> pl.DataFrame:
+    """The intercept, and then each feature's change in the score for one unit of its column.
+
+    Three or more classes get a `class` column, and a row for each class and term.
+    """
+    predictor, encoder, objective = model.predictor, model.encoder, model.objective
+    if predictor.networks:
+        raise InputError(
+            f"This model is {model.choice.description}, so it has no coefficients. Use explain, "
+            "or fit with --model linear."
+        )
+    coef = predictor.coef / encoder.scales[:, None]
+    terms = np.vstack([predictor.intercept - encoder.centres @ coef, coef])
+    # Dates are held in seconds.
+    terms[1 + encoder.trends] *= DAY
+    if objective.class_count == 2 and objective.positive == 0:
+        terms = -terms
+    elif objective.log_link:
+        terms[0] += np.log(objective.balance)
+    else:
+        terms *= objective.balance
+    frame = pl.DataFrame(
+        {
+            "term": pl.concat([pl.Series(["intercept"]), encoder.names.alias("")]),
+            "column": pl.Series([None, *encoder.columns]).gather(np.append(0, encoder.origins + 1)),
+        }
+    )
+    if objective.class_count <= 2:
+        return frame.with_columns(coefficient=terms[:, 0])
+    assert model.classes_ is not None
+    return pl.concat(
+        frame.with_columns(pl.lit(label).alias("class"), coefficient=of_class)
+        for label, of_class in zip(model.classes_.tolist(), terms.T, strict=True)
+    )

@@ -1,0 +1,89 @@
+"""`--loss auto`: whether a log link predicts a target better, and under which loss."""
+
+from dataclasses import replace
+
+import numpy as np
+
+import clearfit
+from clearfit.evaluation.objectives import VARIANCE_POWERS, Objective
+from clearfit.evaluation.rows import Rows, sample_positions
+from clearfit.learners.linear.tuning import tune_linear
+from clearfit.learners.registry import LEARNERS
+from clearfit.workflow.job import Job
+
+# Enough rows to tell two links apart, where the difference matters.
+_MOST_ROWS, _MOST_CELLS = 5000, 500_000
+# A prediction of zero has an infinite deviance. It counts as this share of the mean.
+_LEAST_PREDICTION = 0.02
+# Whole numbers that go down to this are counts, rather than amounts that were rounded.
+_SMALL_COUNT = 2
+
+
+def with_best_loss(job: Job) -> Job:
+    """Fit ridge regression under both links, and compare their errors on validation rows.
+
+    Each link is judged by squared error and by Poisson deviance, so that neither has the home
+    advantage. Counts and exposures get the log link unless it is clearly worse, and other targets
+    only where it is clearly better.
+    """
+    options, objective = job.options, job.objective
+    if options.loss != "auto":
+        return job.amended(loss_reason="--loss says so")
+    can_choose = objective.lowest == 0 and not options.log_target
+    if not (
+        hasattr(clearfit, "TweedieRegressor") and can_choose and LEARNERS[options.model].log_link
+    ):
+        return job
+    most = max(500, min(_MOST_ROWS, _MOST_CELLS // len(job.encoder.columns)))
+    rows = sample_positions(len(job.train), most, options.seed)
+    sample = job if len(rows) == job.store.count else job.take(rows)
+    if np.count_nonzero(sample.train.y) < min(10, np.count_nonzero(job.train.y)):
+        sample = job.take(np.arange(len(job.train)))
+    held_out, plain, logged = _validated(sample)
+    leads = [_lead(judge, held_out, plain, logged) for judge in (objective, Objective("poisson"))]
+    y = job.train.y
+    counts = bool(np.all(y % 1 == 0) and y[y > 0].min() <= _SMALL_COUNT)
+    if min(leads) > -1 and max(leads) > 2 and sum(leads) > 2:
+        reason = "a log link predicts the validation rows better"
+    elif (counts or options.exposure) and min(leads) > -2:
+        reason = f"a log link suits {'counts' if counts else 'an exposure'}, and validates as well"
+    else:
+        return job.amended(loss_reason="a log link does not predict the validation rows better")
+    name = "poisson" if counts else _nearest_loss(held_out, logged, has_zeros=y.min() == 0)
+    return job.amended(objective=replace(objective, name=name), loss_reason=reason)
+
+
+def _validated(job: Job) -> tuple[Rows, np.ndarray, np.ndarray]:
+    """Validation rows, and their predictions under squared error and under the Poisson loss."""
+    scores = [tune_linear(job.problem, "ridge").validation]
+    jobs = job, job.amended(objective=replace(job.objective, name="poisson"))
+    scores.append(tune_linear(jobs[1].problem, "ridge").validation)
+    shared = min(map(len, scores))
+    rows = job.train.take(np.concatenate([fold.validation for fold in job.folds[:shared]]))
+    plain, logged = (
+        each.objective.outputs(
+            np.concatenate(own[:shared]), rows.targets.exposure, rows.targets.offset
+        )
+        for each, own in zip(jobs, scores, strict=True)
+    )
+    floor = _LEAST_PREDICTION * job.objective.guesses(job.baseline, rows.targets)
+    return rows, np.maximum(plain, floor), np.maximum(logged, floor)
+
+
+def _lead(judge: Objective, rows: Rows, plain: np.ndarray, logged: np.ndarray) -> float:
+    """By how many standard errors the log link's loss is the lower."""
+    gain = judge.row_losses(rows.y, plain) - judge.row_losses(rows.y, logged)
+    return rows.targets.mean(gain) / (rows.targets.standard_error(gain) or np.inf)
+
+
+def _nearest_loss(rows: Rows, means: np.ndarray, has_zeros: bool) -> str:
+    """The loss whose power p in Var(y) = φμᵖ has the highest Gaussian pseudo-likelihood."""
+    unit = means.mean()
+    squares, means = ((rows.y - means) / unit) ** 2, means / unit
+
+    def misfit(name: str) -> float:
+        variances = means ** VARIANCE_POWERS[name]
+        dispersion = rows.targets.mean(squares / variances)
+        return float(np.log(dispersion or 1.0)) + rows.targets.mean(np.log(variances))
+
+    return min(("poisson", "tweedie") if has_zeros else ("poisson", "gamma"), key=misfit)

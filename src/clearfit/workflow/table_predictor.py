@@ -1,0 +1,136 @@
+"""The part of a table model that reads rows and predicts. Reports and explanations build on it."""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from clearfit.diagnosis.records import Diagnosis
+from clearfit.errors import DriftWarning, InputError
+from clearfit.evaluation.intervals import ErrorSizes
+from clearfit.evaluation.objectives import LARGEST_LOG, Objective, Task
+from clearfit.learners.predictor import Predictor
+from clearfit.learners.predictors import Choice
+from clearfit.report.records import Evidence
+from clearfit.tables import Encoder, Schema, Table, read_chunks
+from clearfit.tables.encode.drift import Drift, Watch
+from clearfit.workflow.options import Source, reading_options
+from clearfit.workflow.roles import Roles, sizes
+
+# Rows are encoded in batches of this many numbers, or of this many rows, for the sake of text.
+_BATCH_CELLS, _BATCH_ROWS = 2_000_000, 32_768
+_MOST_DRIFTS = 8
+
+
+@dataclass(repr=False, eq=False)
+class TablePredictor:
+    """`baseline` is the training mean or the class shares.
+
+    `weight` and `exposure` name columns, and `time` that of a chronological split.
+    """
+
+    target: str
+    classes_: np.ndarray | None
+    objective: Objective
+    schema: Schema
+    encoder: Encoder
+    predictor: Predictor
+    choice: Choice
+    baseline: np.ndarray
+    weight: str | None = None
+    exposure: str | None = None
+    time: str | None = None
+    error_sizes: ErrorSizes | None = None
+    summary_: dict[str, Any] = field(default_factory=dict)
+    diagnosis_: Diagnosis | None = None
+    evidence_: Evidence | None = None
+
+    @property
+    def task(self) -> Task:
+        return self.objective.task
+
+    @property
+    def log_target(self) -> bool:
+        return self.objective.log_shift is not None
+
+    @property
+    def positive(self) -> object:
+        """The class that charts, reasons and thresholds describe; None for regression."""
+        return None if self.classes_ is None else self.classes_.tolist()[self.objective.positive]
+
+    @property
+    def roles(self) -> Roles:
+        return Roles(self.target, self.classes_, self.weight, self.exposure)
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that new rows must have."""
+        return list(dict.fromkeys([*self.encoder.columns, *filter(None, [self.exposure])]))
+
+    def read(
+        self, rows: Source, reading: Mapping[str, object], verbatim: Sequence[str] = ()
+    ) -> Iterator[Table]:
+        """The columns that the model needs, typed as in training, a chunk of rows at a time."""
+        options, done = reading_options(reading), 0
+        chunks = read_chunks(rows, self.schema, self.columns, options, verbatim, True)
+        watch = Watch(self.encoder, self.time)
+        for chunk in chunks:
+            watch.see(chunk)
+            for note in chunk.notes:
+                warnings.warn(note, stacklevel=4)
+            if self.exposure:
+                index = np.arange(chunk.rows)
+                sizes("--exposure", self.exposure, chunk, index, done + index)
+            done += chunk.rows
+            yield chunk
+        warn_of(watch.findings())
+
+    def batches(self, index: np.ndarray, cells_per_row: int = 0) -> Iterator[np.ndarray]:
+        """The positions in pieces that are small enough to encode."""
+        cells = max(cells_per_row, self.encoder.dense_width + len(self.encoder.index))
+        step = min(_BATCH_ROWS, _BATCH_CELLS // (cells + 1) + 1)
+        return (index[start : start + step] for start in range(0, len(index), step))
+
+    def exposure_of(self, table: Table, index: np.ndarray) -> np.ndarray | None:
+        return None if self.exposure is None else table[self.exposure].values[index]
+
+    def outputs(self, table: Table, index: np.ndarray | None = None) -> np.ndarray:
+        """Predictions in the target's units, or class probabilities, for rows already read."""
+        index = np.arange(table.rows) if index is None else index
+        encoded = (self.encoder.encode(table, batch) for batch in self.batches(index))
+        none = np.empty((0, self.objective.score_count))
+        scores = np.concatenate([none, *map(self.predictor.scores, encoded)])
+        return self.objective.outputs(scores, self.exposure_of(table, index))
+
+    def half_width(self, level: float) -> float:
+        self.require_task("regression", "An interval")
+        if self.error_sizes is None:
+            raise InputError("This model has no held-out residuals to make an interval from.")
+        return self.error_sizes.half_width(level)
+
+    def interval_scale(self, values: np.ndarray) -> np.ndarray:
+        shift = self.objective.log_shift
+        return values if shift is None else np.log(values + shift)
+
+    def bounds(self, predictions: np.ndarray, half_width: float) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            bounds = self.interval_scale(predictions)[:, None] + [-half_width, half_width]
+        if self.objective.log_shift is not None:
+            bounds = np.exp(np.minimum(bounds, LARGEST_LOG)) - self.objective.log_shift
+        return np.maximum(bounds, self.objective.lowest)
+
+    def require_task(self, task: Task, wanted: str) -> None:
+        if self.task != task:
+            raise InputError(f"{wanted} needs a {task} model, and this one does {self.task}.")
+
+
+def warn_of(drifts: list[Drift]) -> None:
+    """One warning for all the columns that are unlike the training rows."""
+    if drifts:
+        more = len(drifts) - _MOST_DRIFTS
+        sentences = [drift.message for drift in drifts[:_MOST_DRIFTS]]
+        sentences += [f"Further columns that have changed: {more:,}."] * (more > 0)
+        sentences += dict.fromkeys(drift.remedy for drift in drifts)
+        warnings.warn(" ".join(sentences), DriftWarning, stacklevel=6)
