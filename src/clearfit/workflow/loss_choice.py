@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-import clearfit
 from clearfit.evaluation.objectives import VARIANCE_POWERS, Objective
 from clearfit.evaluation.rows import Rows, sample_positions
 from clearfit.learners.linear.tuning import tune_linear
@@ -30,9 +29,7 @@ def with_best_loss(job: Job) -> Job:
     if options.loss != "auto":
         return job.amended(loss_reason="--loss says so")
     can_choose = objective.lowest == 0 and not options.log_target
-    if not (
-        hasattr(clearfit, "TweedieRegressor") and can_choose and LEARNERS[options.model].log_link
-    ):
+    if not (can_choose and LEARNERS[options.model].log_link):
         return job
     most = max(500, min(_MOST_ROWS, _MOST_CELLS // len(job.encoder.columns)))
     rows = sample_positions(len(job.train), most, options.seed)

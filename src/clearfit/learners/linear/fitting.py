@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 import clearfit
+from clearfit.estimators.glm.regressors import TweedieRegressor
 from clearfit.evaluation.objectives import Objective
 from clearfit.learners.predictor import Predictor
 from clearfit.learners.problem import Examples
@@ -74,7 +75,7 @@ def estimator_for(objective: Objective, penalty: float, l1_ratio: float, weight:
     if objective.classifies:
         return clearfit.LogisticRegression(C=1 / penalty, l1_ratio=l1_ratio)
     if objective.log_link:
-        return clearfit.TweedieRegressor(
+        return TweedieRegressor(
             power=objective.power, link="log", alpha=penalty / weight, l1_ratio=l1_ratio
         )
     if l1_ratio:
