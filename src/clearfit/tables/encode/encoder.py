@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
 from types import SimpleNamespace
@@ -17,8 +17,6 @@ from clearfit.tables.encode.keys import find
 from clearfit.tables.encode.numbers import Numbers
 from clearfit.tables.encode.profile import NumberProfile, TextProfile
 from clearfit.tables.encode.steps import DenseStep, Feature, IndexStep, SparseStep, Step
-from clearfit.tables.options import ReadOptions
-from clearfit.tables.read.layout import TOTAL
 from clearfit.tables.table import Rows, Table, positions
 
 # So many numbers stay in the cache until they are transposed.
@@ -184,14 +182,8 @@ class Encoder:
     def slots(self, table, rows):
         return [step.slots(table, rows) for step in self.index]
 
-    def reading(self, options: ReadOptions) -> ReadOptions:
-        """For new rows, of which the last is no row of totals if training had such a level."""
-        return replace(options, total_is_level=self._knows_total)
-
-    @cached_property
-    def _knows_total(self) -> bool:
-        labels = (step.labels for step in self.index if step.width > 1)
-        return any(texts.str.to_lowercase().str.contains(TOTAL).any() for texts in labels)
+    def reading(self, options):
+        return options
 
     def noting_unseen(self, chunks):
         from clearfit.tables.encode.drift import Watch
