@@ -79,7 +79,7 @@ def test_zeros_caps_and_prices_are_no_codes(values):
 def test_a_code_in_the_target_stops_the_fit():
     data = {"y": [*LEVELS, -999.0, -999.0]}
     with pytest.raises(InputError, match=r"-999 in 2 rows.*--missing -999"):
-        read_target(read_table(data, target="y")["y"])
+        read_table(data, target="y")
     for missing, known in (([-999], 200), ("none", 202)):
         table = read_table(data, ReadOptions(missing=missing), target="y")
         assert read_target(table["y"]).known.sum() == known

@@ -99,6 +99,7 @@ def test_stray_rows_in_a_file_of_many_blocks(write, small_blocks, layout):
         "Papua New Guinea,,",
         "#1 Shop,,50",
         ",50,50",
+        "Note: closed on Mondays,50,50",
     ],
 )
 @pytest.mark.parametrize("place", [0, 30, 60])
@@ -114,6 +115,12 @@ def test_levels_that_sound_like_summaries_stay(seed, rows):
     levels = rng.choice(["Total", "Average", "All", "Esso", None], rows).tolist()
     frame = {"brand": levels, "x": rng.poisson(3, rows), "y": rng.integers(1, 6, rows)}
     assert read_table(frame, target="y").rows == rows
+
+
+@pytest.mark.parametrize("last", ["Notes were taken all day", "#blessed to be here"])
+def test_a_sentence_among_sentences_stays(write, last):
+    reviews = [f"this is review number {n},{n % 2}" for n in range(20)]
+    assert read_table(write("\n".join(["review,y", *reviews, f"{last},"]))).rows == 21
 
 
 def test_a_surveys_second_header_is_no_class(write):

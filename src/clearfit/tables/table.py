@@ -94,6 +94,8 @@ class Table:
     notes: list[str] = field(default_factory=list)
     dropped: dict[str, str] = field(default_factory=dict)
     verbatim: dict[str, pl.Series] = field(default_factory=dict)
+    # Those of the notes that tell how columns were typed, which chunks of the file do not repeat.
+    typing_notes: list[str] = field(default_factory=list)
 
     @property
     def names(self) -> list[str]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from clearfit.errors import InputError
 from clearfit.tables.columns.cells import evaluate
 from clearfit.tables.columns.dates import DAY
 from clearfit.tables.columns.levels import as_text
@@ -76,18 +77,16 @@ def settle_codes(
         rows = counted(int(np.isin(column.values, found).sum()), "row")
         if is_target:
             flags = " ".join(f"--missing {spell(code)}" for code in found)
-            doubt = (
+            raise InputError(
                 f"The target {name} is {values} in {rows}, far from its other values, which looks "
                 f"like a code for a gap. Say {flags} to leave those rows out, or --missing none "
                 "if the value is real."
             )
-            column = replace(column, doubt=column.doubt or doubt)
-        else:
-            notes.append(
-                f"Took {values} in column {name} ({rows}) as a code for a gap, since it lies far "
-                "from the other values. If it is real, say --missing none."
-            )
-            column, codes = with_gaps_for(column, found), codes + found
+        notes.append(
+            f"Took {values} in column {name} ({rows}) as a code for a gap, since it lies far from "
+            "the other values. If it is real, say --missing none."
+        )
+        column, codes = with_gaps_for(column, found), codes + found
     return column, replace(form, codes=codes)
 
 

@@ -113,6 +113,6 @@ def _aligned_by_spaces(lines: list[str], wanted: set[str]) -> str:
         has_names = not above or not any(map(is_value, re.split(pattern, first or "0")))
         has_names |= len(re.split(pattern, top[0])) == width - 1 > 1 and lines[1][0] == '"'
         has_values = any(map(is_value, alike[-1])) or bool(wanted & set(map(fold, top[0].split())))
-        if width > 1 and len(alike) >= 0.9 * len(rows) and has_names and has_values:
+        if width > 1 and len(alike) >= 0.7 * len(rows) and has_names and has_values:
             return separator
     return ""

@@ -20,6 +20,7 @@ from clearfit.tables.read.summaries import STATISTIC, TOTAL
 _SAMPLE_ROWS = 40
 _MOST_HEADINGS = 4  # below the names: questions, codes, units and types
 _MOST_NOTES = 100
+_SENTENCE_WORDS, _SOON = 4, 15
 _LONG_BLOCK = 10_000
 _ROWS_PER_LEVEL = 5
 _NOTE = re.compile(
@@ -228,16 +229,21 @@ class _Rows:
         usual = [other[position] for other in self.sample if other != cells]
         if is_value(text) or text.lower() in GAP_WORDS:
             return False
-        if _NOTE.match(text) and 2 * sum(map(bool, map(_NOTE.match, usual))) <= len(usual):
-            return text[0] not in "#*" or row in self.ragged or self._is_lone_text(row)
         words, set_off = len(text.split()), row in self.set_off
+        longest = max((len(cell.split()) for cell in usual), default=words)
+        out_of_place = row in self.ragged or self.holds_values[position]
+        if _NOTE.match(text) and 2 * sum(map(bool, map(_NOTE.match, usual))) <= len(usual):
+            if row in self.ragged or set_off or (out_of_place and words > 1):
+                return True
+            # In a column of sentences, one may start like a note.
+            if not all(cells) and (text[0] not in "#*" or self._is_lone_text(row)):
+                return longest < _SENTENCE_WORDS or ":" in text[:_SOON]
         if row in self.ragged and (set_off or at_end) and words > 2:
             return True
         if any(map(is_value, cells)) or text in usual:
             return False
-        if row in self.ragged or self.holds_values[position]:
+        if out_of_place:
             return set_off or (at_end and (words > 2 or self.ragged.get(row) == 1))
-        longest = max((len(cell.split()) for cell in usual), default=words)
         return (set_off and words > longest) or (at_end and words > 2 * longest + 1)
 
 

@@ -29,6 +29,14 @@ _EXTRA = "the first file does not have it"
 _LAYOUT_OPTIONS = ("header", "separator", "skip_rows", "sheet")
 
 
+class MissingColumnsError(InputError):
+    """New rows lack these ``columns``."""
+
+    def __init__(self, message: str, columns: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.columns = list(columns)
+
+
 def read_chunks(
     source: object,
     schema: Schema,
@@ -199,9 +207,10 @@ def _open_like(
     if not opened.header or not (schema.header or stored):
         stored = _by_position(opened, schema, columns)
     if missing := [name for name in columns if name not in stored]:
-        raise InputError(
+        raise MissingColumnsError(
             f"{opened.label} lacks {counted(len(missing), 'column')} that the model needs: "
-            f"{listed(missing)}. It has {listed(opened.names)}."
+            f"{listed(missing)}. It has {listed(opened.names)}.",
+            missing,
         )
     return opened, stored
 

@@ -112,16 +112,19 @@ def _read_columns(
         columns[name], formats[name] = typed
     stored = [name for name in source.names if name not in source.index]
     schema = Schema(stored, formats, target, source.header, source.separator, typist.options)
-    notes = [*source.notes, *skipped_notes(seen), *typist.notes]
+    notes = [*source.notes, *skipped_notes(seen)]
     table = Table(columns, len(places.numbers), schema, notes)
     if target is not None or not source.typed:
         labels = [join_text(labels)] if labels else []
         table = without_summaries(table, places, labels, last=seen[-1].last)
     for name, column in table.columns.items():
         table.columns[name], formats[name] = settle_codes(
-            column, formats[name], typist.options, name == target, table.notes
+            column, formats[name], typist.options, name == target, typist.notes
         )
-    return replace(table, schema=replace(schema, total_is_level=has_total_level(table)))
+    schema = replace(schema, total_is_level=has_total_level(table))
+    return replace(
+        table, schema=schema, notes=table.notes + typist.notes, typing_notes=typist.notes
+    )
 
 
 class _Floats:
