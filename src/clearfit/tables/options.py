@@ -31,8 +31,6 @@ class ReadOptions:
     date_format: str | None = None
     # Cells that stand for gaps. With "none" among them, no further codes are looked for.
     missing: Sequence[str] | None = None
-    # No user's option: a model that knows "Total" as a level sets it.
-    total_is_level: bool = False
 
     def __post_init__(self) -> None:
         for name, words in (("separator", _SEPARATOR_WORDS), ("decimal", _DECIMAL_WORDS)):
@@ -76,7 +74,7 @@ class ReadOptions:
             flag = "--" + name.replace("_", "-")
             if name == "header" and value is not None:
                 words.append(flag if value else "--no-header")
-            elif value is not None and name != "total_is_level":
+            elif value is not None:
                 for one in value if name == "missing" else [value]:
                     words += [flag, str(one)]
         return words

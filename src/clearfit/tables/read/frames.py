@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -21,6 +21,9 @@ from clearfit.tables.limits import MAX_COLUMNS, require_within
 from clearfit.tables.names import match_names
 from clearfit.tables.read.forks import require_threads, threads_are_lost
 from clearfit.tables.read.layout import unique_names
+
+if TYPE_CHECKING:
+    import narwhals as nw
 
 # pandas counts its periods from 1970, in steps of this many of these NumPy units.
 _PERIODS = {
@@ -69,7 +72,7 @@ def column_names(stored: Sequence[object], place: str) -> list[str]:
     return unique_names([str(name) for name in stored], place)
 
 
-def _columns_of(data: Any) -> tuple[list[Any], Callable[[int], pl.Series]]:
+def _columns_of(data: Any) -> tuple[Sequence[object], Callable[[int], pl.Series]]:
     if isinstance(data, list) and all(isinstance(row, Mapping) for row in data):
         keys = dict.fromkeys(key for row in data for key in row)
         data = {key: [row.get(key) for row in data] for key in keys}
@@ -98,13 +101,13 @@ def _columns_of(data: Any) -> tuple[list[Any], Callable[[int], pl.Series]]:
     return stored, lambda position: _from_narwhals(eager.get_column(stored[position]))
 
 
-def _is_column(cells: Any) -> bool:
+def _is_column(cells: object) -> bool:
     return (
         isinstance(cells, Iterable) and not isinstance(cells, str) and getattr(cells, "ndim", 1) > 0
     )
 
 
-def _from_narwhals(cells: Any) -> pl.Series:
+def _from_narwhals(cells: "nw.Series[Any]") -> pl.Series:
     if getattr(cells.dtype, "time_zone", None):
         cells = cells.dt.convert_time_zone("UTC")  # Polars knows no zone such as +05:30
     # These fail for mixed objects, and for a type that Polars takes only through PyArrow.
@@ -115,7 +118,7 @@ def _from_narwhals(cells: Any) -> pl.Series:
     return _from_objects([None if g else c for c, g in zip(cells.to_list(), gaps, strict=True)])
 
 
-def _from_objects(cells: list[Any]) -> pl.Series:
+def _from_objects(cells: list[object]) -> pl.Series:
     if all(cell is None or _is_exact_float(cell) for cell in cells):
         return pl.Series(cells, dtype=pl.Float64, strict=False)
     require_threads()
@@ -134,7 +137,7 @@ def _from_objects(cells: list[Any]) -> pl.Series:
     return numbers if has_points and numbers.count() == filled.count() else column
 
 
-def _is_exact_float(cell: Any) -> bool:
+def _is_exact_float(cell: object) -> bool:
     return type(cell) in (float, np.float64) or (type(cell) is int and abs(cell) <= 2**53)
 
 

@@ -18,7 +18,6 @@ from clearfit.tables.options import ReadOptions
 
 HEAD_ROWS = 60
 _MOST_TITLES = 30
-TOTAL = r"(?i)^\s*(?:grand )?(?:totals?|sum):?\s*$"
 _DATE_START = r"^\d{1,4}[-/.]\d\d?[-/.]\d\d"
 
 
