@@ -10,6 +10,10 @@ from .errors import InputError as InputError
 from .errors import SeparationWarning as SeparationWarning
 from .estimators.glm.logistic import LogisticRegression as LogisticRegression
 from .estimators.glm.logistic_cv import LogisticRegressionCV as LogisticRegressionCV
+from .estimators.glm.path import glm_path as glm_path
+from .estimators.glm.regressors import GammaRegressor as GammaRegressor
+from .estimators.glm.regressors import PoissonRegressor as PoissonRegressor
+from .estimators.glm.regressors import TweedieRegressor as TweedieRegressor
 from .estimators.linear.lasso import ElasticNet as ElasticNet
 from .estimators.linear.lasso import Lasso as Lasso
 from .estimators.linear.lasso import MultiTaskLasso as MultiTaskLasso

@@ -1,6 +1,7 @@
 import dataclasses
 import hashlib
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,7 @@ from clearfit.formats.files import replacing
 from clearfit.formats.records import class_of, schema
 from clearfit.formats.values import flatten, rebuild
 from tests.formats.version_1.make import FOLDER, KINDS, answers, arrays, fitted, new_rows
+from tests.formats.version_1.make_resumable import RESUMABLE, scores, trained_on
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:.*did not see", "ignore::sklearn.exceptions.ConvergenceWarning"
@@ -50,6 +52,8 @@ def test_a_loaded_model_predicts_exactly_as_before(kind, tmp_path):
     model = fitted(kind)
     loaded = reloaded(model, tmp_path)
     assert type(loaded) is type(model)
+    with safetensors.safe_open(tmp_path / "saved.clearfit", "numpy") as file:
+        assert not re.findall(r'"_\w+":', file.metadata()["clearfit"])
     assert repr(loaded) == repr(model)
     assert answers(loaded, new_rows(kind)) == answers(model, new_rows(kind))
 
@@ -67,6 +71,24 @@ def test_version_1_files_still_open(kind, tmp_path):
     if kind.startswith("table"):
         model.report(tmp_path / "report.html")
         assert model.target in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("name", RESUMABLE)
+def test_version_1_files_resume_their_training(name, tmp_path):
+    before, after = json.loads((FOLDER / "resumed.json").read_text())[name]
+    model = reloaded(clearfit.load(FOLDER / f"resumed_{name}.clearfit"), tmp_path)
+    np.testing.assert_allclose(scores(model), before, rtol=1e-5)
+    np.testing.assert_allclose(scores(trained_on(trained_on(model))), after, rtol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["MLPClassifier", "SGDRegressor", "table_ridge"])
+def test_a_model_predicts_the_same_without_its_optional_parts(kind, tmp_path):
+    model = clearfit.load(FOLDER / f"{kind}.clearfit")
+    clearfit.save(model, tmp_path / "whole")
+    clearfit.save(model, tmp_path / "bare", report=False, training=False)
+    assert (tmp_path / "bare").stat().st_size < (tmp_path / "whole").stat().st_size
+    bare = clearfit.load(tmp_path / "bare")
+    assert answers(bare, new_rows(kind)) == answers(model, new_rows(kind))
 
 
 @pytest.mark.parametrize(

@@ -10,12 +10,14 @@ import numpy as np
 
 from clearfit.cluster.connection import connected
 from clearfit.errors import InputError
-from clearfit.evaluation.intervals import ErrorSizes
+from clearfit.evaluation.intervals import Intervals, target_limits
+from clearfit.evaluation.naive import best_naive
 from clearfit.evaluation.progress import Progress, no_progress, part_of
 from clearfit.evaluation.rows import RowStore, Scored
 from clearfit.formats.files import FilePath, write_atomically
 from clearfit.formats.model_file import MODEL_FILE, to_bytes
 from clearfit.learners.registry import require_suited
+from clearfit.tables import Blocks
 from clearfit.workflow.assess import assess, notes_on_errors
 from clearfit.workflow.job import Job
 from clearfit.workflow.opening import open_job
@@ -30,7 +32,9 @@ if TYPE_CHECKING:
 
 REPORT_FILE = "report.html"
 
-_ENOUGH_RESIDUALS = 500
+# Intervals rest on test rows alone once there are this many, or for a table in time, where the
+# validation rows are older, this many. So few validation rows need the test rows in any case.
+_MOST_RESIDUALS, _ENOUGH_RESIDUALS, _FEW_RESIDUALS = 10_000, 500, 30
 # Of a table on disk, a random part is scored that gives this many predictions or probabilities.
 _MOST_OUTPUTS = 1_000_000
 
@@ -125,7 +129,7 @@ def _fit_job(job: Job, source: str, progress: Progress) -> TableModel:
         saved = refit(job, training, part_of(progress, 0.6, 0.9))
     progress("Scoring and diagnosing", 0.9)
     if not job.objective.classifies:
-        saved.error_sizes = _error_sizes(training, scored)
+        saved.intervals = _intervals(job, training, saved)
     saved.summary_ = summary = _summary(job, training, saved, scored, source)
     saved.diagnosis_ = diagnose_fit(job, model, summary)
     summary["verdict"] = saved.diagnosis_.verdict
@@ -151,17 +155,31 @@ def _scored(model: TableModel, store: RowStore, rule: "SplitRule | None" = None)
     return Scored(targets[0].joined(targets), np.concatenate(outputs), clusters)
 
 
-def _error_sizes(training: Training, scored: Scored) -> ErrorSizes:
-    """The test rows' residuals; where those are few, the out-of-fold ones as well."""
-    y, outputs, scale = scored.targets.y, scored.outputs, training.model.interval_scale
-    if len(y) < _ENOUGH_RESIDUALS:
-        y, outputs = (
-            np.append(y, training.validated.y),
-            np.append(outputs, training.validation_outputs),
-        )
-    with np.errstate(divide="ignore", invalid="ignore"):
-        residuals = scale(y) - scale(outputs)
-    return ErrorSizes.of(residuals[np.isfinite(residuals)])
+def _intervals(job: Job, training: Training, saved: TableModel) -> Intervals:
+    """From the errors on test rows and validation rows, in the saved model's features."""
+    test = job.test.sample(_MOST_RESIDUALS, job.options.seed)
+    validated = training.validated, training.validation_outputs
+    parts = [(test, training.model.outputs(test.table, test.index)), validated]
+    if saved.trend and len(training.validated) >= _FEW_RESIDUALS:
+        # The test rows share the error of one forecast. The trend knows that of many.
+        parts = [validated]
+    elif len(test) >= (_ENOUGH_RESIDUALS if saved.time else _MOST_RESIDUALS):
+        del parts[1]
+    return Intervals.learn(
+        Blocks.joined([saved.encoder.encode(rows.table, rows.index) for rows, _ in parts]),
+        np.concatenate([rows.y for rows, _ in parts]),
+        np.concatenate([outputs for _, outputs in parts]),
+        saved.objective.log_shift,
+        target_limits(np.append(job.train.y, test.y)),
+    )
+
+
+def _naive(job: Job) -> dict[str, Any] | None:
+    """The test scores of the best rule that needs no model, for a table in time."""
+    if job.timing is None:
+        return None
+    description, outputs = best_naive(job.objective, job.train, job.test, job.timing.plan.column)
+    return {"description": description, **job.objective.scores(job.test.targets, outputs)}
 
 
 def _summary(
@@ -203,7 +221,8 @@ def _summary(
         "fitted_rows": learned.store.count,
         "train": model.objective.scores(*_scored(model, job.store)[:2]),
         **assess(model.objective, model.baseline, model.classes_, scored, validation=validation),
-        "naive": None,
+        "naive": _naive(job),
+        "time": job.timing.description if job.timing else None,
         "notes": notes,
         "command": job.options.command(source, job.target),
     }

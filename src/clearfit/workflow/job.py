@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from clearfit.tables.encode.summary import Summary, merge, summarise
 from clearfit.workflow.options import Options
 from clearfit.workflow.roles import Roles, RowCounts
 from clearfit.workflow.split_rule import SplitRule
+
+if TYPE_CHECKING:
+    from clearfit.learners.time.learn import TimePlan, Timing
 
 # Enough to choose by. A rare class takes more rows to show itself than a number does.
 _MOST_VALIDATION_ROWS = {"regression": 20_000, "classification": 100_000}
@@ -35,7 +38,7 @@ class Job:
     `store` has the training rows, and `splitter` covers its sample. Where rows of the table were
     held out for `test_store`, `whole` is the job that they were held out of. `columns` are the
     candidates for features, and `dropped` gives the reasons for those that were ruled out before
-    any encoder saw them.
+    any encoder saw them. A `time_plan` that is given is not chosen again.
     """
 
     roles: Roles
@@ -53,6 +56,7 @@ class Job:
     loss_reason: str = ""
     dropped: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    time_plan: "TimePlan | None" = None
 
     @property
     def target(self) -> str:
@@ -93,11 +97,35 @@ class Job:
         return self.objective.baseline(self.store.sum(partial(_totals, self.objective)))
 
     @cached_property
+    def timing(self) -> "Timing | None":
+        """The trend, and the weights of old rows, where the split is by a date or a number."""
+        column = self.rule.time
+        if column is None or self.train.table[column].kind == "text":
+            return None
+        from clearfit.learners.time.learn import learn_time, plan_time
+
+        plan = self.time_plan or plan_time(self.objective, self.train, self.encoder, column)
+        return learn_time(plan, self.objective, self.store, self.encoder)
+
+    @cached_property
+    def timed_store(self) -> RowStore:
+        return self.store.then(self.timing) if self.timing else self.store
+
+    def validated(self, scores: list[np.ndarray]) -> tuple[Rows, np.ndarray]:
+        """The validation rows of the first folds, and the outputs for these raw scores of them."""
+        folds = self.folds[: len(scores)]
+        positions = np.concatenate([np.arange(0), *(fold.validation for fold in folds)])
+        timed = self.timed_store.sample.targets.take(positions)
+        joined = np.concatenate([np.empty((0, self.objective.score_count)), *scores])
+        outputs = self.objective.outputs(joined, timed.exposure, timed.offset)
+        return self.train.take(positions), outputs
+
+    @cached_property
     def problem(self) -> Problem:
         """The job as a learner sees it."""
-        weights = self.objective.to_learn(self.train.targets).weights
+        weights = self.objective.to_learn(self.timed_store.sample.targets).weights
         unit = 1.0 if weights is None else float(weights.mean())
-        store = self.store.then(partial(_to_learn, self.objective, unit))
+        store = self.timed_store.then(partial(_to_learn, self.objective, unit))
         in_time = self.splitter.times is not None
         plain = self.objective.plain
         return Problem(plain, store, self.encoder, self.folds, in_time, self.options.seed)

@@ -56,13 +56,8 @@ def _validated(job: Job) -> tuple[Rows, np.ndarray, np.ndarray]:
     jobs = job, job.amended(objective=replace(job.objective, name="poisson"))
     scores.append(tune_linear(jobs[1].problem, "ridge").validation)
     shared = min(map(len, scores))
-    rows = job.train.take(np.concatenate([fold.validation for fold in job.folds[:shared]]))
-    plain, logged = (
-        each.objective.outputs(
-            np.concatenate(own[:shared]), rows.targets.exposure, rows.targets.offset
-        )
-        for each, own in zip(jobs, scores, strict=True)
-    )
+    rows, plain = jobs[0].validated(scores[0][:shared])
+    _, logged = jobs[1].validated(scores[1][:shared])
     floor = _LEAST_PREDICTION * job.objective.guesses(job.baseline, rows.targets)
     return rows, np.maximum(plain, floor), np.maximum(logged, floor)
 

@@ -40,7 +40,8 @@ def write_predictions(
     stream: BinaryIO,
 ) -> int:
     """Write one CSV row for each row of `data`, in its order, and return their number."""
-    half_width = None if wanted.interval is None else model.half_width(wanted.interval)
+    if wanted.interval is not None:
+        model.intervals_for(wanted.interval)
     objective, threshold = decision(model, wanted.positive, wanted.threshold)
     if wanted.reasons is not None and wanted.reasons < 1:
         raise InputError(f"--explain takes a number of reasons, 1 or more; got {wanted.reasons}.")
@@ -53,8 +54,8 @@ def write_predictions(
             chosen = _chosen(outputs, objective.positive, threshold)
             columns = _class_columns(model.classes_, outputs, chosen)
             explained = chosen if threshold is None else explained + objective.positive
-        elif half_width is not None:
-            columns["lower"], columns["upper"] = model.bounds(outputs, half_width).T
+        elif wanted.interval is not None:
+            columns["lower"], columns["upper"] = model.bounds(chunk, outputs, wanted.interval).T
         if wanted.reasons:
             columns |= _reason_columns(model, objective, chunk, explained, wanted.reasons)
         frame = pl.DataFrame(columns)

@@ -37,8 +37,9 @@ class TableModel(TablePredictor):
         self, rows: Source, level: float = 0.9, **reading: Unpack[ReadKeywords]
     ) -> np.ndarray:
         """Each row's lower and upper bound. About `level` of the true values lie between them."""
-        half_width = self.half_width(level)
-        return self.bounds(self._read_outputs(rows, reading), half_width)
+        self.intervals_for(level)
+        chunks = self.read(rows, reading)
+        return np.concatenate([self.bounds(chunk, self.outputs(chunk), level) for chunk in chunks])
 
     def explain(self, rows: Source, **reading: Unpack[ReadKeywords]) -> "Explanation":
         """How much each column adds to each row's score."""

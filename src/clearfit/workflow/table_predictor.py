@@ -9,10 +9,11 @@ import numpy as np
 
 from clearfit.diagnosis.records import Diagnosis
 from clearfit.errors import DriftWarning, InputError
-from clearfit.evaluation.intervals import ErrorSizes
-from clearfit.evaluation.objectives import LARGEST_LOG, Objective, Task
+from clearfit.evaluation.intervals import Intervals
+from clearfit.evaluation.objectives import Objective, Task
 from clearfit.learners.predictor import Predictor
 from clearfit.learners.predictors import Choice
+from clearfit.learners.time.trend import Trend
 from clearfit.report.records import Evidence
 from clearfit.tables import Encoder, Schema, Table, read_chunks
 from clearfit.tables.encode.drift import Drift, Watch
@@ -42,7 +43,8 @@ class TablePredictor:
     weight: str | None = None
     exposure: str | None = None
     time: str | None = None
-    error_sizes: ErrorSizes | None = None
+    trend: Trend | None = None
+    intervals: Intervals | None = None
     summary_: dict[str, Any] = field(default_factory=dict)
     diagnosis_: Diagnosis | None = None
     evidence_: Evidence | None = None
@@ -96,30 +98,44 @@ class TablePredictor:
     def exposure_of(self, table: Table, index: np.ndarray) -> np.ndarray | None:
         return None if self.exposure is None else table[self.exposure].values[index]
 
+    def offset_of(self, table: Table, index: np.ndarray) -> np.ndarray | None:
+        """What the trend adds to the rows' scores."""
+        return self.trend.at(table[self.trend.column].values[index]) if self.trend else None
+
     def outputs(self, table: Table, index: np.ndarray | None = None) -> np.ndarray:
         """Predictions in the target's units, or class probabilities, for rows already read."""
         index = np.arange(table.rows) if index is None else index
         encoded = (self.encoder.encode(table, batch) for batch in self.batches(index))
         none = np.empty((0, self.objective.score_count))
         scores = np.concatenate([none, *map(self.predictor.scores, encoded)])
-        return self.objective.outputs(scores, self.exposure_of(table, index))
+        exposure, offset = self.exposure_of(table, index), self.offset_of(table, index)
+        return self.objective.outputs(scores, exposure, offset)
 
-    def half_width(self, level: float) -> float:
+    def intervals_for(self, level: float) -> Intervals:
+        """Refuses a level that the model cannot give, so call it before reading any rows."""
         self.require_task("regression", "An interval")
-        if self.error_sizes is None:
+        if self.intervals is None:
             raise InputError("This model has no held-out residuals to make an interval from.")
-        return self.error_sizes.half_width(level)
+        self.intervals.sizes.half_width(level)
+        return self.intervals
 
-    def interval_scale(self, values: np.ndarray) -> np.ndarray:
-        shift = self.objective.log_shift
-        return values if shift is None else np.log(values + shift)
-
-    def bounds(self, predictions: np.ndarray, half_width: float) -> np.ndarray:
-        with np.errstate(divide="ignore"):
-            bounds = self.interval_scale(predictions)[:, None] + [-half_width, half_width]
-        if self.objective.log_shift is not None:
-            bounds = np.exp(np.minimum(bounds, LARGEST_LOG)) - self.objective.log_shift
-        return np.maximum(bounds, self.objective.lowest)
+    def bounds(self, table: Table, predictions: np.ndarray, level: float) -> np.ndarray:
+        """(rows, 2): the intervals around the `predictions` for a table."""
+        intervals, bounds = self.intervals_for(level), np.empty((table.rows, 2))
+        distances = self.encoder.distance(table, without=[self.time] if self.time else [])
+        errors = np.zeros(table.rows)
+        if self.trend:
+            errors = self.trend.error_at(table[self.trend.column].values)
+            if self.objective.log_link:
+                errors *= predictions
+            elif self.exposure and not self.log_target:
+                errors *= table[self.exposure].values
+        for batch in self.batches(np.arange(table.rows)):
+            blocks = self.encoder.encode(table, batch)
+            bounds[batch] = intervals.bounds(
+                level, blocks, predictions[batch], distances[batch], errors[batch]
+            )
+        return bounds
 
     def require_task(self, task: Task, wanted: str) -> None:
         if self.task != task:

@@ -11,6 +11,7 @@ from clearfit.evaluation.rows import Rows
 from clearfit.learners.predictor import Predictor
 from clearfit.learners.problem import Trained
 from clearfit.learners.registry import LEARNERS, require_suited
+from clearfit.learners.time.learn import TimePlan
 from clearfit.workflow.job import Job
 from clearfit.workflow.table_model import TableModel
 
@@ -20,6 +21,7 @@ class Training(NamedTuple):
 
     model: TableModel
     trained: Trained
+    time_plan: TimePlan | None
     validated: Rows
     validation_outputs: np.ndarray
 
@@ -38,17 +40,18 @@ def train(
     learner = LEARNERS[name]
     if job.objective.log_link and job.options.loss == "auto" and not learner.log_link:
         job = job.amended(objective=replace(job.objective, name="squared"))
+    if learner.reference and job.rule.time:
+        job = job.amended(time_plan=TimePlan(job.rule.time))
     require_suited(name, job.objective, job.options.degree, job.store.in_memory)
     problem, share = replace(job.problem, quick=True) if quick else job.problem, 0.6 if final else 1
     trained = learner.train(problem, part_of(progress, 0.0, share))
     predictor = trained.predictor
     if final:
         predictor = trained.refit(problem, part_of(progress, share, 1.0))
-    folds = job.folds[: len(trained.validation)]
-    rows = job.train.take(np.concatenate([np.arange(0), *(fold.validation for fold in folds)]))
-    scores = np.concatenate([np.empty((0, job.objective.score_count)), *trained.validation])
-    outputs = job.objective.outputs(scores, rows.targets.exposure, rows.targets.offset)
-    return Training(_table_model(job, trained, predictor), trained, rows, outputs)
+    plan = job.timing.plan if job.timing else None
+    return Training(
+        _table_model(job, trained, predictor), trained, plan, *job.validated(trained.validation)
+    )
 
 
 def refit(job: Job, training: Training, progress: Progress) -> TableModel:
@@ -57,7 +60,7 @@ def refit(job: Job, training: Training, progress: Progress) -> TableModel:
     if job.whole.objective.class_count != job.objective.class_count:
         # The test rows bring a class of their own, which calls for other settings.
         return train(job.whole, job.options.model, progress, final=True).model
-    whole = job.whole.amended(objective=job.objective)
+    whole = job.whole.amended(objective=job.objective, time_plan=training.time_plan)
     return _table_model(whole, training.trained, training.trained.refit(whole.problem, progress))
 
 
@@ -74,11 +77,12 @@ def _table_model(job: Job, trained: Trained, predictor: Predictor) -> TableModel
         weight=job.roles.weight,
         exposure=job.roles.exposure,
         time=job.rule.time,
+        trend=job.timing.trend if job.timing else None,
     )
     if job.objective.lowest == 0 and not model.log_target:
         # Holding predictions at zero adds to their total, and only a linear fit under the squared
         # or the Poisson loss matches it in the first place.
-        true, predicted = job.store.sum(partial(_totals, model))
+        true, predicted = job.timed_store.sum(partial(_totals, model))
         model.objective = replace(job.objective, balance=float(true / (predicted or true)))
     return model
 
