@@ -9,18 +9,22 @@ Large inputs are sampled. Names and labels are drawn as plain text, whatever the
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import narwhals as nw
 import numpy as np
 from matplotlib.axes import Axes
+from sklearn.utils.validation import check_is_fitted
 
 import clearfit
 from clearfit.diagnosis import curves, sampling
+from clearfit.diagnosis.adapter import Adapted
 from clearfit.diagnosis.comparison import Comparison, Curve
+from clearfit.diagnosis.display import listed
 from clearfit.diagnosis.records import Diagnosis
-from clearfit.diagnosis.study import listed
+from clearfit.diagnosis.sampling import Data
 from clearfit.errors import InputError
+from clearfit.evaluation.rows import sample_positions
 from clearfit.report import column_charts, error_charts, measured, penalties, training_charts
 from clearfit.report.axes import axis_or_new, draw
 from clearfit.report.boundary import draw_boundary
@@ -46,29 +50,32 @@ __all__ = [
     "validation_curve",
 ]
 
+# A table model or an estimator; for some plots, a diagnosis, a curve or a comparison.
+Model: TypeAlias = Any
+
 _BOUNDARY_ROWS = 2000
 
 
-def loss_curve(model: Any, *, ax: Axes | None = None) -> Axes:
+def loss_curve(model: Model, *, ax: Axes | None = None) -> Axes:
     """The training loss, and the validation loss where there is one, by epoch or iteration."""
     return draw(training_charts.loss_chart(_record(model, "losses", measured.losses)), ax)
 
 
-def penalty_choice(model: Any, *, ax: Axes | None = None) -> Axes:
+def penalty_choice(model: Model, *, ax: Axes | None = None) -> Axes:
     """The validation error of a table model or a ``*CV`` estimator, with the chosen penalty."""
     path = _record(model, "path", penalties.cross_validation)
     return draw(training_charts.penalty_chart(path), ax)
 
 
 def regularization_path(
-    model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None
+    model: Model, X: Data = None, y: Data = None, *, ax: Axes | None = None
 ) -> Axes:
     """The coefficients as the penalty changes. An estimator is refitted to ``X`` and ``y``."""
     path = _record(model, "path", penalties.refitted_path, X=X, y=y)
     return draw(training_charts.path_chart(path), ax)
 
 
-def coefficients(model: Any, X: Any = None, *, top: int = 25, ax: Axes | None = None) -> Axes:
+def coefficients(model: Model, X: Data = None, *, top: int = 25, ax: Axes | None = None) -> Axes:
     """Coefficients in the user's units. With ``X``, bars are per standard deviation."""
     rows = {} if X is None else {"X": X}
     weights = _record(model, "coefficients", measured.coefficients, **rows)
@@ -76,14 +83,14 @@ def coefficients(model: Any, X: Any = None, *, top: int = 25, ax: Axes | None = 
 
 
 def importance(
-    model: Any, X: Any = None, y: Any = None, *, top: int = 20, ax: Axes | None = None
+    model: Model, X: Data = None, y: Data = None, *, top: int = 20, ax: Axes | None = None
 ) -> Axes:
     """How much the error rises when each column is shuffled. Give rows that were held out."""
     rises = _record(model, "importance", measured.importance, X=X, y=y)
     return draw(column_charts.importance_chart(rises, top), ax)
 
 
-def effect(model: Any, column: str | int, X: Any = None, *, ax: Axes | None = None) -> Axes:
+def effect(model: Model, column: str | int, X: Data = None, *, ax: Axes | None = None) -> Axes:
     """The mean prediction as one column changes (partial dependence).
 
     A table model keeps this for its twelve leading columns; give ``X`` for any other.
@@ -95,36 +102,40 @@ def effect(model: Any, column: str | int, X: Any = None, *, ax: Axes | None = No
         _require_rows(X=X)
         if _is_table_model(model):
             X = _table_frame(X).to_native()
-        record = measured.effect(model, column, X)
+        record = measured.effect(_adapted(model), column, X)
     return draw(column_charts.effect_chart(record, _target(model, None)), ax)
 
 
-def predictions(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
+def predictions(model: Model, X: Data = None, y: Data = None, *, ax: Axes | None = None) -> Axes:
     """Actual against predicted values."""
     errors = _record(model, "residuals", measured.residuals, X=X, y=y)
     return draw(error_charts.prediction_chart(errors, _target(model, y)), ax)
 
 
-def residuals(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
+def residuals(model: Model, X: Data = None, y: Data = None, *, ax: Axes | None = None) -> Axes:
     """The median residual by prediction, in a band that holds eight rows in ten."""
     errors = _record(model, "residuals", measured.residuals, X=X, y=y)
     return draw(error_charts.residual_chart(errors, _target(model, y)), ax)
 
 
-def residual_histogram(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
+def residual_histogram(
+    model: Model, X: Data = None, y: Data = None, *, ax: Axes | None = None
+) -> Axes:
     """How the residuals are spread."""
     errors = _record(model, "residuals", measured.residuals, X=X, y=y)
     return draw(error_charts.residual_histogram(errors), ax)
 
 
-def confusion_matrix(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
+def confusion_matrix(
+    model: Model, X: Data = None, y: Data = None, *, ax: Axes | None = None
+) -> Axes:
     """Counts of rows by actual and predicted class."""
     counts = _record(model, "confusion", measured.confusion, X=X, y=y)
     return draw(error_charts.confusion_chart(counts), ax)
 
 
 def recall(
-    model: Any, X: Any = None, y: Any = None, *, top: int = 8, ax: Axes | None = None
+    model: Model, X: Data = None, y: Data = None, *, top: int = 8, ax: Axes | None = None
 ) -> Axes:
     """The share of each class's rows that were recognised, worst first."""
     counts = _record(model, "confusion", measured.confusion, X=X, y=y)
@@ -132,20 +143,20 @@ def recall(
 
 
 def mistakes(
-    model: Any, X: Any = None, y: Any = None, *, top: int = 8, ax: Axes | None = None
+    model: Model, X: Data = None, y: Data = None, *, top: int = 8, ax: Axes | None = None
 ) -> Axes:
     """The pairs of classes that are confused most often."""
     counts = _record(model, "confusion", measured.confusion, X=X, y=y)
     return draw(error_charts.mistake_chart(counts, top), ax)
 
 
-def calibration(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
+def calibration(model: Model, X: Data = None, y: Data = None, *, ax: Axes | None = None) -> Axes:
     """Stated probabilities against how often they came true."""
     groups = _record(model, "calibration", measured.calibration, X=X, y=y)
     return draw(error_charts.calibration_chart(groups, _target(model, y)), ax)
 
 
-def layer_health(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
+def layer_health(model: Model, X: Data = None, y: Data = None, *, ax: Axes | None = None) -> Axes:
     """Each layer's gradient size and its dead or saturated share. ``model`` may be a diagnosis."""
     diagnosis = getattr(model, "diagnosis_", model)
     if not isinstance(diagnosis, Diagnosis):
@@ -157,9 +168,9 @@ def layer_health(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = 
 
 
 def decision_boundary(
-    model: Any,
-    X: Any,
-    y: Any = None,
+    model: Model,
+    X: Data,
+    y: Data = None,
     *,
     columns: Sequence[str | int] | None = None,
     ax: Axes | None = None,
@@ -180,14 +191,14 @@ def decision_boundary(
     X = sampling.indexable(X)
     if len(X.shape) != 2 or (X.shape[1] if columns is None else len(columns)) != 2:
         raise InputError("A decision boundary needs two columns: give X two, or pass columns=.")
-    rows = sampling.draw(X.shape[0], _BOUNDARY_ROWS, 0)
-    probe = measured.probe_of(model, sampling.take(X, rows))
+    rows = sample_positions(X.shape[0], _BOUNDARY_ROWS, 0)
+    probe = measured.probe_of(_adapted(model), sampling.take(X, rows))
     names = [variable.name for variable in probe.variables]
     pair = [0, 1] if columns is None else [measured.column_position(c, names) for c in columns]
     actual: np.ndarray | None = None
     if y is not None:
-        actual = measured.targets(
-            model, sampling.take(sampling.check_pair(X, y, ("X", "y"))[1], rows)
+        actual = measured.codes(
+            _adapted(model), sampling.take(sampling.check_pair(X, y, ("X", "y"))[1], rows)
         )
     ax = axis_or_new(ax, 4.8)
     draw_boundary(probe, pair, actual, _target(model, y), ax)
@@ -195,7 +206,7 @@ def decision_boundary(
 
 
 def learning_curve(
-    model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None, **options: Any
+    model: Model, X: Data = None, y: Data = None, *, ax: Axes | None = None, **options: Any
 ) -> Axes:
     """Error by number of training rows: of a curve, a comparison, or an estimator on ``X``, ``y``.
 
@@ -208,9 +219,9 @@ def learning_curve(
 
 
 def validation_curve(
-    model: Any,
-    X: Any = None,
-    y: Any = None,
+    model: Model,
+    X: Data = None,
+    y: Data = None,
     parameter: str = "penalty",
     *,
     ax: Axes | None = None,
@@ -237,11 +248,17 @@ def comparison(result: Comparison, *, ax: Axes | None = None) -> Axes:
     return draw(training_charts.comparison_chart(result), ax)
 
 
-def _is_table_model(model: Any) -> bool:
+def _is_table_model(model: Model) -> bool:
     return hasattr(model, "evidence_")
 
 
-def _table_frame(X: Any) -> nw.DataFrame[Any]:
+def _adapted(model: Model) -> Adapted:
+    if not _is_table_model(model):
+        check_is_fitted(model)
+    return Adapted(model)
+
+
+def _table_frame(X: Data) -> nw.DataFrame[Any]:
     """``X`` with its columns named as a table model names them."""
     # Imported here, so that plots of plain estimators do not load the table reader.
     from clearfit.tables.read.layout import unique_names
@@ -253,15 +270,15 @@ def _table_frame(X: Any) -> nw.DataFrame[Any]:
     return frame.rename(dict(zip(frame.columns, names, strict=True)))
 
 
-def _target(model: Any, y: Any) -> str:
+def _target(model: Model, y: Data) -> str:
     return model.target if _is_table_model(model) else measured.target_name(y)
 
 
-def _record(model: Any, name: str, measure: Callable[..., Any], **rows: Any) -> Any:
+def _record(model: Model, name: str, measure: Callable[..., Any], **rows: Data) -> Any:
     """The record that a table model keeps under ``name``, or one measured on an estimator."""
     if not _is_table_model(model):
         _require_rows(**rows)
-        return measure(model, **rows)
+        return measure(_adapted(model), **rows)
     if any(given is not None for given in rows.values()):
         raise InputError(
             "A model from clearfit.fit is plotted on its own test rows: pass no X or y."
@@ -272,6 +289,6 @@ def _record(model: Any, name: str, measure: Callable[..., Any], **rows: Any) -> 
     return record
 
 
-def _require_rows(**rows: Any) -> None:
+def _require_rows(**rows: Data) -> None:
     if any(given is None for given in rows.values()):
         raise InputError(f"To plot this for an estimator, pass {' and '.join(rows)}.")

@@ -10,8 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.console import Console
 from scipy import sparse
+from sklearn import linear_model, metrics
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.exceptions import NotFittedError
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.feature_selection import SelectKBest, f_regression
+from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -162,3 +166,81 @@ def test_test_labels_of_another_type_are_not_taken_for_overfitting():
     model = clearfit.LogisticRegression().fit(X[:200], labels[:200])
     with pytest.raises(InputError, match="y_test has none of the model's classes"):
         clearfit.diagnose(model, X[:200], labels[:200], X[200:], labels[200:].astype(str))
+
+
+def reviews(count):
+    rng = np.random.default_rng(0)
+    words = rng.integers(1500, size=(count, 12))
+    liked = (words < 40).sum(axis=1) + 0.5 * rng.normal(size=count) > 0.3
+    return [" ".join(f"w{word}" for word in row) for row in words], liked
+
+
+@pytest.mark.parametrize("form", [list, pd.Series, pl.Series])
+def test_a_pipeline_that_takes_text(form):
+    texts, liked = reviews(800)
+    train, test = form(texts[:500]), form(texts[500:])
+    model = make_pipeline(TfidfVectorizer(), clearfit.LogisticRegression(C=3000))
+    diagnosis = clearfit.diagnose(
+        model.fit(train, liked[:500]), train, liked[:500], test, liked[500:]
+    )
+    assert diagnosis.errors.test == pytest.approx(
+        metrics.log_loss(liked[500:], model.predict_proba(test))
+    )
+    assert diagnosis.codes[0] == "overfitting"
+    assert diagnosis.findings[0].tried.after < diagnosis.errors.test
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_a_calibrated_classifier_is_judged_by_its_own_probabilities(frozen):
+    frame, labels = FORMS["pandas"](X), np.where(y > 0, "up", "down")
+    inner = make_pipeline(StandardScaler(), linear_model.RidgeClassifier())
+    inner = FrozenEstimator(inner.fit(frame, labels)) if frozen else inner
+    model = CalibratedClassifierCV(inner).fit(frame, labels)
+    diagnosis = clearfit.diagnose(model, frame, labels)
+    assert diagnosis.errors.train == pytest.approx(
+        metrics.log_loss(labels, model.predict_proba(frame))
+    )
+    (finding,) = diagnosis.findings
+    assert (finding.columns, finding.change) == ([NAMES[0], NAMES[3]], {"drop": [NAMES[3]]})
+
+
+@pytest.mark.parametrize("power", [1, 1.3, 2])
+def test_a_log_link_is_judged_by_its_deviance_with_weights_and_offsets(power):
+    rng = np.random.default_rng(0)
+    Z, weights, offset = rng.normal(size=(1500, 2)), rng.uniform(1, 3, 1500), rng.normal(size=1500)
+    amounts = rng.gamma(8, np.exp(offset + 0.5 * Z[:, 0] + np.abs(Z[:, 1])) / 8)
+    exposure = np.exp(offset)
+    model = linear_model.TweedieRegressor(power=power, alpha=0, link="log")
+    model.fit(Z, amounts / exposure, weights * exposure ** (2 - power))
+    diagnosis = clearfit.diagnose(model, Z, amounts, sample_weight=weights, offset=offset)
+    deviance = metrics.mean_tweedie_deviance(
+        amounts, exposure * model.predict(Z), sample_weight=weights, power=power
+    )
+    assert (diagnosis.errors.metric, diagnosis.errors.train) == (
+        "deviance",
+        pytest.approx(deviance),
+    )
+    (finding,) = diagnosis.findings
+    assert finding.code == "underfitting"
+    assert finding.tried.after < 0.6 * finding.tried.before
+
+
+def test_rows_with_no_weight_do_not_count():
+    weights = (np.arange(300) < 200).astype(float)
+    wild = np.where(weights, y, 1e6)
+    model = clearfit.Ridge().fit(X, wild, weights)
+    expected = clearfit.diagnose(model, X[:200], y[:200]).errors
+    assert clearfit.diagnose(model, X, wild, sample_weight=weights).errors == expected
+
+
+def test_a_class_too_rare_for_a_plain_sample_is_found():
+    rng = np.random.default_rng(0)
+    Z = rng.normal(size=(50_000, 2))
+    labels = Z[:, 0] + 0.5 * rng.normal(size=50_000) > 3.3
+    model = clearfit.LogisticRegression().fit(Z, labels)
+    diagnosis = clearfit.diagnose(model, Z, labels)
+    (finding,) = diagnosis.findings
+    assert f"{100 * labels.mean():.2g}% of the rows" in finding.message
+    assert finding.tried.after < finding.tried.before / 2
+    loss = metrics.log_loss(labels, model.predict_proba(Z))
+    assert diagnosis.errors.train == pytest.approx(loss, rel=0.2)

@@ -18,13 +18,10 @@ def network(library, sizes, activation="relu", **options):
     return library.MLPClassifier(sizes, activation, **options)
 
 
-def remedy(diagnosis, code):
-    return next(finding.remedy for finding in diagnosis.findings if finding.code == code)
-
-
-def test_vanishing_gradients(library, diagnosed):
-    diagnosis = diagnosed(network(library, (8,) * 6, "logistic"), X, y)
-    assert 'activation="relu"' in remedy(diagnosis, "vanishing_gradients")
+def test_vanishing_gradients(library, diagnosed, cured):
+    model = network(library, (8,) * 6, "logistic")
+    assert not LAYER_CODES & set(cured(model, X, y, "vanishing_gradients").codes)
+    diagnosis = diagnosed(model, X, y)
     assert [layer.layer for layer in diagnosis.layers] == [1, 2, 3, 4, 5, 6, 7]
     assert not LAYER_CODES & set(diagnosed(network(library, (16, 16)), X, y).codes)
 
@@ -32,19 +29,17 @@ def test_vanishing_gradients(library, diagnosed):
 def test_exploding_gradients(library):
     model = network(library, (16,) * 6, max_iter=2).fit(X, y)
     model.coefs_ = [8 * weights for weights in model.coefs_]
-    assert 'init="glorot"' in remedy(clearfit.diagnose(model, X, y), "exploding_gradients")
+    assert "exploding_gradients" in clearfit.diagnose(model, X, y).codes
 
 
-def test_exploding_gradients_from_the_starting_weights(diagnosed):
+def test_exploding_gradients_from_the_starting_weights(cured):
     model = network(clearfit, (16,) * 6, init=10.0, learning_rate_init=1e-5)
-    assert "exploding_gradients" in diagnosed(model, X, y).codes
-    assert not LAYER_CODES & set(diagnosed(model.set_params(init="glorot"), X, y).codes)
+    assert not LAYER_CODES & set(cured(model, X, y, "exploding_gradients").codes)
 
 
-def test_dead_units(library, diagnosed):
-    diagnosis = diagnosed(network(library, (32, 32), learning_rate_init=1), X, y)
-    assert "learning_rate_init=0.001" in remedy(diagnosis, "dead_units")
-    assert "leaky_relu" in remedy(diagnosis, "dead_units")
+def test_dead_units(library, diagnosed, cured):
+    model = network(library, (32, 32), learning_rate_init=1)
+    assert not LAYER_CODES & set(cured(model, X, y, "dead_units").codes)
     assert not LAYER_CODES & set(diagnosed(network(library, (32, 32)), X, y).codes)
 
 
@@ -57,9 +52,9 @@ def test_dead_units_are_counted(library):
 
 
 @pytest.mark.parametrize("activation", ["tanh", "logistic"])
-def test_saturated_units(library, diagnosed, activation):
-    diagnosis = diagnosed(network(library, (16, 16), activation, learning_rate_init=3), X, y)
-    assert "learning_rate_init=0.001" in remedy(diagnosis, "saturated_units")
+def test_saturated_units(library, diagnosed, cured, activation):
+    model = network(library, (16, 16), activation, learning_rate_init=3)
+    assert not LAYER_CODES & set(cured(model, X, y, "saturated_units").codes)
     assert "saturated_units" not in diagnosed(network(library, (16, 16), activation), X, y).codes
 
 
@@ -69,21 +64,19 @@ def test_raw_inputs_saturate_only_a_network_that_does_not_standardise(library, d
     assert codes & {"unscaled_features", "saturated_units"} == expected
 
 
-def test_a_network_that_memorises(diagnosed):
+def test_a_network_that_memorises(cured):
     rng = np.random.default_rng(0)
     wide = rng.normal(size=(500, 20))
     labels = wide[:, 0] + rng.normal(size=500) > 0
     model = network(clearfit, (64, 64), max_iter=300)
-    assert "early_stopping=True" in remedy(diagnosed(model, wide, labels), "overfitting")
-    assert diagnosed(model.set_params(early_stopping=True), wide, labels).codes == []
+    assert "overfitting" not in cured(model, wide, labels, "overfitting").codes
 
 
-def test_a_network_too_small_or_stopped_too_soon(diagnosed):
+def test_a_network_too_small_or_stopped_too_soon(cured):
     small = network(clearfit, (1,), max_iter=1000, learning_rate_init=0.01)
-    assert "(128, 128)" in remedy(diagnosed(small, X, y), "underfitting")
+    assert "underfitting" not in cured(small, X, y, "underfitting").codes
     large = network(clearfit, (128, 128), learning_rate_init=0.003, max_iter=3)
-    assert "max_iter" in remedy(diagnosed(large, X, y), "not_converged")
-    assert diagnosed(large.set_params(max_iter=1000), X, y).codes == []
+    assert cured(large, X, y, "not_converged").codes == []
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])

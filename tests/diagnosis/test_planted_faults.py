@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy import sparse
-from sklearn import linear_model
+from sklearn import linear_model, metrics
 from sklearn.datasets import make_blobs, make_moons
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
@@ -27,13 +27,13 @@ def only(diagnosis, code):
     return finding
 
 
-def test_overfitting(library, diagnosed, rng):
+def test_overfitting(library, diagnosed, cured, rng):
     X = rng.normal(size=(400, 70))
     y = X[:, :3].sum(axis=1) + 0.7 * rng.normal(size=400)
     diagnosis = diagnosed(library.LinearRegression(), X, y, 0.25)
     assert diagnosis.case == "overfitting"
     assert "LassoCV" in only(diagnosis, "overfitting").remedy
-    assert "overfitting" not in diagnosed(clearfit.LassoCV(rule="1se"), X, y, 0.25).codes
+    assert cured(library.LinearRegression(), X, y, "overfitting", 0.25).case == "learning"
 
 
 def test_overfitting_is_found_though_a_few_errors_are_huge(library, diagnosed, rng):
@@ -46,12 +46,10 @@ def test_overfitting_is_found_though_a_few_errors_are_huge(library, diagnosed, r
 @pytest.mark.parametrize(
     "law", [lambda X: X[:, 0] ** 2, lambda X: X[:, 1] * X[:, 3], lambda X: np.sin(3 * X[:, 2])]
 )
-def test_underfitting_a_curve(library, diagnosed, rng, law):
+def test_underfitting_a_curve(library, cured, rng, law):
     X = rng.normal(size=(900, 4))
     y = law(X) + 0.3 * rng.normal(size=900)
-    assert "MLPRegressor" in only(diagnosed(library.Ridge(), X, y), "underfitting").remedy
-    cured = diagnosed(clearfit.MLPRegressor(max_iter=600, random_state=0), X, y)
-    assert "underfitting" not in cured.codes
+    assert "underfitting" not in cured(library.Ridge(), X, y, "underfitting").codes
 
 
 def test_underfitting_classes_without_test_rows(library):
@@ -59,10 +57,9 @@ def test_underfitting_classes_without_test_rows(library):
     assert clearfit.diagnose(library.LogisticRegression().fit(X, y), X, y).codes == ["underfitting"]
 
 
-def test_underfitting_by_too_strong_a_penalty(library, diagnosed, rng):
+def test_underfitting_by_too_strong_a_penalty(library, cured, rng):
     X, y = linear_data(rng)
-    assert "RidgeCV" in only(diagnosed(library.Lasso(alpha=10), X, y), "underfitting").remedy
-    assert diagnosed(clearfit.RidgeCV(), X, y).codes == []
+    assert cured(library.Lasso(alpha=10), X, y, "underfitting").codes == []
 
 
 def test_pure_noise_is_not_learning_and_no_model_is_promised_to_help(library, diagnosed, rng):
@@ -175,8 +172,18 @@ def test_separation(library, diagnosed, rng, rows):
     y = X[:, 2] > 0
     finding = only(diagnosed(library.LogisticRegression(C=np.inf), X, y), "separation")
     assert finding.columns == [2]
-    assert "C=1" in finding.remedy
+    # These classes are apart in new rows too, so a penalty would only raise the error.
+    assert (finding.tried, "C=1" in finding.remedy) == (None, False)
     assert diagnosed(library.LogisticRegression(C=1), X, y).codes == []
+
+
+def test_separation_by_chance(library, cured, rng):
+    X = rng.normal(size=(400, 30))
+    y = X[:, 0] + 0.5 * rng.logistic(size=400) > 0
+    assert (
+        "separation"
+        not in cured(library.LogisticRegression(C=np.inf), X, y, "separation", 0.15).codes
+    )
 
 
 def test_imbalance(library, diagnosed, rng):
@@ -185,48 +192,49 @@ def test_imbalance(library, diagnosed, rng):
     finding = only(diagnosed(library.LogisticRegression(), X, y), "imbalance")
     assert "'fraud'" in finding.message
     assert 'class_weight="balanced"' in finding.remedy
-    cured = diagnosed(library.LogisticRegression(class_weight="balanced"), X, y)
-    assert (cured.case, cured.codes) == ("learning", [])
+    model = library.LogisticRegression(class_weight="balanced")
+    mended = diagnosed(model, X, y)
+    assert (mended.case, mended.codes) == ("learning", [])
+    missed = 1 - metrics.balanced_accuracy_score(y[2100:], model.predict(X[2100:]))
+    assert missed == pytest.approx(finding.tried.after, abs=0.02)
+    assert missed < finding.tried.before
 
 
 @pytest.mark.parametrize("name", ["Ridge", "Lasso"])
-def test_units_that_decide_the_penalty(library, diagnosed, rng, name):
+def test_units_that_decide_the_penalty(library, diagnosed, cured, rng, name):
     X, y = linear_data(rng)
     X = X * [1, 1, 1e-3, 1, 1]
     finding = only(diagnosed(getattr(library, name)(alpha=0.05), X, y), "unscaled_features")
     assert finding.columns == [2]
     assert "standardize=True" in finding.remedy
-    assert diagnosed(getattr(clearfit, name)(alpha=0.05, standardize=True), X, y).codes == []
+    assert cured(getattr(library, name)(alpha=0.05), X, y, "unscaled_features").codes == []
     assert diagnosed(library.LinearRegression(), X, y).codes == []
 
 
-def test_units_that_wreck_gradient_steps(diagnosed, rng):
+def test_units_that_wreck_gradient_steps(diagnosed, cured, rng):
     X, y = linear_data(rng)
     X = X * [1, 1, 1, 1000, 1]
     finding = only(diagnosed(linear_model.SGDRegressor(random_state=0), X, y), "unscaled_features")
     assert finding.columns == [3]
-    assert 'clearfit.SGDRegressor with learning_rate="auto"' in finding.remedy
-    assert diagnosed(clearfit.SGDRegressor(random_state=0), X, y).codes == []
+    assert cured(linear_model.SGDRegressor(random_state=0), X, y, "unscaled_features").codes == []
     scaled = make_pipeline(StandardScaler(), linear_model.SGDRegressor(random_state=0))
     assert diagnosed(scaled, X, y).codes == []
 
 
-def test_silently_wrong_answers_of_scikit_learn(diagnosed, rng):
+def test_silently_wrong_answers_of_scikit_learn(cured, rng):
     X = np.c_[rng.normal(5e6, 2e6, 1000), rng.integers(0, 2, 1000)]
     y = 1e-6 * X[:, 0] + 10 * X[:, 1] + 0.5 * rng.normal(size=1000)
-    assert "unscaled_features" in diagnosed(linear_model.LinearRegression(), X, y).codes
-    assert diagnosed(clearfit.LinearRegression(), X, y).codes == []
+    assert cured(linear_model.LinearRegression(), X, y, "unscaled_features").codes == []
     X = np.c_[rng.uniform(1.6e9, 1.7e9, 1000), rng.normal(size=1000)]
     y = 2 * X[:, 1] + rng.logistic(size=1000) > 0
-    assert "unscaled_features" in diagnosed(linear_model.LogisticRegression(), X, y).codes
-    assert diagnosed(clearfit.LogisticRegression(), X, y).codes == []
+    assert cured(linear_model.LogisticRegression(), X, y, "unscaled_features").codes == []
 
 
 @pytest.mark.parametrize("name", ["LogisticRegression", "SGDClassifier"])
 def test_stopped_early(library, diagnosed, rng, name):
     X, score = linear_data(rng, noise=2)
     model = getattr(library, name)(max_iter=1, random_state=0)
-    assert "max_iter (to 1000" in only(diagnosed(model, X, score > 0), "not_converged").remedy
+    assert "max_iter=1000" in only(diagnosed(model, X, score > 0), "not_converged").remedy
     assert "not_converged" not in diagnosed(model.set_params(max_iter=1000), X, score > 0).codes
 
 
@@ -236,3 +244,29 @@ def test_underfitting_a_product_among_many_idle_columns(diagnosed, rng, form):
     y = X[:, 0] + 2 * X[:, 2] * X[:, 3] + rng.normal(size=1500)
     idle = rng.normal(size=(1500, 1200)) * (rng.random((1500, 1200)) < 0.01)
     assert "underfitting" in diagnosed(clearfit.Lasso(0.05), form(np.c_[X, idle]), y).codes
+
+
+def test_a_column_whose_difference_from_its_twin_matters_is_not_dropped(diagnosed, rng):
+    start, duration = rng.uniform(0, 1000, 600), rng.uniform(0, 10, 600)
+    X, y = np.c_[start, start + duration], duration + 0.3 * rng.normal(size=600)
+    finding = only(diagnosed(clearfit.LinearRegression(), X, y), "collinearity")
+    assert (finding.tried, finding.change) == (None, {})
+    assert finding.remedy.startswith("Keep")
+
+
+def test_the_most_harmful_finding_comes_first(diagnosed, rng):
+    X = rng.normal(size=(900, 3))
+    y = X[:, 0] + 3 * X[:, 1] ** 2 + X[:, 2] + 0.3 * rng.normal(size=900)
+    diagnosis = diagnosed(clearfit.Ridge(), X * [1, 1, 1e-3], y)
+    assert diagnosis.codes == ["underfitting", "unscaled_features"]
+    assert "Tried: RMSE went from" in str(diagnosis)
+
+
+def test_an_amount_that_is_zero_for_one_class_is_a_leak(diagnosed, rng):
+    X, score = linear_data(rng, noise=3)
+    spent = (score > -2) * rng.lognormal(4, 1, 600) * (rng.random(600) > 0.02)
+    leaky = np.c_[X, spent, spent / rng.uniform(1, 1.5, 600) + 1e-4 * rng.random(600)]
+    assert only(diagnosed(clearfit.LogisticRegression(), leaky, score > -2), "leakage").columns == [
+        5,
+        6,
+    ]

@@ -8,14 +8,17 @@ from sklearn.datasets import load_diabetes, load_wine
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.preprocessing import scale
 
-from clearfit.report import measured, probing, summaries
+from clearfit.diagnosis.adapter import Adapted
+from clearfit.evaluation.objectives import Objective
+from clearfit.evaluation.targets import Targets
+from clearfit.report import effects, measured, probing, summaries
 
 
 def test_importance_matches_the_closed_form_for_a_linear_model():
     rng = np.random.default_rng(0)
     X, weights = rng.normal(size=(5000, 4)), np.array([3.0, 0.0, -1.0, 0.5])
     y = X @ weights + rng.normal(size=5000)
-    found = measured.importance(LinearRegression().fit(X, y), X, y)
+    found = measured.importance(Adapted(LinearRegression().fit(X, y)), X, y)
     assert found.names == ["x0", "x2", "x3", "x1"]
     # Shuffling an independent column adds twice its share of the variance.
     expected = np.sqrt(1 + 2 * weights[[0, 2, 3, 1]] ** 2) - 1
@@ -26,7 +29,7 @@ def test_importance_of_a_classifier_agrees_with_scikit_learn():
     X, y = load_wine(return_X_y=True)
     X = scale(X)
     model = LogisticRegression().fit(X, y)
-    found = measured.importance(model, X, y)
+    found = measured.importance(Adapted(model), X, y)
     oracle = inspection.permutation_importance(
         model, X, y, scoring="neg_log_loss", n_repeats=10, random_state=0
     ).importances_mean
@@ -41,7 +44,7 @@ def test_the_few_useful_columns_of_a_wide_table_are_found(form):
     model = Ridge().fit(X[:5], X[:5, 0])
     model.coef_ = rng.normal(scale=0.01, size=700)
     model.coef_[[3, 250, 699]] = 4, 2, 1
-    found = measured.importance(model, form(X), model.predict(X))
+    found = measured.importance(Adapted(model), form(X), model.predict(X))
     assert found.names[:3] == ["x3", "x250", "x699"]
     assert found.columns == 700
 
@@ -58,14 +61,14 @@ def test_the_work_does_not_grow_with_the_rows():
     model = Counting().fit(X[:50], X[:50, 0])
     for rows in 5_000, 200_000:
         predicted.append(0)
-        measured.importance(model, X[:rows], X[:rows, 0])
+        measured.importance(Adapted(model), X[:rows], X[:rows, 0])
     assert predicted[0] == predicted[1]
 
 
 def test_the_effect_in_a_linear_model_is_a_line_with_its_coefficient():
     X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
     model = Ridge().fit(X, y)
-    effect = measured.effect(model, "bmi", X)
+    effect = measured.effect(Adapted(model), "bmi", X)
     slopes = np.diff(effect.outputs[:, 0]) / np.diff(effect.values)
     np.testing.assert_allclose(slopes, model.coef_[2])
     assert X.bmi.min() <= effect.values.min() < effect.values.max() <= X.bmi.max()
@@ -75,7 +78,7 @@ def test_an_effect_matches_partial_dependence():
     X, y = load_wine(return_X_y=True)
     X, y = scale(X)[::2], y[::2]
     model = LogisticRegression().fit(X, y)
-    effect = measured.effect(model, 0, X)
+    effect = measured.effect(Adapted(model), 0, X)
     oracle = inspection.partial_dependence(model, X, [0], custom_values={0: effect.values})
     np.testing.assert_allclose(effect.outputs, oracle["average"].T)
 
@@ -83,8 +86,8 @@ def test_an_effect_matches_partial_dependence():
 def test_a_column_of_gaps_has_no_effect_to_show():
     rows = np.array([[np.nan, 1.0], [np.nan, 2.0]])
     variables = [probing.Variable("empty"), probing.Variable("full")]
-    probe = probing.Probe(lambda changed: changed[:, 1:], variables, rows, [], "RMSE")
-    assert [effect.column for effect in probing.measure_effects(probe, [0, 1])] == ["full"]
+    probe = probing.Probe(lambda changed: changed[:, 1:], variables, rows, [], Objective())
+    assert [effect.column for effect in effects.measure_effects(probe, [0, 1])] == ["full"]
 
 
 @given(st.integers(2, 60), st.integers(1, 300), st.integers(0, 99))
@@ -105,7 +108,7 @@ def test_calibration_tells_true_probabilities_from_overconfident_ones():
 
     def worst_gap(stated):
         both = np.column_stack([1 - stated, stated])
-        found = summaries.summarise_calibration(actual, both, ["no", "yes"])
+        found = summaries.summarise_calibration(Targets(actual), both, ["no", "yes"])
         assert found.counts.sum() == 20_000
         return np.abs(found.observed - found.stated).max()
 

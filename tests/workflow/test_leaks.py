@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 from clearfit import InputError
+from clearfit.workflow.opening import open_job
 from clearfit.workflow.options import Options
-from clearfit.workflow.prepare import prepare
 
 ROWS = 300
 rng = np.random.default_rng(0)
@@ -43,7 +43,8 @@ INNOCENT = {
 
 
 def prepared(columns, y, **options):
-    return prepare(pl.DataFrame({**columns, "y": y}), "y", Options.from_keywords(**options))
+    with open_job(pl.DataFrame({**columns, "y": y}), "y", Options.from_keywords(**options)) as job:
+        return job
 
 
 @pytest.mark.parametrize("case", LEAKS)

@@ -1,15 +1,12 @@
 """Groups of columns that carry the same information."""
 
-from typing import Any
-
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from clearfit.diagnosis import sampling, traits
-from clearfit.diagnosis.display import figure
-from clearfit.diagnosis.records import Finding
-from clearfit.diagnosis.remedies import Remedies
-from clearfit.diagnosis.study import Study, listed
+from clearfit.diagnosis.display import figure, listed
+from clearfit.diagnosis.matrices import largest, relatedness, standardised
+from clearfit.diagnosis.study import Columns, Study
+from clearfit.diagnosis.trials import Symptom
 
 _SCREENED, _MOST_CATEGORIES, _MOST_GROUPS = 300, 40, 5
 # The variance inflation from which a weight is called unreliable: its error has tripled.
@@ -20,77 +17,59 @@ _UNPENALISED_LIMIT, _PENALISED_LIMIT, _NETWORK_LIMIT = 10.0, 20.0, 100.0
 Dependence = tuple[int, list[int], float]
 
 
-def check_collinearity(study: Study, remedies: Remedies) -> list[Finding]:
-    linear = traits.is_linear(study.model)
-    if not linear and not remedies.reports_importances:
+def check_collinearity(study: Study) -> list[Symptom]:
+    traits, columns = study.traits, study.columns
+    if not traits.interpreted:
         return []
-    limit = _PENALISED_LIMIT if traits.penalty(study.model)[0] else _UNPENALISED_LIMIT
-    by_source: dict[Any, list[int]] = {}
-    for column in study.varying.tolist():
-        by_source.setdefault(study.sources[column], []).append(column)
-    categories = [group for group in by_source.values() if _is_category(study, group)]
-    numbers = [group[0] for group in by_source.values() if group not in categories]
-    columns, block = _candidates(study, np.array(numbers, dtype=int))
+    limit = _PENALISED_LIMIT if traits.penalty.strength or traits.tuned else _UNPENALISED_LIMIT
+    numbers, block = _candidates(study)
     dependences = [
-        (int(columns[column]), columns[partners].tolist(), inflation)
-        for column, partners, inflation in _dependences(block, limit if linear else _NETWORK_LIMIT)
+        (int(numbers[column]), numbers[partners].tolist(), inflation)
+        for column, partners, inflation in _dependences(
+            block, limit if traits.linear else _NETWORK_LIMIT
+        )
         if not _is_due_to_classes(study, block[:, column], block[:, partners])
     ]
-    dependences += _implied_by_categories(study, categories, list(by_source.values()))
-    findings = []
-    for members, parts in _grouped(dependences)[:_MOST_GROUPS]:
-        names, redundant = study.names(members), study.names(part[0] for part in parts)
+    symptoms = []
+    for members, parts in _grouped(dependences + _implied_by_categories(columns))[:_MOST_GROUPS]:
+        names, redundant = columns.named(members), columns.named({part[0] for part in parts})
         worst, _, inflation = max(parts, key=lambda part: part[2])
         share = "all" if inflation > 1e9 else f"{min(1 - 1 / inflation, 0.999):.1%}"
         message = (
             f"The same information is in {listed(names)}: "
             f"{'the others explain' if len(names) > 2 else 'one explains'} {share} of the variance "
-            f"of {listed(study.names([worst]))} (variance inflation "
+            f"of {listed(columns.named([worst]))} (variance inflation "
             f"{'infinite' if inflation > 1e9 else figure(inflation)}). The fit can trade one for "
             "another, so a large weight there does not mean an important column."
         )
-        findings.append(Finding("collinearity", message, names, remedies.collinearity(redundant)))
-    return findings
+        symptoms.append(Symptom("collinearity", message, names, culprits=redundant))
+    return symptoms
 
 
-def _is_category(study: Study, group: list[int]) -> bool:
-    """Whether a source is encoded as three or more levels, so that no one column stands for it."""
-    return len(group) > 2 and bool(np.isin(sampling.dense(study.train.X, group[:1]), (0, 1)).all())
-
-
-def _implied_by_categories(
-    study: Study, categories: list[list[int]], groups: list[list[int]]
-) -> list[Dependence]:
-    """Sources that take one value for each level of a category, as a code does for a name."""
-    if not categories:
-        return []
-    values = {
-        group[0]: sampling.fingerprints(study.train.X[:, group]) for group in groups[:_SCREENED]
-    }
+def _implied_by_categories(columns: Columns) -> list[Dependence]:
+    """Columns that take one value for each level of a category, as a code does for a name."""
+    values = np.nan_to_num(columns.values[:, :_SCREENED], nan=np.inf)
+    varies = (values != values[0]).any(axis=0)
     found: dict[int, Dependence] = {}
-    for category in (group[0] for group in categories[:_MOST_CATEGORIES]):
-        if category in found or category not in values:
-            continue
-        _, first, level = np.unique(values[category], return_index=True, return_inverse=True)
+    for category in np.flatnonzero(columns.many_levels[:_SCREENED])[:_MOST_CATEGORIES].tolist():
+        _, first, level = np.unique(values[:, category], return_index=True, return_inverse=True)
         # With few rows to a level, any column might agree within the levels by chance.
-        if len(first) <= len(level) / 10:
-            for column, value in values.items():
-                if column != category and (value[first][level] == value).all():
-                    found[column] = (column, [category], np.inf)
+        if category not in found and len(first) <= len(level) / 10:
+            implied = np.flatnonzero(varies & (values[first][level] == values).all(axis=0))
+            found |= {at: (at, [category], np.inf) for at in implied.tolist() if at != category}
     return list(found.values())
 
 
-def _candidates(study: Study, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The columns to examine, and their values. Of too many, those with the largest weights."""
-    most = min(_SCREENED, len(study.train) - 10, len(study.train) * 2 // 3)
-    if len(columns) > most and traits.is_linear(study.model):
-        weights = np.abs(np.atleast_2d(study.model.coef_)).max(axis=0) * study.spread[1]
-        columns = columns[np.argsort(-weights[columns], kind="stable")]
-    columns = np.sort(columns[: max(most, 0)])
-    block = sampling.dense(study.train.X, columns)
+def _candidates(study: Study) -> tuple[np.ndarray, np.ndarray]:
+    """The numbers to examine, standardised. Of too many, those most related to the target."""
+    numbers, rows = np.flatnonzero(~study.columns.many_levels), len(study.train)
+    block = standardised(study.columns.values[:, numbers])
+    most = min(_SCREENED, rows - 10, rows * 2 // 3)
+    chosen = np.sort(largest(relatedness(block, study.target_columns), most))
+    numbers, block = numbers[chosen], block[:, chosen]
     # Two columns that are set in only a few rows coincide by chance.
     common = np.count_nonzero(block != np.median(block[:201], axis=0), axis=0) >= 5
-    return columns[common], block[:, common]
+    return numbers[common], block[:, common]
 
 
 def _dependences(block: np.ndarray, limit: float) -> list[Dependence]:
@@ -99,8 +78,7 @@ def _dependences(block: np.ndarray, limit: float) -> list[Dependence]:
     Dropping just the skipped columns therefore leaves nothing to find.
     """
     n, width = block.shape
-    Z = sampling.standardised(block)
-    correlation = Z.T @ Z / n
+    correlation = block.T @ block / n
     factor, found = np.zeros((width, width)), []
     kept: list[int] = []
     for column in range(width):
@@ -123,10 +101,10 @@ def _dependences(block: np.ndarray, limit: float) -> list[Dependence]:
 
 def _is_due_to_classes(study: Study, column: np.ndarray, partners: np.ndarray) -> bool:
     """Columns that each separate the classes go together, yet each adds its own evidence."""
-    if not study.classifies:
+    if not study.objective.classifies:
         return False
-    classes = study.train.targets
-    block = sampling.standardised(np.column_stack([partners, column]))
+    classes = study.target_columns
+    block = np.column_stack([partners, column])
     within = block - classes @ (classes.T @ block / np.maximum(classes.sum(axis=0), 1)[:, None])
     others, own = within[:, :-1], within[:, -1]
     left = own - others @ np.linalg.lstsq(others, own)[0]

@@ -1,7 +1,6 @@
 """The records of a comparison of models and of a learning or validation curve."""
 
 from dataclasses import asdict, dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -32,7 +31,27 @@ class Curve(Displayed):
         means = self.validation.mean(axis=1)
         return None if np.isnan(means).all() else self.values[np.nanargmin(means)].item()
 
-    def to_dict(self) -> dict[str, Any]:
+    @property
+    def conclusion(self) -> str:
+        """What the curve says, in a sentence."""
+        if self.best is None:
+            return "Every fit diverged."
+        means = self.validation.mean(axis=1)
+        if self.parameter != "rows" or len(means) < 2 or np.isnan(means[-2:]).any():
+            lowest = figure(np.nanmin(means))
+            return f"Validation {self.metric} is lowest, {lowest}, at {self.label} {self.best:,g}."
+        gains = self.validation[-2] - self.validation[-1]
+        # Beyond the noise of the folds, and enough to notice.
+        falls = gains.mean() > max(
+            2 * gains.std() / max(len(gains) - 1, 1) ** 0.5, 0.01 * means[-1]
+        )
+        return (
+            f"More rows would {'probably help' if falls else 'probably help little'}: from "
+            f"{self.values[-2]:,} to {self.values[-1]:,} rows, validation {self.metric} went from "
+            f"{figure(means[-2])} to {figure(means[-1])}."
+        )
+
+    def to_dict(self) -> dict[str, object]:
         """The same as lists for JSON, with None for a fit that diverged."""
         errors = {
             side: [[None if np.isnan(x) else x for x in row] for row in values.tolist()]
@@ -52,6 +71,7 @@ class Curve(Displayed):
             f"{self.model}: {self.metric} by {self.label} (baseline {figure(self.baseline)})",
             [self.label, "training", "validation", "spread", ""],
             rows,
+            [self.conclusion],
             figures=(0, 1, 2, 3),
         )
 
@@ -70,6 +90,7 @@ class ModelScore:
     reference: bool = False  # one of scikit-learn's trees, shown for scale
     accuracy: float | None = None
     tied_with: list[str] = field(default_factory=list)  # every model within noise of this one
+    command: str = ""  # the one that fits it; a model that `fit` does not offer has none
 
 
 @dataclass(frozen=True, repr=False)
@@ -78,7 +99,7 @@ class Comparison(Displayed):
 
     task: str
     target: str
-    metric: str  # "RMSE" or "log loss"
+    metric: str  # "RMSE", "deviance" or "log loss"
     models: list[ModelScore]
     notes: list[str]
     rows: int = 0
@@ -89,7 +110,7 @@ class Comparison(Displayed):
     def __getitem__(self, name: str) -> ModelScore:
         return {model.name: model for model in self.models}[name]
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         return asdict(self) | {"curves": {name: c.to_dict() for name, c in self.curves.items()}}
 
     def layout(self) -> Layout:

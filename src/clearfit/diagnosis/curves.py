@@ -1,20 +1,25 @@
-"""Learning and validation curves of an estimator."""
+"""Learning and validation curves: the one driver, and its use for an estimator."""
 
 import warnings
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import KFold, StratifiedKFold, check_cv
-from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.model_selection import BaseCrossValidator, KFold, StratifiedKFold, check_cv
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 from clearfit.diagnosis import sampling
+from clearfit.diagnosis.adapter import Adapted
 from clearfit.diagnosis.comparison import Curve
-from clearfit.diagnosis.scoring import RMSE, predictions, row_losses, shown
+from clearfit.diagnosis.sampling import Data
 from clearfit.errors import DivergenceError, InputError
+from clearfit.evaluation.objectives import Objective
+from clearfit.evaluation.progress import Progress, no_progress
+from clearfit.evaluation.targets import Targets
 
 LABELS = {
     "rows": "training rows",
@@ -34,17 +39,75 @@ _OPTIONS = {
 _WIDEST_POLYNOMIAL = 2000
 
 
-class Point(NamedTuple):
-    """The errors of one fit on one fold."""
+class Setting(NamedTuple):
+    """One value of a curve's parameter, on one fold."""
 
-    metric: str
-    train: float
-    validation: float
-    baseline: float
+    parameter: str
+    value: float
+    fold: int
+
+
+class Point(NamedTuple):
+    """The errors of one fit. The defaults are those of a fit that diverged."""
+
+    metric: str = ""
+    train: float = np.nan
+    validation: float = np.nan
+    baseline: float = np.nan
+
+    @classmethod
+    @np.errstate(all="ignore")
+    def of(
+        cls, objective: Objective, fit: tuple[Targets, np.ndarray], held: tuple[Targets, np.ndarray]
+    ) -> "Point":
+        """From the targets and outputs of the rows that were fitted, and of those held out."""
+        guess = objective.guesses(objective.baseline(objective.totals(fit[0])), held[0])
+        losses = [objective.mean_loss(*side) for side in (fit, held, (held[0], guess))]
+        return (
+            cls(objective.error_name, *map(objective.error, losses))
+            if np.isfinite(losses).all()
+            else cls()
+        )
+
+
+def trace_curve(
+    parameter: str,
+    model: str,
+    values: Sequence[float] | np.ndarray,
+    fold_count: int,
+    run: Callable[[list[Setting]], Iterable[Point]],
+    progress: Progress = no_progress,
+) -> Curve:
+    """Measure each value on each fold. `run` gives the points of its settings, in order."""
+    if not len(values := np.asarray(values)):
+        raise InputError("A curve needs at least one value.")
+    settings = [Setting(parameter, x, fold) for x in values.tolist() for fold in range(fold_count)]
+    points = []
+    for point in run(settings):
+        points.append(point)
+        progress(f"Tracing the curve over {LABELS[parameter]}", len(points) / len(settings))
+    errors = np.array([point[1:] for point in points]).reshape(len(values), -1, 3)
+    train, validation, baseline = errors.transpose(2, 0, 1)
+    return Curve(
+        parameter,
+        LABELS[parameter],
+        model,
+        next((point.metric for point in points if point.metric), "error"),
+        values,
+        train,
+        validation,
+        float(np.nan_to_num(np.fmin.reduce(baseline).mean())),
+        log_scale=parameter != "degree" and bool(values.min() > 0),
+    )
 
 
 def learning_curve(
-    estimator: Any, X: Any, y: Any, sizes: Sequence[int] | None = None, *, cv: Any = 5
+    estimator: BaseEstimator,
+    X: Data,
+    y: Data,
+    sizes: Sequence[int] | None = None,
+    *,
+    cv: int | BaseCrossValidator = 5,
 ) -> Curve:
     """Training and validation error as the estimator is given more rows.
 
@@ -54,13 +117,13 @@ def learning_curve(
 
 
 def validation_curve(
-    estimator: Any,
-    X: Any,
-    y: Any,
+    estimator: BaseEstimator,
+    X: Data,
+    y: Data,
     parameter: str,
-    values: Sequence[float] | None = None,
+    values: Sequence[float] | np.ndarray | None = None,
     *,
-    cv: Any = 5,
+    cv: int | BaseCrossValidator = 5,
 ) -> Curve:
     """Training and validation error over the values of one setting.
 
@@ -76,15 +139,25 @@ def validation_curve(
         cv = (StratifiedKFold if classifies else KFold)(cv, shuffle=True, random_state=0)
     folds = list(check_cv(cv).split(np.zeros(len(y)), y))
     if values is None:
-        values = usual_values(estimator, parameter, min(len(fit) for fit, _ in folds), X.shape[1])
-    points = []
-    for value in values:
-        for fit, validation in folds:
-            if parameter == "rows":
-                fit = some_rows(fit, int(value), y[fit] if classifies else None)
-            sides = ((sampling.take(X, rows), y[rows]) for rows in (fit, validation))
-            points.append(fit_point(configured(estimator, parameter, value), *sides))
-    return collect_curve(parameter, type(_last_step(estimator)).__name__, values, points)
+        fewest = min(len(fit) for fit, _ in folds)
+        values = usual_values(estimator, parameter, fewest, int(np.prod(X.shape[1:])))
+
+    def measure(setting: Setting) -> Point:
+        fit, held = folds[setting.fold]
+        if parameter == "rows":
+            fit = some_rows(fit, int(setting.value), y[fit] if classifies else None)
+        copy = configured(estimator, parameter, setting.value)
+        if not fitted(copy, sampling.take(X, fit), y[fit]):
+            return Point()
+        model = Adapted(copy, int(np.prod(y.shape[1:])))
+        sides = [
+            (Targets(model.codes(y[at])), model.outputs(sampling.take(X, at))) for at in (fit, held)
+        ]
+        return Point.of(model.objective, *sides)
+
+    return trace_curve(
+        parameter, Adapted(estimator).name, values, len(folds), partial(map, measure)
+    )
 
 
 def check_parameter(parameter: str) -> None:
@@ -92,26 +165,9 @@ def check_parameter(parameter: str) -> None:
         raise InputError(f"There is no curve over {parameter!r}. Choose from {', '.join(LABELS)}.")
 
 
-def collect_curve(parameter: str, model: str, values: Any, points: Sequence[Point]) -> Curve:
-    """`points` holds every fold of the first value, then every fold of the second, and so on."""
-    if not len(values):
-        raise InputError("A curve needs at least one value.")
-    errors = np.array([point[1:] for point in points]).reshape(len(values), -1, 3)
-    train, validation, baseline = errors.transpose(2, 0, 1)
-    return Curve(
-        parameter,
-        LABELS[parameter],
-        model,
-        next((point.metric for point in points if point.metric), "error"),
-        np.asarray(values),
-        train,
-        validation,
-        float(np.nan_to_num(np.fmin.reduce(baseline).mean())),
-        log_scale=parameter != "degree" and bool(min(values) > 0),
-    )
-
-
-def usual_values(estimator: Any, parameter: str, n_rows: int, n_columns: int) -> Any:
+def usual_values(
+    estimator: BaseEstimator, parameter: str, n_rows: int, n_columns: int
+) -> np.ndarray:
     if parameter == "rows":
         fewest = min(max(n_rows // 32, 20), max(n_rows // 2, 2))
         return np.unique(np.geomspace(fewest, n_rows, 6).round().astype(int))
@@ -120,9 +176,7 @@ def usual_values(estimator: Any, parameter: str, n_rows: int, n_columns: int) ->
         widths = np.cumprod((n_columns + degrees.astype(float)) / degrees)
         return degrees[: max(np.sum(widths <= _WIDEST_POLYNOMIAL), 1)]
     if parameter == "penalty":
-        # Ridge and logistic regression weigh the penalty against a sum over the rows.
-        name = type(_last_step(estimator)).__name__
-        return np.logspace(-3, 5, 9) if name in ("Ridge", "LogisticRegression") else _decades(-5, 1)
+        return _decades(-3, 5) if Adapted(estimator).kind.on_sum else _decades(-5, 1)
     if parameter == "learning_rate":
         return _decades(-5, 0)
     if parameter == "batch_size":
@@ -145,29 +199,26 @@ def some_rows(rows: np.ndarray, count: int, labels: np.ndarray | None) -> np.nda
     return rows[np.sort(order[:count])]
 
 
-def _last_step(estimator: Any) -> Any:
-    return estimator[-1] if isinstance(estimator, Pipeline) else estimator
-
-
-def configured(estimator: Any, parameter: str, value: Any) -> Any:
+def configured(estimator: BaseEstimator, parameter: str, value: float) -> BaseEstimator:
     """An unfitted copy of the estimator with one setting changed."""
     estimator = clone(estimator)
     if parameter == "rows":
         return estimator
-    model = _last_step(estimator)
+    adapted = Adapted(estimator)
+    model = adapted.estimator
     if parameter == "degree":
-        before = [step for _, step in getattr(estimator, "steps", [])[:-1]]
+        before = list(adapted.preparation or [])
         powers = PolynomialFeatures(int(value), include_bias=False)
         return make_pipeline(*before, powers, StandardScaler(with_mean=False), model)
     known = model.get_params()
     name = next((name for name in _OPTIONS[parameter] if name in known), None)
     if name is None:
-        raise InputError(f"{type(model).__name__} has no {LABELS[parameter]} to vary.")
+        raise InputError(f"{adapted.name} has no {LABELS[parameter]} to vary.")
     if parameter == "penalty" and known.get("penalty", "") in (None, "none"):
-        raise InputError(f'This {type(model).__name__} has no penalty to vary. Set penalty="l2".')
+        raise InputError(f'This {adapted.name} has no penalty to vary. Set penalty="l2".')
     if parameter in ("learning_rate", "batch_size") and known.get("solver") == "lbfgs":
         raise InputError(f'The lbfgs solver has no {LABELS[parameter]} to vary. Set solver="adam".')
-    settings: dict[str, Any] = {name: float(value)}
+    settings: dict[str, object] = {name: float(value)}
     if name == "C":
         settings[name] = 1 / value if value else np.inf
     elif parameter in ("batch_size", "epochs"):
@@ -181,23 +232,15 @@ def configured(estimator: Any, parameter: str, value: Any) -> Any:
     return estimator
 
 
-def fit_point(estimator: Any, fit: tuple[Any, Any], validation: tuple[Any, Any]) -> Point:
-    """Fit, and measure both errors. Stopping early or blowing up is what a curve is to show."""
+def fitted(estimator: BaseEstimator, X: Data, y: np.ndarray, **keywords: np.ndarray) -> bool:
+    """Fit, and say whether that worked. Stopping early or blowing up is what a curve is to show."""
     try:
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore", ConvergenceWarning)
-            estimator.fit(*fit)
+            estimator.fit(X, y, **keywords)
     except ValueError as error:
         overflowed = any(word in str(error) for word in ("non-finite", "under-/overflow"))
         if not (overflowed or isinstance(error, DivergenceError)):
             raise
-        return Point("", np.nan, np.nan, np.nan)
-    errors, targets = [], []
-    for X, y in fit, validation:
-        metric, predicted = predictions(estimator, X)
-        values = np.reshape(y, (len(y), -1))
-        targets.append(1.0 * (values if metric == RMSE else values == estimator.classes_))
-        errors.append(row_losses(metric, predicted, targets[-1]))
-    guess = np.broadcast_to(targets[0].mean(axis=0), targets[1].shape)
-    errors.append(row_losses(metric, guess, targets[1]))
-    return Point(metric, *(shown(metric, losses.mean()) for losses in errors))
+        return False
+    return True

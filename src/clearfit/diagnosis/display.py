@@ -7,7 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from html import escape
 from io import StringIO
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.console import Group
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ class Displayed:
     def layout(self) -> Layout:
         raise NotImplementedError
 
-    def __rich__(self) -> Any:
+    def __rich__(self) -> "Group":
         from rich import box
         from rich.console import Group
         from rich.table import Table
@@ -85,3 +88,15 @@ def figure(value: float) -> str:
     if 999.5 <= abs(value) < 1e12:
         return f"{value:,.0f}"
     return f"{value:#.3g}".rstrip(".") if value else "0"
+
+
+def listed(names: Sequence[str | int], most: int = 6) -> str:
+    """Column names as part of a sentence."""
+    words = [f"'{name}'" if isinstance(name, str) else f"column {name}" for name in names[:most]]
+    if len(names) > most:
+        words.append(f"{len(names) - most} more")
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:].removesuffix(".") + "."

@@ -4,22 +4,21 @@ That model is a ridge regression on products, bends and bumps of the columns: it
 form, so it takes hundredths of a second and has no training of its own to go wrong.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.spatial.distance import cdist
-from scipy.special import log_softmax, softmax
-from scipy.stats import rankdata
+from scipy.special import log_softmax
 
-from clearfit.diagnosis import sampling, traits
+from clearfit.diagnosis import matrices
 from clearfit.diagnosis.display import figure
-from clearfit.diagnosis.generalisation import BEYOND_NOISE
-from clearfit.diagnosis.records import Finding
-from clearfit.diagnosis.remedies import Remedies
-from clearfit.diagnosis.scoring import ERROR_RATE, Sample, row_losses, shown, standard_errors_above
-from clearfit.diagnosis.study import Study
+from clearfit.diagnosis.noise import BEYOND_NOISE, standard_errors_above
+from clearfit.diagnosis.study import Sample, Study, as_columns, weighted_losses
+from clearfit.diagnosis.trials import Symptom
 from clearfit.estimators.linear.ridge_cv import RidgeCV
+from clearfit.evaluation.objectives import Objective, class_probabilities
+from clearfit.evaluation.targets import Targets
 
 _COLUMNS, _PRODUCTS, _BENT_COLUMNS, _BUMP_COLUMNS, _BUMPS = 100, 40, 12, 8, 80
 _KNOTS = np.linspace(0, 1, 8)[1:-1]
@@ -33,40 +32,40 @@ _DESCRIPTIONS = {
 }
 
 
-@dataclass(frozen=True)
-class _Trial:
+class _Rival(NamedTuple):
+    """The flexible model's `outputs` at the `positions` of some rows that it has not seen."""
+
     kind: str
     rows: Sample
     positions: np.ndarray
-    predicted: np.ndarray
+    outputs: np.ndarray
 
 
-def check_underfitting(study: Study, remedies: Remedies) -> list[Finding]:
-    rows = study.test or study.train
+def check_underfitting(study: Study) -> list[Symptom]:
+    rows, objective = study.test or study.train, study.objective
     if rows.loss.mean() <= _least_gain(study, "curves")[1] * rows.baseline.mean():
         # Even a perfect model would gain too little.
         return []
-    trial = _try_flexible_model(study)
-    if trial is None:
+    rival = _fit_rival(study)
+    if rival is None:
         return []
-    rows, at = trial.rows, trial.positions
-    theirs = rows.weight[at] * row_losses(study.metric, trial.predicted, rows.targets[at])
-    ours, baseline = rows.loss[at], rows.baseline[at].mean()
-    if not _clearly_better(study, trial, theirs):
+    rows, at = rival.rows, rival.positions
+    theirs = weighted_losses(objective, rows.targets.take(at), rival.outputs)
+    theirs *= rows.targets.relative_weights[at].mean()
+    if not _clearly_better(study, rival, theirs):
         return []
     better, own, guess = (
-        figure(shown(study.metric, loss)) for loss in (theirs.mean(), ours.mean(), baseline)
+        figure(objective.error(loss.mean())) for loss in (theirs, rows.loss[at], rows.baseline[at])
     )
-    metric = f"{study.metric} (of the logarithm)" if study.log_target else study.metric
     message = (
-        f"{_DESCRIPTIONS[trial.kind]} reaches {metric} {better} on {len(at):,} rows held out "
-        f"from it, where this model has {own} and the baseline {guess}."
+        f"{_DESCRIPTIONS[rival.kind]} reaches {objective.error_name} {better} on {len(at):,} rows "
+        f"held out from it, where this model has {own} and the baseline {guess}."
     )
-    return [Finding("underfitting", message, [], remedies.underfitting(trial.kind))]
+    return [Symptom("underfitting", message, cause=rival.kind)]
 
 
-def _clearly_better(study: Study, trial: _Trial, theirs: np.ndarray) -> bool:
-    rows, at = trial.rows, trial.positions
+def _clearly_better(study: Study, rival: _Rival, theirs: np.ndarray) -> bool:
+    rows, at = rival.rows, rival.positions
     ours, baseline = rows.loss[at], rows.baseline[at]
     if standard_errors_above(ours, theirs, paired=True) < BEYOND_NOISE:
         return False
@@ -78,35 +77,35 @@ def _clearly_better(study: Study, trial: _Trial, theirs: np.ndarray) -> bool:
         return False
     gain = ours.mean() - theirs.mean()
     of_own, of_baseline = gain / ours.mean(), gain / baseline.mean()
-    if study.classifies and of_baseline < 0.3 and not _fewer_mistakes(trial):
+    if study.objective.classifies and of_baseline < 0.3 and not _fewer_mistakes(rival):
         return False
-    least_of_own, least_of_baseline = _least_gain(study, trial.kind)
+    least_of_own, least_of_baseline = _least_gain(study, rival.kind)
     return bool(of_own > least_of_own and of_baseline > least_of_baseline)
 
 
 def _least_gain(study: Study, kind: str) -> tuple[float, float]:
     """The gain that is worth a finding, as shares of the model's loss and of the baseline's."""
     # Some shrinkage is what a penalty is for, and some noise is the price of stochastic steps.
-    if kind == "linear" or traits.is_stochastic(study.model):
+    if kind == "linear" or study.traits.stochastic:
         return 0.1, 0.15
-    return (0.1, 0.02) if traits.is_linear(study.model) else (0.2, 0.08)
+    return (0.1, 0.02) if study.traits.linear else (0.2, 0.08)
 
 
-def _fewer_mistakes(trial: _Trial) -> bool:
+def _fewer_mistakes(rival: _Rival) -> bool:
     """Sharper probabilities alone are no sign of a missed pattern."""
-    rows, at = trial.rows, trial.positions
+    targets = rival.rows.targets.take(rival.positions)
     ours, theirs = (
-        rows.weight[at] * row_losses(ERROR_RATE, predicted, rows.targets[at])
-        for predicted in (rows.predicted[at], trial.predicted)
+        targets.relative_weights * (outputs.argmax(axis=1) != targets.y)
+        for outputs in (rival.rows.outputs[rival.positions], rival.outputs)
     )
     return standard_errors_above(ours, theirs, paired=True) > 2
 
 
-def _try_flexible_model(study: Study) -> _Trial | None:
-    """Its predictions for the test rows or, where these are few, for folds of the training rows."""
-    train, test = study.train, study.test
+def _fit_rival(study: Study) -> _Rival | None:
+    """Its outputs for the test rows or, where these are few, for folds of the training rows."""
+    train, test, objective = study.train, study.test, study.objective
     # Twins on both sides of a fold would reward memorising.
-    distinct = np.unique(study.fingerprints, return_index=True)[1]
+    distinct = np.unique(study.fingerprints(train), return_index=True)[1]
     if len(distinct) < len(train) / 2:
         distinct = np.arange(len(train))
     rows = np.random.default_rng(0).permutation(distinct)
@@ -117,20 +116,25 @@ def _try_flexible_model(study: Study) -> _Trial | None:
 
     def scaled(sample: Sample) -> np.ndarray:
         # Clipped, or one wild value would be squared into a wild prediction.
-        return np.clip((sampling.dense(sample.X, columns) - mean) / deviation, -5, 5)
+        return np.clip((matrices.dense(sample.X, columns) - mean) / deviation, -5, 5)
 
     Z = scaled(train)
 
-    def fit(on: np.ndarray, new: np.ndarray) -> tuple[str, np.ndarray]:
+    def fit(on: np.ndarray, new: np.ndarray, targets: Targets) -> tuple[str, np.ndarray]:
         on = on[:_MOST_ROWS]
-        return _fit_and_predict(Z[on], train.targets[on], train.weight[on], new, study.classifies)
+        learned = objective.to_learn(train.targets.take(on))
+        kind, scores = _fit_and_score(objective, np.vstack([Z[on], new]), learned)
+        if objective.classifies:
+            return kind, class_probabilities(scores)
+        return kind, objective.outputs(scores, targets.exposure, targets.offset)
 
     if test is not None and len(test) >= _ENOUGH_TEST_ROWS:
-        kind, predicted = fit(rows, scaled(test))
-        return _Trial(kind, test, np.arange(len(test)), predicted)
+        kind, outputs = fit(rows, scaled(test), test.targets)
+        return _Rival(kind, test, np.arange(len(test)), outputs)
     folds = np.array_split(rows, 3)[: 3 if len(rows) < 1500 else 1]
-    kinds, parts = zip(*(fit(rows[~np.isin(rows, fold)], Z[fold]) for fold in folds), strict=True)
-    return _Trial(max(kinds, key=kinds.count), train, np.concatenate(folds), np.vstack(parts))
+    fits = (fit(rows[~np.isin(rows, fold)], Z[fold], train.targets.take(fold)) for fold in folds)
+    kinds, parts = zip(*fits, strict=True)
+    return _Rival(max(kinds, key=kinds.count), train, np.concatenate(folds), np.concatenate(parts))
 
 
 def _promising_columns(study: Study) -> np.ndarray:
@@ -139,49 +143,60 @@ def _promising_columns(study: Study) -> np.ndarray:
     A column that acts through a square or a product may not correlate with the target at all. But
     the model's errors, or their sizes, then follow the column's distance from its mean.
     """
-    train = study.train
-    related = study.most_related(train.targets, _COLUMNS)
-    if len(study.varying) <= _COLUMNS:
-        return related
-    errors = train.targets - train.predicted
+    train, varying = study.train, study.varying
+    if len(varying) <= _COLUMNS:
+        return varying
+    strength = matrices.relatedness(train.X, study.target_columns)[varying]
+    related = varying[matrices.largest(strength, _COLUMNS)]
+    errors = study.target_columns - train.outputs.reshape(len(train), -1)
     # Ranks, since in a rare column one large error would otherwise look like a pattern.
-    signs = sampling.standardised(rankdata(np.column_stack([errors, train.loss]), axis=0))
-    distances = sampling.distances(train.X, study.spread[0])
-    deviation = sampling.spread(distances)[1]
-    scores = np.abs(distances.T @ signs).max(axis=1) / np.where(deviation > 0, deviation, np.inf)
-    scores = scores[study.varying] ** 2 / len(train)
-    best = np.argsort(-scores)[:_BENT_COLUMNS]
-    telling = study.varying[best[scores[best] > 2 * np.log(len(scores) * signs.shape[1])]]
+    signs = matrices.standardised_ranks(np.column_stack([errors, train.loss]))
+    distances = matrices.distances(train.X, study.spread[0])
+    scores = len(train) * matrices.relatedness(distances, signs)[varying] ** 2
+    best = matrices.largest(scores, _BENT_COLUMNS)
+    telling = varying[best[scores[best] > 2 * np.log(len(scores) * signs.shape[1])]]
     return np.append(telling, related[~np.isin(related, telling)])[:_COLUMNS]
 
 
-def _fit_and_predict(
-    Z: np.ndarray, targets: np.ndarray, weight: np.ndarray, new: np.ndarray, classifies: bool
-) -> tuple[str, np.ndarray]:
+def _fit_and_score(objective: Objective, Z: np.ndarray, targets: Targets) -> tuple[str, np.ndarray]:
+    """Learn from the first rows of Z, which have `targets`, and give the scores of the others."""
+    y, weights, n = as_columns(objective, targets.y), targets.relative_weights, len(targets)
+    if not objective.log_link:
+        kind, scores = _best_ridge(Z, y, weights)
+        return kind, scores[n:] * (
+            _sharpness(scores[:n], y, weights) if objective.classifies else 1
+        )
+    # Iteratively reweighted least squares, which from this start is near its end in two steps.
+    mean, ends = (y + targets.mean(targets.y)) / 2, np.log([y.mean() / 1e3, y.max()])
+    for _ in range(2):
+        curvature = weights * mean[:, 0] ** (2 - objective.power)
+        kind, scores = _best_ridge(Z, np.log(mean) + y / mean - 1, curvature / curvature.mean())
+        mean = np.exp(scores[:n].clip(*ends))
+    return kind, scores[n:].clip(*ends)
+
+
+def _best_ridge(Z: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[str, np.ndarray]:
     """Fit ever richer sets of features, and keep the best by leave-one-out error."""
-    both, n = np.vstack([Z, new]), len(Z)
 
     def ridge(features: np.ndarray) -> tuple[float, np.ndarray]:
-        model = RidgeCV(alphas=_PENALTIES).fit(features[:n], targets, weight)
-        return -model.best_score_, model.predict(features).reshape(len(both), -1)
+        model = RidgeCV(alphas=_PENALTIES).fit(features[: len(y)], y, weights)
+        return -model.best_score_, model.predict(features).reshape(len(Z), -1)
 
-    error, scores = ridge(both)
-    kind, features, residuals = "linear", both, targets - scores[:n]
+    error, scores = ridge(Z)
+    kind, features, residuals = "linear", Z, y - scores[: len(y)]
     for name, extend in ("products", _products), ("curves", _curves):
-        features = np.hstack([features, extend(both, residuals)])
+        features = np.hstack([features, extend(Z, residuals)])
         richer_error, richer_scores = ridge(features)
         if richer_error < 0.95 * error:
             kind, error, scores = name, richer_error, richer_scores
-    if classifies:
-        return kind, softmax(_sharpness(scores[:n], targets, weight) * scores[n:], axis=1)
-    return kind, scores[n:]
+    return kind, scores
 
 
 def _products(Z: np.ndarray, residuals: np.ndarray) -> np.ndarray:
     """The products of two columns that best match the residuals of the first rows."""
     known = Z[: len(residuals)]
     largest = np.argsort(-residuals.var(axis=0))[:4]
-    unit = sampling.standardised(residuals[:, largest])
+    unit = matrices.standardised(residuals[:, largest])
     match = np.max([((known.T * residual) @ known) ** 2 for residual in unit.T], axis=0)
     first, second = np.triu_indices(Z.shape[1])
     match = (match / ((known**2).T @ known**2 + 1e-9))[first, second]

@@ -2,30 +2,25 @@
 
 import numpy as np
 
-from clearfit.diagnosis import sampling, traits
 from clearfit.diagnosis.display import figure
-from clearfit.diagnosis.records import Errors, Finding
-from clearfit.diagnosis.remedies import Remedies
-from clearfit.diagnosis.scoring import RMSE, Sample, noise_between, shown, standard_errors_above
-from clearfit.diagnosis.study import Study
-
-# Chance alone goes this many standard errors to one side in about 1 fit in 300.
-BEYOND_NOISE = 2.75
+from clearfit.diagnosis.noise import BEYOND_NOISE, noise_between, standard_errors_above
+from clearfit.diagnosis.records import Errors
+from clearfit.diagnosis.study import Sample, Study
+from clearfit.diagnosis.trials import Symptom
 
 
 def measure(study: Study) -> Errors:
     if study.quoted is not None:
         return study.quoted
-    metric, train, test = study.metric, study.train, study.test
-    known = [shown(metric, losses.mean()) for losses in (train.loss, train.baseline)]
+    name, error_of = study.objective.error_name, study.objective.error
+    train, test = study.train, study.test
+    own, guess = error_of(train.loss.mean()), error_of(train.baseline.mean())
     if test is None:
-        return Errors(metric, *known)
-    error, baseline = (shown(metric, losses.mean()) for losses in (test.loss, test.baseline))
-    noise = noise_between(test.loss, train.loss)
-    if metric == RMSE and noise:
-        # a² − b² = (a − b)(a + b)
-        noise /= error + known[0]
-    return Errors(metric, known[0], known[1], error, baseline, noise)
+        return Errors(name, own, guess)
+    error, gap = error_of(test.loss.mean()), test.loss.mean() - train.loss.mean()
+    # In the units of the error, by the ratio of the two gaps.
+    noise = noise_between(test.loss, train.loss) * float((error - own) / gap if gap else 0.0)
+    return Errors(name, own, guess, error, error_of(test.baseline.mean()), noise)
 
 
 def is_learning(study: Study) -> bool:
@@ -43,27 +38,39 @@ def _share_of_baseline(study: Study) -> float:
     return rows.loss.mean() / rows.baseline.mean() if rows.baseline.any() else 1.0
 
 
-def check_split(study: Study, remedies: Remedies) -> list[Finding]:
+def check_split(study: Study) -> list[Symptom]:
     train, test = study.train, study.test
     if test is None:
         return []
-    if message := _repeated_rows(study, test):
-        return [Finding("suspicious_split", message, [], remedies.repeated_rows())]
-    if _far_lower(test, train) and remedies.split_is_exchangeable:
+    # clearfit's own splits keep copies on one side.
+    if study.split == "file" and (message := _repeated_rows(study, test)):
+        return [Symptom("suspicious_split", message, cause="copies")]
+    # Later rows, and those of other groups, are meant to differ.
+    is_alike = study.split not in ("chronological", "grouped")
+    if is_alike and _far_lower(test, train):
         message = f"The test rows are easier than the training rows: {_evidence(study)}."
-        return [Finding("suspicious_split", message, [], remedies.uneven_split())]
-    if not _far_higher(study, test, remedies.is_tuned()):
+        return [Symptom("suspicious_split", message)]
+    if study.split == "chronological" and _has_drifted(study, test):
+        message = f"What held in the past holds less well in the latest rows: {_evidence(study)}."
+        return [Symptom("drift", message)]
+    if not _far_higher(study, test):
         return []
     if _can_memorise(study):
         message = f"The model has learned noise in its training rows: {_evidence(study)}."
-        return [Finding("overfitting", message, [], remedies.overfitting())]
-    if not remedies.split_is_exchangeable:
-        return []
+        return [Symptom("overfitting", message)]
     message = (
         f"The test rows are harder than the training rows: {_evidence(study)}. A linear model "
-        f"with {train.X.shape[1]} columns cannot overfit {study.n_rows:,} rows by that much."
+        f"with {train.X.shape[1]} columns cannot overfit {study.row_count:,} rows by that much."
     )
-    return [Finding("suspicious_split", message, [], remedies.uneven_split())]
+    return [Symptom("suspicious_split", message)] if is_alike else []
+
+
+def _has_drifted(study: Study, test: Sample) -> bool:
+    """The typical error has doubled, and what is lost is a noticeable part of what was to learn."""
+    own, error = study.train.loss, test.loss.mean()
+    times = 2 if study.objective.classifies else 4
+    is_large = error > times * own.mean() and error - own.mean() > 0.02 * test.baseline.mean()
+    return is_large and standard_errors_above(test.loss, own, paired=False) > BEYOND_NOISE
 
 
 def _evidence(study: Study) -> str:
@@ -78,12 +85,13 @@ def _evidence(study: Study) -> str:
 
 def _repeated_rows(study: Study, test: Sample) -> str | None:
     """Test rows copy training rows more often than training rows copy each other."""
-    _, position, counts = np.unique(study.fingerprints, return_inverse=True, return_counts=True)
+    known = study.fingerprints(study.train)
+    _, position, counts = np.unique(known, return_inverse=True, return_counts=True)
     twinned = (counts[position] > 1).astype(float)
-    copied = np.isin(sampling.fingerprints(test.X, test.targets), study.fingerprints).astype(float)
+    copied = np.isin(study.fingerprints(test), known).astype(float)
     excess = copied.mean() - twinned.mean()
     # A copy is seen only if its original is among the sampled rows.
-    seen = len(study.train) / study.n_rows
+    seen = len(study.train) / study.row_count
     if excess < 0.1 * seen or excess <= 3.5 * noise_between(copied, twinned):
         return None
     return (
@@ -105,7 +113,7 @@ def _far_lower(test: Sample, train: Sample) -> bool:
     return bool(usual.mean() - found.mean() > standard_errors * noise)
 
 
-def _far_higher(study: Study, test: Sample, tuned: bool) -> bool:
+def _far_higher(study: Study, test: Sample) -> bool:
     train = study.train
     # Where the test rows are harder for the baseline too, that much of the gap is not the model's.
     harder = 1.0
@@ -118,12 +126,12 @@ def _far_higher(study: Study, test: Sample, tuned: bool) -> bool:
     # Any flexible model does better on its own rows. The gap matters when it is a large part of
     # what there was to learn, or, for a number, when it more than doubles the typical error.
     error, own, scale = test_loss.mean(), train.loss.mean(), train.baseline.mean()
-    if tuned:
+    if study.traits.tuned:
         # Validation found that a stiffer model is worse, so only a gross gap is worth a word.
         return bool(error - own > 0.45 * scale and error > 1.5 * own)
-    if study.classifies:
+    if study.objective.classifies:
         return bool(error - own > 0.2 * scale and error > 1.3 * own)
-    least = 1e-6 if traits.is_linear(study.model) else 0.08
+    least = 1e-6 if study.traits.linear else 0.08
     return bool(
         (error - own > 0.12 * scale and error > 1.3 * own)
         or (error - own > least * scale and error > 4 * own)
@@ -132,7 +140,7 @@ def _far_higher(study: Study, test: Sample, tuned: bool) -> bool:
 
 def _can_memorise(study: Study) -> bool:
     # A linear model's expected gap is about 2 × weights / rows of its error.
-    return not traits.is_linear(study.model) or 200 * study.model.coef_.size > study.n_rows
+    return study.traits.coef is None or 200 * study.traits.coef.size > study.row_count
 
 
 def verdict(study: Study, codes: list[str]) -> tuple[str, str]:
@@ -143,15 +151,19 @@ def verdict(study: Study, codes: list[str]) -> tuple[str, str]:
         numbers += f", against {figure(e.train_baseline)} for the baseline"
         closing = " Without test rows, overfitting cannot be judged."
     else:
-        numbers += (
-            f" and {figure(e.test)} on test rows, against {figure(e.test_baseline)} "
-            "for the baseline"
-        )
+        numbers += f" and {figure(e.test)} on test rows, against "
+        if e.naive is not None:
+            numbers += (
+                f"{figure(e.naive)} for the best rule that needs no model ({e.naive_rule}) and "
+            )
+        numbers += f"{figure(e.test_baseline)} for the baseline"
         closing = ""
-    if study.quoted is None and len(study.train) < study.n_rows:
+    if study.quoted is None and len(study.train) < study.row_count:
         numbers += f" (from samples of {len(study.train):,} rows)"
     if "suspicious_split" in codes:
         return "suspicious_split", f"The split is suspect: {numbers}."
+    if e.naive is not None and e.test is not None and e.test >= e.naive:
+        return "not_learning", f"The model is no better than a simple rule: {numbers}."
     if "overfitting" in codes:
         return "overfitting", f"The model overfits: {numbers}."
     if not is_learning(study):
@@ -164,6 +176,8 @@ def verdict(study: Study, codes: list[str]) -> tuple[str, str]:
         return "not_learning", f"{opening}: {numbers}.{closing}"
     if "leakage" in codes:
         return "learning", f"The score may be too good to be true: {numbers}.{closing}"
+    if "drift" in codes:
+        return "learning", f"The model learns, but does much worse on later rows: {numbers}."
     if "underfitting" in codes:
         return "learning", f"The model learns, but less than it could: {numbers}.{closing}"
     return "learning", f"The model learns: {numbers}.{closing}"

@@ -1,90 +1,84 @@
 """The health of a network, layer by layer."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
-from clearfit.diagnosis import sampling, traits
 from clearfit.diagnosis.display import figure
-from clearfit.diagnosis.records import Finding, LayerHealth
-from clearfit.maths.activations import canonical_name
-from clearfit.network.data import Data
-from clearfit.network.gradient import backpropagate
-from clearfit.network.layout import Architecture
-from clearfit.network.model import Model
+from clearfit.diagnosis.matrices import Matrix
+from clearfit.diagnosis.records import LayerHealth
+from clearfit.diagnosis.trials import Symptom
+from clearfit.maths.activations import ELEMENT_WISE
+from clearfit.network.layers import Layers
 
-_MEASURED_ROWS = 512
 # In a healthy network the layers' gradients are within a factor of about 30 of each other.
 _UNEVEN = 200.0
 # An output this near either end of its range has under a tenth of the greatest slope.
 _FLAT = 0.95
-
-_ADVICE = {
-    "vanishing_gradients": "Use ReLU units or fewer layers.",
-    "exploding_gradients": "Lower the learning rate, and start from smaller weights.",
-    "dead_units": "Lower the learning rate and start again, or use leaky ReLU units.",
-    "saturated_units": "Lower the learning rate and start again, or use ReLU units.",
-}
+_MEASURED_ROWS = 1000
 
 
-def layer_health(network: Model, data: Data) -> list[LayerHealth]:
-    """Measure each layer on a sample of the rows, by the code that trains the network."""
-    if data.y.ndim == 2:
-        # Two classes have one output, for the second of them.
-        data = data._replace(y=np.ascontiguousarray(data.y[:, -network.architecture.sizes[-1] :]))
-    everything = data
-    data = data.take(sampling.draw(data.X.shape[0], _MEASURED_ROWS, seed=0))
-    with np.errstate(all="ignore"):
-        passed = backpropagate(network, data)
-        powers = [_input_power(network, data.X), *((a**2).mean(axis=1) for a in passed.activations)]
-        layers = []
-        for index, activation in enumerate(network.architecture.activations):
-            outputs, hidden = passed.activations[index], index < len(passed.deltas) - 1
-            # A row's gradient is the outer product of the layer's inputs and its deltas. Unlike
-            # the mean gradient over all rows, it does not shrink to zero at a minimum.
-            gradient = np.sqrt(np.mean(powers[index] * (passed.deltas[index] ** 2).mean(axis=1)))
-            dead = saturated = 0.0
-            if hidden and activation == "relu" and not outputs.any(axis=0).all():
-                # A unit that fires on few rows is alive, so more rows are asked.
-                dead = float(np.mean(~network.predict(everything.X, index + 1).any(axis=0)))
-            if hidden and activation in ("sigmoid", "tanh"):
-                centred = 2 * outputs - 1 if activation == "sigmoid" else outputs
-                saturated = float(np.mean(np.abs(centred) > _FLAT))
-            weight = np.sqrt(np.mean(np.square(network.weights[index], dtype=np.float64)))
-            sizes = np.fmin([gradient, weight, dead, saturated], 1e300).tolist()
-            layers.append(LayerHealth(index + 1, outputs.shape[1], activation, *sizes))
-    return layers
+@np.errstate(all="ignore")
+def layer_health(
+    network: Layers, X: Matrix, errors: np.ndarray, lookups: Matrix | None = None
+) -> list[LayerHealth]:
+    """Backpropagate `errors`, each row's gradient in the last sums, and measure each layer.
+
+    With a loss that matches its link, that gradient is the output less the target. Of two
+    classes, a network with one output has the second.
+    """
+    rows = slice(None, None, -(-len(errors) // _MEASURED_ROWS))
+    X, deltas = X[rows], errors[rows, -network.sizes[-1] :]
+    folded = network.folded()
+    sums = X @ folded.weights[0] + folded.biases[0]
+    if lookups is not None and network.lookup is not None:
+        sums += lookups[rows] @ network.lookup
+    powers, slopes, idle = [_input_power(network, X)], [], []
+    for name, weights, biases in zip(
+        network.activations, network.weights[1:], network.biases[1:], strict=False
+    ):
+        outputs = ELEMENT_WISE[name].value(sums)
+        powers.append(np.mean(outputs**2, axis=1))
+        slopes.append(ELEMENT_WISE[name].gradient(sums))
+        idle.append(_idle_shares(name, outputs))
+        sums = outputs @ weights + biases
+    idle.append((0.0, 0.0))
+    layers = []
+    for index, weights in reversed(list(enumerate(network.weights))):
+        # A row's gradient is the outer product of the layer's inputs and its deltas. Unlike
+        # the mean gradient over all rows, it does not shrink to zero at a minimum.
+        gradient = np.sqrt(np.mean(powers[index] * np.mean(deltas**2, axis=1)))
+        weight = np.sqrt(np.square(weights, dtype=np.float64).sum() / max(weights.size, 1))
+        sizes = np.fmin([gradient, weight, *idle[index]], 1e300).tolist()
+        layers.append(LayerHealth(index + 1, weights.shape[1], network.activations[index], *sizes))
+        if index:
+            deltas = deltas @ weights.T * slopes[index - 1]
+    return layers[::-1]
 
 
-def _input_power(network: Model, X: Any) -> np.ndarray:
+def _idle_shares(activation: str, outputs: np.ndarray) -> tuple[float, float]:
+    """The shares of dead units and of saturated outputs."""
+    if activation in ("sigmoid", "tanh"):
+        centred = 2 * outputs - 1 if activation == "sigmoid" else outputs
+        return 0.0, float(np.mean(np.abs(centred) > _FLAT))
+    return float(np.mean(~outputs.any(axis=0))) * (activation == "relu"), 0.0
+
+
+def _input_power(network: Layers, X: Matrix) -> np.ndarray:
     """Each row's mean squared input, as the first layer sees it."""
-    centre, scale = network.scaling.centre, network.scaling.scale
+    centre = np.zeros(X.shape[1]) if network.centre is None else network.centre
+    scale = np.ones(X.shape[1]) if network.scale is None else network.scale
     if isinstance(X, np.ndarray):
-        return np.mean(((X - centre) * scale) ** 2, axis=1)
-    squares = X.power(2) @ scale**2 - 2 * (X @ (centre * scale**2)) + np.sum((centre * scale) ** 2)
-    return np.maximum(squares, 0) / len(scale)
-
-
-def estimator_health(mlp: Any, X: Any, targets: np.ndarray) -> tuple[list[LayerHealth], float]:
-    """The layers of a fitted MLP, and the variance of its target in the network's own units."""
-    if traits.is_ours(mlp):
-        network = mlp.model_
-        targets = mlp._scaled(Data(X, targets)).y
+        squares = np.sum(((X - centre) * scale) ** 2, axis=1)
     else:
-        sizes = (len(mlp.coefs_[0]), *(len(bias) for bias in mlp.intercepts_))
-        names = [mlp.activation] * (len(sizes) - 2) + [mlp.out_activation_]
-        architecture = Architecture(sizes, tuple(map(canonical_name, names)), mlp.loss)
-        network = Model(architecture, np.float64).set_weights(mlp.coefs_, mlp.intercepts_)
-    return layer_health(network, Data(X, targets)), float(np.mean(targets**2))
+        squares = X.power(2) @ scale**2 - 2 * (X @ (centre * scale**2))
+        squares = np.maximum(squares + np.sum((centre * scale) ** 2), 0)
+    return squares / max(len(scale), 1)
 
 
-def layer_findings(
-    layers: Sequence[LayerHealth],
-    remedy: Callable[[str], str] = _ADVICE.__getitem__,
-    target_power: float = 1.0,
-    struggling: bool = False,
-) -> list[Finding]:
+def check_layers(
+    layers: Sequence[LayerHealth], target_power: float = 1.0, struggling: bool = False
+) -> list[Symptom]:
     """What is wrong with these layers. `target_power` is the mean square of the target.
 
     A network that fits well can afford some idle units. In one that is `struggling`, milder
@@ -98,7 +92,7 @@ def layer_findings(
         "dead_units": _dead(layers, struggling),
         "saturated_units": _saturated(layers, 0.5 if struggling else 0.7),
     }
-    return [Finding(code, text, [], remedy(code)) for code, text in messages.items() if text]
+    return [Symptom(code, text) for code, text in messages.items() if text]
 
 
 def _exploding(layers: Sequence[LayerHealth], target_power: float, huge: float) -> str | None:

@@ -1,15 +1,23 @@
 """What a diagnosis returns. Plain data, so that it can be saved with a model and drawn later."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
-from clearfit.diagnosis.display import Displayed, Layout
+from clearfit.diagnosis.display import Displayed, Layout, figure
 
-# In the order of reporting: a fault that explains others comes before them.
+# A column's name, or its position in an array.
+Name = str | int
+# Settings by name, as plain data.
+Change = dict[str, object]
+
+# With one of these, the scores themselves are in doubt.
+SERIOUS = ("leakage", "suspect_values", "suspicious_split")
+# A fault that explains others comes before them.
 CODES = (
-    "leakage",
-    "suspicious_split",
+    *SERIOUS,
+    "drift",
     "separation",
+    "diverging",
+    "strong_penalty",
     "exploding_gradients",
     "vanishing_gradients",
     "dead_units",
@@ -24,13 +32,30 @@ CODES = (
 
 
 @dataclass(frozen=True)
+class Tried:
+    """The validation error before and after a remedy was carried out on a sample."""
+
+    before: float
+    after: float
+    metric: str
+
+    def __str__(self) -> str:
+        return f"{self.metric} went from {figure(self.before)} to {figure(self.after)}"
+
+
+@dataclass(frozen=True)
 class Finding:
-    """One fault: its code, the evidence in a sentence, the columns involved and what to do."""
+    """One fault: its code, the evidence in a sentence, the columns involved and what to do.
+
+    Where the remedy was `tried`, `change` holds the settings that carry it out.
+    """
 
     code: str
     message: str
-    columns: list[Any]
+    columns: list[Name]
     remedy: str
+    tried: Tried | None = None
+    change: Change = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -40,7 +65,7 @@ class LayerHealth:
     layer: int  # counted from 1
     units: int
     activation: str
-    gradient_size: float  # root mean square of the loss's slope in one weight, for one row
+    gradient_size: float  # root mean square of the loss's gradient in one weight, for one row
     weight_size: float  # root mean square of the weights
     dead_share: float  # share of the ReLU units that are zero on every row
     saturated_share: float  # share of the sigmoid or tanh outputs that lie on a flat end
@@ -50,12 +75,15 @@ class LayerHealth:
 class Errors:
     """Training against test error, beside a baseline that guesses the mean or the class shares."""
 
-    metric: str  # "RMSE", "log loss" or "error rate"
+    metric: str  # "RMSE", "deviance", "log loss" or "error rate"
     train: float
     train_baseline: float
     test: float | None = None
     test_baseline: float | None = None
     noise: float | None = None  # standard error of test minus train
+    # For rows in time: the best rule that needs no model, and its error on the test rows.
+    naive_rule: str = ""
+    naive: float | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -77,6 +105,9 @@ class Diagnosis(Displayed):
         return [finding.code for finding in self.findings]
 
     def layout(self) -> Layout:
-        rows = [[f.code, f"{f.message}\nRemedy: {f.remedy}\n"] for f in self.findings]
+        rows = [
+            [f.code, f"{f.message}\nRemedy: {f.remedy}\n" + f"Tried: {f.tried}.\n" * bool(f.tried)]
+            for f in self.findings
+        ]
         notes = [] if rows else ["No findings."]
         return Layout(self.verdict, ["finding", "evidence and remedy"], rows, notes)

@@ -2,20 +2,17 @@
 
 import numpy as np
 
-from clearfit.diagnosis import traits
-from clearfit.diagnosis.convergence import ran_out
-from clearfit.diagnosis.display import figure
-from clearfit.diagnosis.records import Finding
-from clearfit.diagnosis.remedies import Remedies
-from clearfit.diagnosis.study import Study, listed
+from clearfit.diagnosis.display import figure, listed
+from clearfit.diagnosis.study import Study
+from clearfit.diagnosis.trials import Symptom
 
 # A ratio of 30 between scales is one of about 1,000 between the curvatures that a step must suit.
 _UNEVEN = 30.0
 
 
-def check_scaling(study: Study, remedies: Remedies) -> list[Finding]:
-    model, columns = study.model, study.varying
-    if not len(columns) or getattr(model, "standardize", False) or remedies.scales_itself:
+def check_scaling(study: Study) -> list[Symptom]:
+    traits = study.traits
+    if traits.scale_free or not len(columns := study.varying):
         return []
     mean, deviation = (values[columns] for values in study.spread)
     # A column that is mostly zero has a small deviation in any units, so its size is taken
@@ -23,9 +20,9 @@ def check_scaling(study: Study, remedies: Remedies) -> list[Finding]:
     filled = np.asarray((study.train.X != 0).mean(axis=0))[columns]
     size = deviation / np.sqrt(filled)
     ratio = min(size.max() / size.min(), deviation.max() / deviation.min())
-    if traits.steps_in_raw_units(model):
+    if traits.raw_steps:
         harm = _harm_to_steps(mean, deviation, size, ratio)
-    elif traits.is_linear(model) and ratio >= _UNEVEN:
+    elif traits.linear and ratio >= _UNEVEN:
         harm = _harm_to_solver(study, size, ratio) or _harm_by_penalty(study, deviation, size)
     else:
         harm = None
@@ -40,7 +37,7 @@ def check_scaling(study: Study, remedies: Remedies) -> list[Finding]:
             f"{figure(deviation[size.argmax()])} in {high}"
         )
     names = study.names(columns[involved])
-    return [Finding("unscaled_features", f"{scales}. {consequence}", names, remedies.unscaled())]
+    return [Symptom("unscaled_features", f"{scales}. {consequence}", names)]
 
 
 def _odd_ones(size: np.ndarray) -> np.ndarray:
@@ -64,17 +61,12 @@ def _harm_to_steps(
 
 
 def _harm_to_solver(study: Study, size: np.ndarray, ratio: float) -> tuple[np.ndarray, str] | None:
-    model = study.model
-    if traits.is_ours(model):
-        return None
-    lost_rank = getattr(model, "rank_", np.inf) < min(len(size), study.n_rows - 1)
-    if lost_rank and ratio > 1e5:
+    traits = study.traits
+    if traits.rank < min(len(size), study.row_count - 1) and ratio > 1e5:
         return _odd_ones(size), "The solver took the smaller columns for rounding error."
-    first_order = getattr(model, "solver", None) in ("lbfgs", "sag", "saga")
-    if first_order and (ran_out(model) or ratio > 1e4):
-        return _odd_ones(
-            size
-        ), f"On such data the {model.solver} solver stops short of the optimum."
+    if traits.solver and (traits.stopping.ran_out or ratio > 1e4):
+        consequence = f"On such data the {traits.solver} solver stops short of the optimum."
+        return _odd_ones(size), consequence
     return None
 
 
@@ -93,21 +85,17 @@ def _harm_by_penalty(
 
 def _share_shrunk(study: Study, deviation: np.ndarray) -> np.ndarray:
     """How much of its weight the penalty would take from a column that decides the target."""
-    model = study.model
-    strength, l1_share = traits.penalty(model)
-    if traits.is_a(model, "Ridge", "RidgeCV", "LogisticRegression", "LogisticRegressionCV"):
-        # Their losses are sums over the rows, not means.
-        strength /= study.n_rows
-    strength = strength * np.broadcast_to(_penalty_factor(study), len(study.sources))[study.varying]
-    curvature = deviation**2
-    if study.classifies:
-        chances = study.train.predicted
-        curvature = curvature * max(np.mean(chances * (1 - chances)), 0.02)
-    slope = deviation * max(study.train.targets.std(axis=0).max(), 1e-150)
-    after_l1 = np.clip(1 - strength * l1_share / slope, 0, 1)
-    return 1 - after_l1 * curvature / (curvature + strength * (1 - l1_share))
-
-
-def _penalty_factor(study: Study) -> np.ndarray:
-    factor = getattr(study.model, "penalty_factor", None)
-    return np.asarray(1.0 if factor is None else factor)
+    penalty, outputs = study.traits.penalty, study.train.outputs
+    factors = np.broadcast_to(penalty.factor, study.train.X.shape[1])[study.varying]
+    strength = penalty.strength * factors / (study.row_count if penalty.on_sum else 1)
+    curvature, gradient = (
+        deviation**2,
+        deviation * max(study.target_columns.std(axis=0).max(), 1e-150),
+    )
+    if study.objective.classifies:
+        curvature *= max(np.mean(outputs * (1 - outputs)), 0.02)
+    elif study.objective.log_link:
+        curvature *= outputs.mean() ** (2 - study.objective.power)
+        gradient *= outputs.mean() ** (1 - study.objective.power)
+    after_l1 = np.clip(1 - strength * penalty.l1_share / gradient, 0, 1)
+    return 1 - after_l1 * curvature / (curvature + strength * (1 - penalty.l1_share))

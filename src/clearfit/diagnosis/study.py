@@ -1,190 +1,207 @@
-"""Everything that the checks look at: the model, samples of its rows, and its columns."""
+"""What the checks look at: samples of the rows, the user's columns, the model's traits."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from clearfit.diagnosis import sampling
-from clearfit.diagnosis.records import Errors
-from clearfit.diagnosis.scoring import RMSE, Sample, predictions, row_losses
-from clearfit.errors import InputError
-from clearfit.estimators.validation import class_weights, require_finite
+from clearfit.diagnosis import matrices
+from clearfit.diagnosis.matrices import Matrix
+from clearfit.diagnosis.records import Errors, LayerHealth, Name
+from clearfit.evaluation.objectives import Objective
+from clearfit.evaluation.rows import sample_positions
+from clearfit.evaluation.targets import Targets
 
-# Labels are cheap to count, and a rare class needs many more rows than the other checks.
-_COUNTED_LABELS = 50_000
-_RARE_ROWS = 500
+# Differences of a tenth of the loss show on this many rows. Wide tables get fewer.
+_SAMPLE_ROWS, _FEWEST_ROWS, _SAMPLE_CELLS = 4000, 1000, 4_000_000
+# Enough rows of the rarest class to know its recall to within 0.04.
+_RARE_ROWS = 200
+# Far beyond any real error, yet its square is finite.
+_LARGEST_LOSS = 1e150
+
+
+def sample_size(cells_per_row: float) -> int:
+    return int(np.clip(_SAMPLE_CELLS // max(cells_per_row, 1), _FEWEST_ROWS, _SAMPLE_ROWS))
+
+
+def draw(
+    objective: Objective, targets: Targets, most: int, seed: int = 0
+) -> tuple[np.ndarray, Targets]:
+    """The positions of about `most` rows, and their targets.
+
+    A very rare class gets more than its share of the rows, and weights that make up for that.
+    """
+    positions = sample_positions(len(targets), most, seed)
+    if not objective.classifies or len(positions) == len(targets):
+        return positions, targets.take(positions)
+    labels, counts = np.unique(targets.y, return_counts=True)
+    is_rare = targets.y == labels[counts.argmin()]
+    if is_rare[positions].sum() >= _RARE_ROWS:
+        return positions, targets.take(positions)
+    rare = np.flatnonzero(is_rare)[sample_positions(counts.min(), _RARE_ROWS, seed)]
+    others = positions[~is_rare[positions]]
+    positions = np.union1d(others, rare)
+    drawn = targets.take(positions)
+    stands_for = np.where(is_rare[positions], counts.min() / len(rare), len(targets) / most)
+    return positions, replace(
+        drawn, weights=drawn.relative_weights * stands_for / stands_for.mean()
+    )
+
+
+def weighted_losses(objective: Objective, targets: Targets, outputs: np.ndarray) -> np.ndarray:
+    """Each row's loss times its weight, so that a plain mean is the weighted one."""
+    with np.errstate(all="ignore"):
+        losses = np.fmin(objective.row_losses(targets.y, outputs), _LARGEST_LOSS)
+    return targets.relative_weights * losses
+
+
+def as_columns(objective: Objective, y: np.ndarray) -> np.ndarray:
+    """Targets as (rows, targets), and classes one-hot."""
+    if objective.classifies:
+        return np.equal.outer(y, np.arange(objective.class_count)).astype(np.float64)
+    return y.reshape(len(y), -1)
 
 
 @dataclass(frozen=True)
-class RarestClass:
-    label: Any
-    share: float
-    commonest_share: float
-    recall: float
-    rows: str  # on which the recall was measured: "test" or "training"
+class Sample:
+    """Some rows as the model gets them, with the weighted losses of the model and the baseline."""
+
+    X: Matrix
+    targets: Targets
+    outputs: np.ndarray
+    loss: np.ndarray
+    baseline: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        objective: Objective,
+        X: Matrix,
+        targets: Targets,
+        outputs: np.ndarray,
+        guess: np.ndarray,
+    ) -> "Sample":
+        """`guess` is the objective's baseline on the training rows."""
+        sides = outputs, objective.guesses(guess, targets)
+        return cls(X, targets, outputs, *(weighted_losses(objective, targets, x) for x in sides))
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+
+class Columns(NamedTuple):
+    """The user's own columns: numbers, or a category's codes, with NaN for a gap."""
+
+    names: Sequence[Name]
+    values: np.ndarray
+    is_category: np.ndarray
+
+    @classmethod
+    def of_numbers(cls, names: Sequence[Name], values: np.ndarray) -> "Columns":
+        return cls(names, values, np.zeros(len(names), bool))
+
+    @property
+    def many_levels(self) -> np.ndarray:
+        """Which columns cannot stand for a number. Two levels are as good as 0 and 1."""
+        return self.is_category & (self.values > 1).any(axis=0)
+
+    def named(self, positions: Iterable[int]) -> list[Name]:
+        return [self.names[position] for position in sorted(positions)]
+
+
+class Penalty(NamedTuple):
+    """`strength` is alpha, or 1/C, as the `parameter` says."""
+
+    parameter: str = "alpha"
+    strength: float = 0.0
+    l1_share: float = 0.0
+    on_sum: bool = False  # it is weighed against the sum of the rows' losses, not their mean
+    factor: np.ndarray | float = 1.0
+
+
+class Stopping(NamedTuple):
+    """How training ended."""
+
+    ran_out: bool = False  # at its limit, without meeting a stopping rule
+    steps: int = 0
+    unit: str = "iteration"
+    losses: np.ndarray = np.empty(0)
+    optimality: float | None = None
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What the checks need to know of a model. The defaults are those of a plain network."""
+
+    coef: np.ndarray | None = None  # (outputs, features), for a linear model
+    penalty: Penalty = field(default_factory=Penalty)
+    stopping: Stopping = field(default_factory=Stopping)
+    tuned: bool = False  # validation chose the penalty, or when to stop
+    stochastic: bool = False  # a linear model that takes one step for each row
+    raw_steps: bool = False  # it takes gradient steps of one size in all columns
+    scale_free: bool = True  # it standardises the columns itself
+    solver: str = ""  # a first-order one that does not correct for the scales
+    rank: float = np.inf  # that of the columns, as a solver that can lose some found it
+    logistic: bool = False
+    class_weighted: bool = False
+    interpreted: bool = False  # its weights or importances are read
+    designed: bool = False  # clearfit chose its layers and their training
+
+    @property
+    def linear(self) -> bool:
+        return self.coef is not None
 
 
 @dataclass(frozen=True)
 class Study:
-    """`sources` gives the user's name for each column of X.
+    """`train` samples the `row_count` training rows, and `columns` has the same rows."""
 
-    In a table, several columns may share one source, and a product of columns has None.
-    """
-
-    model: Any
-    metric: str
-    n_rows: int
+    objective: Objective
+    traits: Traits
+    row_count: int
     train: Sample
     test: Sample | None
-    sources: Sequence[Any]
-    rarest: RarestClass | None
-    # Fetches every training row, for the one check that a sample cannot settle.
-    all_rows: Callable[[], Sample]
-    # A table fit has scored all its rows already, in the target's own units.
+    columns: Columns
+    # The user's name for a column of `train.X`.
+    feature_name: Callable[[int], Name] = int
+    classes: Sequence[object] = ()
+    # "file" if the user gave the test rows; else "stratified", "chronological", "grouped", …
+    split: str = "file"
+    # Columns that the user has declared to be no leak.
+    kept: Collection[Name] = ()
+    layers: list[LayerHealth] = field(default_factory=list)
+    # The mean square of the target, in the units in which the network learns it.
+    target_power: float = 1.0
+    # Errors that were measured on all the rows, to be quoted in place of the samples'.
     quoted: Errors | None = None
-    log_target: bool = False
-
-    @property
-    def classifies(self) -> bool:
-        return self.metric != RMSE
+    # Fetches every training row and its class, for the one check that a sample cannot settle.
+    all_rows: Callable[[], tuple[Matrix, np.ndarray]] | None = None
 
     @cached_property
     def spread(self) -> tuple[np.ndarray, np.ndarray]:
-        return sampling.spread(self.train.X)
+        return matrices.spread(self.train.X)
 
     @cached_property
     def varying(self) -> np.ndarray:
-        """The positions of the columns that vary and stand for one column of the user's."""
-        named = np.array([source is not None for source in self.sources])
-        return np.flatnonzero(named & (self.spread[1] > 0))
+        return np.flatnonzero(self.spread[1] > 0)
 
     @cached_property
-    def fingerprints(self) -> np.ndarray:
-        return sampling.fingerprints(self.train.X, self.train.targets)
+    def target_columns(self) -> np.ndarray:
+        return as_columns(self.objective, self.train.targets.y)
 
-    def most_related(self, targets: np.ndarray, most: int) -> np.ndarray:
-        """The `most` varying columns that correlate best with one of the targets, best first."""
-        covariance = np.abs(self.train.X.T @ sampling.standardised(targets)).max(axis=1)
-        strength = covariance[self.varying] / self.spread[1][self.varying]
-        return self.varying[np.argsort(-strength, kind="stable")[:most]]
+    @cached_property
+    def class_shares(self) -> np.ndarray:
+        return self.objective.baseline(self.objective.totals(self.train.targets))
 
-    def names(self, columns: Iterable[int]) -> list[Any]:
+    @property
+    def rarest_class(self) -> int:
+        return int(np.where(self.class_shares > 0, self.class_shares, np.inf).argmin())
+
+    def fingerprints(self, rows: Sample) -> np.ndarray:
+        return matrices.fingerprints(rows.X, rows.targets.y.reshape(len(rows), -1))
+
+    def names(self, features: Iterable[int]) -> list[Name]:
         """The user's names for some columns of X, in order and each once."""
-        sources = (self.sources[column] for column in sorted(columns))
-        return list(dict.fromkeys(source for source in sources if source is not None))
-
-
-def listed(names: Sequence[Any], most: int = 6) -> str:
-    """Column names as part of a sentence."""
-    words = [f"'{name}'" if isinstance(name, str) else f"column {name}" for name in names[:most]]
-    if len(names) > most:
-        words.append(f"{len(names) - most} more")
-    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
-
-
-class _Sampler:
-    """Turns rows as the user gave them into a `Sample`."""
-
-    def __init__(self, model: Any, preparation: Any, y: Any, seed: int) -> None:
-        self.model, self.preparation, self.seed = model, preparation, seed
-        # A target with several labels per row is judged like a regression on the probabilities.
-        one_label = len(y.shape) == 1 or y.shape[1] == 1
-        self.classes = np.asarray(model.classes_) if hasattr(model, "classes_") else None
-        if not one_label:
-            self.classes = None
-        self.metric = RMSE
-        self.class_weight: np.ndarray | None = None
-        targets = self.targets(y, self.counted_rows(y))
-        self.shares = self.guess = targets.mean(axis=0, dtype=float)
-        if self.classes is None:
-            return
-        if self.shares.sum() < 0.999999:
-            raise InputError(
-                f"y has labels that the model was not fitted to; its classes are {self.classes}."
-            )
-        if getattr(model, "class_weight", None) is not None:
-            self.class_weight = class_weights(model.class_weight, self.classes, self.shares)
-            self.guess = self.shares * self.class_weight / (self.shares @ self.class_weight)
-
-    def counted_rows(self, y: Any) -> np.ndarray:
-        return sampling.draw(y.shape[0], _COUNTED_LABELS, self.seed)
-
-    def targets(self, y: Any, rows: np.ndarray) -> np.ndarray:
-        values = np.asarray(sampling.take(y, rows)).reshape(len(rows), -1)
-        if self.classes is not None:
-            position = {label: index for index, label in enumerate(self.classes.tolist())}
-            codes = np.array([position.get(label, -1) for label in values[:, 0].tolist()])
-            return codes[:, None] == np.arange(len(position))
-        try:
-            values = values.astype(float)
-        except ValueError as error:
-            raise InputError(f"The target of a regression must be numbers: {error}.") from error
-        require_finite(values, "y")
-        return values
-
-    def sample(self, X: Any, y: Any, rows: np.ndarray | None = None) -> Sample:
-        if rows is None:
-            rows = sampling.draw(X.shape[0], sampling.sample_size(X), self.seed)
-        X, targets = sampling.take(X, rows), self.targets(y, rows).astype(float)
-        if self.preparation is not None:
-            X = self.preparation.transform(X)
-        with np.errstate(all="ignore"):
-            metric, predicted = predictions(self.model, X)
-        if predicted.shape != targets.shape:
-            raise InputError(
-                f"The model predicts {predicted.shape[1]} targets, but y has {targets.shape[1]}."
-            )
-        self.metric = RMSE if self.classes is None else metric
-        weight = np.ones(len(rows))
-        if self.class_weight is not None and (targets @ self.class_weight).any():
-            weight = targets @ self.class_weight / np.mean(targets @ self.class_weight)
-        loss, baseline = (
-            weight * row_losses(self.metric, np.broadcast_to(guess, targets.shape), targets)
-            for guess in (predicted, self.guess)
-        )
-        return Sample(sampling.as_matrix(X), targets, predicted, weight, loss, baseline)
-
-    def rarest(self, sides: dict[str, tuple[Any, Any]]) -> RarestClass | None:
-        """The rarest class, with its recall on the first side that has ten rows of it."""
-        if self.classes is None:
-            return None
-        index = int(np.argmin(np.where(self.shares > 0, self.shares, np.inf)))
-        for side, (X, y) in sides.items():
-            counted = self.counted_rows(y)
-            rows = counted[self.targets(y, counted)[:, index]][:_RARE_ROWS]
-            if len(rows) >= 10 or side == "training":
-                recall = np.mean(self.sample(X, y, rows).predicted.argmax(axis=1) == index)
-                label = self.classes.tolist()[index]
-                return RarestClass(label, self.shares[index], self.shares.max(), recall, side)
-        return None
-
-
-def prepare_study(
-    model: Any,
-    train: tuple[Any, Any],
-    test: tuple[Any, Any] | None,
-    sources: Sequence[Any] | None,
-    preparation: Any = None,
-    seed: int = 0,
-) -> Study:
-    """Sample and score the rows. `preparation` transforms them before the model sees them."""
-    train = sampling.check_pair(*train, ("X", "y"))
-    sides = {"training": train}
-    if test is not None:
-        sides = {"test": sampling.check_pair(*test, ("X_test", "y_test")), **sides}
-    sampler = _Sampler(model, preparation, train[1], seed)
-    samples = {side: sampler.sample(*pair) for side, pair in sides.items()}
-    width = samples["training"].X.shape[1]
-    return Study(
-        model,
-        sampler.metric,
-        train[0].shape[0],
-        samples["training"],
-        samples.get("test"),
-        range(width) if sources is None else sources,
-        sampler.rarest(sides),
-        lambda: sampler.sample(*train, np.arange(train[0].shape[0])),
-    )
+        return list(dict.fromkeys(self.feature_name(int(at)) for at in sorted(features)))

@@ -16,16 +16,16 @@ from clearfit.report.charts import (
     Ranking,
     Series,
 )
-from clearfit.report.records import Coefficients, Effect, Importance
-from clearfit.report.scales import aligned, number, percent, signed
+from clearfit.report.records import Coefficients, Effect, Importance, Words
+from clearfit.report.scales import aligned, estimate, number, percent, signed
 
 
 def importance_chart(importance: Importance, top: int = 20) -> Ranking:
     rises, noise = importance.rises[:top], 2 * importance.std_errors[:top]
     caption = (
-        f"Each column is shuffled in turn on {importance.rows:,} rows. Lines span two "
-        "standard errors; a grey bar is within noise. Columns that carry the same information "
-        "can stand in for each other, or exaggerate each other."
+        f"On {importance.rows:,} rows, each column in turn gets the values of other rows. Lines "
+        "span two standard errors; a grey bar is within noise. Columns that carry the same "
+        "information can stand in for each other, or exaggerate each other."
     )
     if len(rises) < importance.columns:
         caption += f" These are the leading {len(rises)} of {importance.columns:,} columns."
@@ -59,16 +59,41 @@ def effect_chart(
         output = Axis("chance of each class", "share", limits=limits)
     else:
         output = Axis(f"chance that {target} is {effect.classes[0]}", "share", limits=limits)
-    curves = list(zip(effect.outputs.T, effect.classes if several else [""], PALETTE, strict=False))
-    if effect.kind == "text":
-        write = percent if effect.classes else number
-        texts = [] if several else [write(value) for value in effect.outputs[:, 0]]
-        series = [Series(*curve) for curve in curves]
-        return Ranking(effect.column, effect.levels, output, series, texts, bars=False)
-    whole = bool(np.all(effect.values == np.round(effect.values)))
-    unit = "date" if effect.kind == "date" else "whole" if whole else "number"
-    lines = [Line(effect.values, *curve, dotted=True) for curve in curves]
-    return Plot(effect.column, Axis(unit=unit), output, lines)
+    errors = np.zeros_like(effect.outputs) if effect.std_errors is None else effect.std_errors
+    low, high = effect.outputs - 2 * errors, effect.outputs + 2 * errors
+    labels = effect.classes if several else [""]
+    curves = list(zip(effect.outputs.T, labels, PALETTE, low.T, high.T, strict=False))
+    caption = f"Estimated on {effect.rows:,} rows." if errors.any() else ""
+    if effect.kind != "text":
+        whole = bool(np.all(effect.values == np.round(effect.values)))
+        unit = "date" if effect.kind == "date" else "whole" if whole else "number"
+        lines = [Line(effect.values, *curve, dotted=True) for curve in curves]
+        return Plot(effect.column, Axis(unit=unit), output, lines, caption)
+    if effect.level_count > len(effect.levels):
+        caption += (
+            f" Of {effect.level_count:,} levels, these are the commonest, and the highest and "
+            "lowest of those that are not rare."
+        )
+    size, sign = (100, "%") if effect.classes else (1, "")
+    pairs = zip(size * effect.outputs[:, 0], size * errors[:, 0], strict=True)
+    texts = [] if several else [estimate(value, error, sign) for value, error in pairs]
+    series = [Series(*curve[:3]) for curve in curves]
+    return Ranking(effect.column, effect.levels, output, series, texts, False, caption.strip())
+
+
+def word_chart(words: Words) -> Ranking:
+    names = words.words
+    if words.classes:
+        names = [f"{word} → {label}" for word, label in zip(names, words.classes, strict=True)]
+    return Ranking(
+        f"Words that matter in {words.column}",
+        names,
+        Axis(f"added to {words.unit}"),
+        [Series(words.effects, colour=[ORANGE if size < 0 else BLUE for size in words.effects])],
+        [f"in {percent(share)}" for share in words.shares],
+        caption="What each word adds through the linear part of the model, in the rows that hold "
+        "it; beside it, how many rows do. Its pieces and pairs add to that.",
+    )
 
 
 def coefficient_chart(weights: Coefficients, top: int = 25) -> Ranking | Grid:

@@ -54,16 +54,18 @@ def residual_histogram(residuals: Residuals) -> Plot:
         Axis("actual − predicted"),
         Axis("share of rows", "share"),
         [Histogram(residuals.edges, residuals.shares), Rule(0.0, vertical=True)],
-        f"Half of the predictions are within {number(residuals.typical)} of the actual value, "
-        f"and nine in ten within {number(residuals.large)}.",
+        f"Of {residuals.counts.sum():,.0f} predictions, half are within "
+        f"{number(residuals.typical)} of the actual value, and nine in ten within "
+        f"{number(residuals.large)}.",
     )
 
 
 def confusion_chart(confusion: Confusion) -> Grid:
     counts = confusion.counts
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    # The root keeps a rare mistake visible.
-    shades = np.where(np.eye(len(counts), dtype=bool), shares, -np.sqrt(shares))
+    # Even one mistake shows, on white and on black.
+    wrong = (counts > 0) * (0.2 + 0.8 * np.sqrt(shares))
+    shades = np.where(np.eye(len(counts), dtype=bool), shares, -wrong)
     blank = "" if len(counts) > 8 else "0"
     return Grid(
         "Confusion matrix",

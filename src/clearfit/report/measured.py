@@ -1,18 +1,21 @@
 """Records for a fitted estimator, clearfit's or scikit-learn's, read off it or measured."""
 
+import warnings
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
+from functools import partial
 
 import narwhals as nw
 import numpy as np
 from scipy import sparse
-from sklearn.utils.validation import check_is_fitted
 
-from clearfit.diagnosis import sampling, traits
-from clearfit.diagnosis.scoring import LOG_LOSS, RMSE, predictions
-from clearfit.errors import InputError
-from clearfit.maths.finite import require_finite
-from clearfit.report import probing, summaries
+from clearfit.diagnosis import matrices, sampling
+from clearfit.diagnosis.adapter import Adapted
+from clearfit.diagnosis.sampling import Data
+from clearfit.errors import DriftWarning, InputError
+from clearfit.evaluation.rows import sample_positions
+from clearfit.evaluation.targets import Targets
+from clearfit.report import effects, probing, summaries
 from clearfit.report.records import (
     Calibration,
     Coefficients,
@@ -26,109 +29,89 @@ from clearfit.report.records import (
 _SUMMARISED_ROWS = 20_000
 
 
-def final_step(model: Any) -> Any:
-    """The estimator itself, from inside a search or at the end of a pipeline."""
-    check_is_fitted(model)
-    return traits.unwrapped(model)[0]
+def class_names(model: Adapted) -> list[str]:
+    return [str(label) for label in model.classes]
 
 
-def class_names(model: Any) -> list[str]:
-    classes = getattr(model, "classes_", None)
-    return [] if classes is None else [str(label) for label in classes]
-
-
-def target_name(y: Any) -> str:
+def target_name(y: Data) -> str:
     return str(getattr(y, "name", None) or "y")
 
 
-def input_names(model: Any, count: int) -> list[str]:
-    names = getattr(model, "feature_names_in_", None)
-    return [f"x{i}" for i in range(count)] if names is None else [str(name) for name in names]
+def feature_namer(model: Adapted) -> Callable[[int], str]:
+    """Names what a linear model's coefficient multiplies, after any pipeline steps."""
+    if model.coef is None:
+        raise InputError(f"{model.name} has no coefficients; plot its importance instead.")
+    names = model.feature_names or range(model.coef.shape[1])
+    return lambda at: name if isinstance(name := names[at], str) else f"x{name}"
 
 
-def feature_names(model: Any) -> list[str]:
-    """The names of what a linear model's coefficients multiply, after any pipeline steps."""
-    last = final_step(model)
-    if not traits.is_linear(last):
-        raise InputError(f"{type(last).__name__} has no coefficients; plot its importance instead.")
-    preparation = traits.unwrapped(model)[1]
-    names = preparation and traits.prepared_names(preparation)
-    return names or input_names(last, last.coef_.shape[-1])
+def losses(model: Adapted) -> Losses:
+    if not len(model.history["loss"]):
+        raise InputError(f"This {model.name} keeps no record of its loss.")
+    return summaries.summarise_losses(model.history, model.stopping.unit)
 
 
-def prepared(model: Any, X: Any) -> Any:
-    """The rows as the last step of a pipeline gets them."""
-    preparation = traits.unwrapped(model)[1]
-    return X if preparation is None else preparation.transform(X)
-
-
-def losses(model: Any) -> Losses:
-    last = final_step(model)
-    history = getattr(last, "history_", {"loss": traits.loss_curve(last)})
-    if not len(history["loss"]):
-        raise InputError(f"This {type(last).__name__} keeps no record of its loss.")
-    in_epochs = traits.is_stochastic(last) or traits.is_a(last, "LMSRegressor")
-    in_epochs |= traits.is_network(last) and last.solver != "lbfgs"
-    return summaries.summarise_losses(history, "epoch" if in_epochs else "iteration")
-
-
-def coefficients(model: Any, X: Any = None) -> Coefficients:
-    names, last, classes = feature_names(model), final_step(model), class_names(model)
-    values = np.atleast_2d(last.coef_.toarray() if sparse.issparse(last.coef_) else last.coef_).T
-    steps = None
+def coefficients(model: Adapted, X: Data = None) -> Coefficients:
+    name_of, classes, steps = feature_namer(model), class_names(model), None
+    assert model.coef is not None
     if X is not None:
         X = sampling.indexable(X)
-        rows = sampling.take(X, sampling.draw(X.shape[0], sampling.sample_size(X), 0))
-        steps = sampling.spread(sampling.as_matrix(prepared(model, rows)))[1]
+        rows = sampling.take(X, sample_positions(X.shape[0], sampling.sample_size(X), 0))
+        steps = matrices.spread(sampling.as_matrix(model.prepared(rows)))[1]
     return summaries.summarise_coefficients(
-        type(last).__name__,
-        summaries.score_unit("y", classes),
-        names,
-        classes or [f"y{i}" for i in range(values.shape[1])],
-        values,
-        np.broadcast_to(last.intercept_, values.shape[1]),
+        model.name,
+        summaries.score_unit(model.objective, "y", classes),
+        name_of,
+        classes or [f"y{i}" for i in range(len(model.coef))],
+        model.coef.T,
+        np.broadcast_to(model.estimator.intercept_, len(model.coef)),
         steps,
     )
 
 
-def residuals(model: Any, X: Any, y: Any) -> Residuals:
-    if class_names(model):
+def residuals(model: Adapted, X: Data, y: Data) -> Residuals:
+    if model.classes:
         raise InputError("A classifier has no residuals; plot its confusion matrix instead.")
-    _, outputs, actual = _predicted(model, X, y, _SUMMARISED_ROWS)
-    return summaries.summarise_residuals(actual, outputs[:, 0])
+    return summaries.summarise_residuals(*_predicted(model, X, y, _SUMMARISED_ROWS))
 
 
-def confusion(model: Any, X: Any, y: Any) -> Confusion:
-    if not class_names(model):
+def confusion(model: Adapted, X: Data, y: Data) -> Confusion:
+    if not model.classes:
         raise InputError("A regression has no confusion matrix; plot its residuals instead.")
-    _, outputs, actual = _predicted(model, X, y, len(y))
+    actual, outputs = _predicted(model, X, y, len(y))
     return summaries.summarise_confusion(actual, outputs.argmax(axis=1), class_names(model))
 
 
-def calibration(model: Any, X: Any, y: Any) -> Calibration:
-    metric, outputs, actual = _predicted(model, X, y, _SUMMARISED_ROWS)
-    if metric != LOG_LOSS:
-        raise InputError(f"This {type(model).__name__} gives no probabilities to calibrate.")
-    return summaries.summarise_calibration(actual, outputs, class_names(model))
+def calibration(model: Adapted, X: Data, y: Data) -> Calibration:
+    if not hasattr(model.model, "predict_proba"):
+        raise InputError(f"This {model.name} gives no probabilities to calibrate.")
+    actual, outputs = _predicted(model, X, y, _SUMMARISED_ROWS)
+    return summaries.summarise_calibration(Targets(actual), outputs, class_names(model))
 
 
-def importance(model: Any, X: Any, y: Any) -> Importance:
+def importance(model: Adapted, X: Data, y: Data) -> Importance:
     X, y = sampling.check_pair(X, y, ("X", "y"))
     rng = np.random.default_rng(0)
-    rows = probing.sample_positions(X.shape[0], X.shape[1], rng)
+    rows = probing.shuffled_positions(*_table_shape(X), probing.SCORED_ROWS, rng)
     probe = probe_of(model, sampling.take(X, rows))
-    return probing.measure_importance(probe, targets(model, sampling.take(y, rows)), rng)
+    return probing.measure_importance(probe, Targets(codes(model, sampling.take(y, rows))), rng)
 
 
-def effect(model: Any, column: str | int, X: Any) -> Effect:
-    X = sampling.indexable(X)
-    rows = probing.sample_positions(X.shape[0], X.shape[1], np.random.default_rng(0))
-    probe = probe_of(model, sampling.take(X, rows))
+def effect(model: Adapted, column: str | int, X: Data) -> Effect:
+    X, rng = sampling.indexable(X), np.random.default_rng(0)
+    rows = probing.shuffled_positions(*_table_shape(X), probing.AVERAGED_ROWS, rng)
+    probe = replace(probe_of(model, sampling.take(X, rows)), population=X.shape[0])
     index = column_position(column, [variable.name for variable in probe.variables])
-    effects = probing.measure_effects(probe, [index])
-    if not effects:
+    found = effects.measure_effects(probe, [index])
+    if not found:
         raise InputError(f"The column {column!r} has no values to try.")
-    return effects[0]
+    return found[0]
+
+
+def _table_shape(X: Data) -> tuple[int, int]:
+    if len(X.shape) != 2:
+        raise InputError(f"This plot needs X with rows and columns, and its shape is {X.shape}.")
+    return X.shape
 
 
 def column_position(column: str | int, names: list[str]) -> int:
@@ -140,54 +123,46 @@ def column_position(column: str | int, names: list[str]) -> int:
     raise InputError(f"There is no column {column!r} to plot. Choose from {listed}.")
 
 
-def targets(model: Any, y: Any) -> np.ndarray:
+def codes(model: Adapted, y: Data) -> np.ndarray:
     """The values of ``y`` for a regression, and their positions in ``classes_`` otherwise."""
     values = np.asarray(y)
     if values.size != len(values):
         raise InputError(f"This plot needs one target, and y has the shape {values.shape}.")
-    if not class_names(model):
-        values = values.ravel().astype(float)
-        require_finite(values, "y")
-        return values
-    labels = values.ravel().tolist()
-    known = {label: index for index, label in enumerate(np.asarray(model.classes_).tolist())}
-    if unknown := [label for label in labels if label not in known]:
-        raise InputError(f"y holds the label {unknown[0]!r}, which is not a class of the model.")
-    return np.array([known[label] for label in labels])
+    found = model.codes(values)
+    if model.classes and found.min() < 0:
+        label = values.ravel().tolist()[found.argmin()]
+        raise InputError(f"y holds the label {label!r}, which is not a class of the model.")
+    return found
 
 
-def _predicted(model: Any, X: Any, y: Any, most: int) -> tuple[str, np.ndarray, np.ndarray]:
+def _predicted(model: Adapted, X: Data, y: Data, most: int) -> tuple[np.ndarray, np.ndarray]:
     X, y = sampling.check_pair(X, y, ("X", "y"))
-    rows = sampling.draw(X.shape[0], most, 0)
-    metric, outputs = predictions(model, sampling.take(X, rows))
-    return metric, outputs, targets(model, sampling.take(y, rows))
+    rows = sample_positions(X.shape[0], most, 0)
+    return codes(model, sampling.take(y, rows)), model.outputs(sampling.take(X, rows))
 
 
-def probe_of(model: Any, X: Any) -> probing.Probe:
+def probe_of(model: Adapted, X: Data) -> probing.Probe:
     """A probe whose changed rows reach the model in the form that ``X`` has."""
     frame = nw.from_native(X, eager_only=True, pass_through=True)
-    rebuild: Callable[[np.ndarray], Any] = sparse.csr_array if sparse.issparse(X) else np.asarray
+    rebuild: Callable[[np.ndarray], Data] = sparse.csr_array if sparse.issparse(X) else np.asarray
     if isinstance(frame, nw.DataFrame):
         variables, rows, rebuild = _from_frame(frame)
     else:
         rows = np.asarray(X.toarray() if sparse.issparse(X) else X, dtype=float)
-        variables = [probing.Variable(name) for name in input_names(model, rows.shape[1])]
+        names = getattr(model.model, "feature_names_in_", [f"x{i}" for i in range(rows.shape[1])])
+        variables = [probing.Variable(str(name)) for name in names]
 
     def predict(changed: np.ndarray) -> np.ndarray:
-        if class_names(model):
-            return predictions(model, rebuild(changed))[1]
-        outputs = np.asarray(model.predict(rebuild(changed))).reshape(len(changed), -1)
-        if outputs.shape[1] > 1:
-            raise InputError("This plot needs a model of one target.")
-        return outputs
+        # These rows are meant to be unlike the training rows.
+        with warnings.catch_warnings(action="ignore", category=DriftWarning):
+            return model.outputs(rebuild(changed)).reshape(len(changed), -1)
 
-    metric = predictions(model, rebuild(rows[:1]))[0] if class_names(model) else RMSE
-    return probing.Probe(predict, variables, rows, class_names(model), metric)
+    return probing.Probe(predict, variables, rows, class_names(model), model.objective)
 
 
 def _from_frame(
-    frame: nw.DataFrame[Any],
-) -> tuple[list[probing.Variable], np.ndarray, Callable[[np.ndarray], Any]]:
+    frame: nw.DataFrame[Data],
+) -> tuple[list[probing.Variable], np.ndarray, Callable[[np.ndarray], Data]]:
     """A column that does not hold numbers is coded by the position of each value's first row."""
     variables, values = [], []
     for column in frame.iter_columns():
@@ -195,12 +170,12 @@ def _from_frame(
             variables.append(probing.Variable(str(column.name)))
             values.append(column.cast(nw.Float64).to_numpy())
         else:
-            cells = [str(cell) for cell in column.to_list()]
-            firsts, codes = np.unique(cells, return_index=True, return_inverse=True)[1:]
-            variables.append(probing.Variable(str(column.name), "text", cells))
-            values.append(firsts[codes])
+            cells = np.array([str(cell) for cell in column.to_list()], object)
+            firsts, level = np.unique(cells, return_index=True, return_inverse=True)[1:]
+            variables.append(probing.Variable(str(column.name), "text", partial(_labels, cells)))
+            values.append(firsts[level])
 
-    def rebuild(rows: np.ndarray) -> Any:
+    def rebuild(rows: np.ndarray) -> Data:
         columns = {
             name: frame.get_column(name)[part.astype(int)].to_numpy() if v.kind == "text" else part
             for name, v, part in zip(frame.columns, variables, rows.T, strict=True)
@@ -208,3 +183,7 @@ def _from_frame(
         return nw.from_dict(columns, backend=frame.implementation).to_native()
 
     return variables, np.array(values, dtype=float).T, rebuild
+
+
+def _labels(cells: np.ndarray, positions: np.ndarray) -> list[str]:
+    return cells[positions.astype(np.intp)].tolist()

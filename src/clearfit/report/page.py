@@ -7,16 +7,15 @@ from jinja2 import Environment, PackageLoader
 
 from clearfit import __version__
 from clearfit.diagnosis.comparison import Comparison
-from clearfit.diagnosis.records import Diagnosis
+from clearfit.diagnosis.display import sentence
+from clearfit.diagnosis.records import SERIOUS, Diagnosis
 from clearfit.report import column_charts, error_charts, markup, scales, training_charts
 from clearfit.report.charts import GREY, Chart
 from clearfit.report.records import Evidence
 from clearfit.report.wording import (
     FINDING_TITLES,
     SCORES,
-    SERIOUS_FINDINGS,
     score_text,
-    sentence,
     tone,
 )
 
@@ -28,6 +27,7 @@ class ScoreRow:
     test: float
     std_error: float | None
     baseline: float | None
+    naive: float | None
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,10 @@ class Page:
     rows: int
     train_rows: int
     test_rows: int
+    fitted_rows: int  # those that the saved model has learned from
+    naive: str  # the best rule that needs no model, for rows in time
+    remarks: list[str]  # on the loss, weights, exposure and time
+    weighted: bool
     scores: list[ScoreRow]
     candidates: dict[str, float]  # validation error of each model tried
     candidate_metric: str
@@ -77,7 +81,9 @@ def comparison_html(comparison: Comparison) -> str:
             layout=comparison.layout(),
             target=comparison.target,
             chart=training_charts.comparison_chart(comparison),
-            curves=[training_charts.curve_chart(curve) for curve in comparison.curves.values()],
+            curves=[
+                (training_charts.curve_chart(x), x.layout()) for x in comparison.curves.values()
+            ],
         )
     )
 
@@ -93,6 +99,7 @@ def _render(template: str, page: Page) -> str:
             errors=_error_figures(evidence),
             importance=evidence.importance and column_charts.importance_chart(evidence.importance),
             effects=column_charts.effect_charts(evidence.effects, evidence.target),
+            words=[column_charts.word_chart(words) for words in evidence.words],
             weights=evidence.coefficients
             and column_charts.coefficient_chart(evidence.coefficients),
         )
@@ -148,7 +155,7 @@ def _templates() -> Environment:
         SCORES=SCORES,
         tone=tone,
         FINDING_TITLES=FINDING_TITLES,
-        SERIOUS_FINDINGS=SERIOUS_FINDINGS,
+        SERIOUS=SERIOUS,
         plot_scales=scales.plot_scales,
         ranking_scale=scales.ranking_scale,
         shapes=markup.shapes,

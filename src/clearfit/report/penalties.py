@@ -1,25 +1,33 @@
 """The penalty path of a fitted linear estimator."""
 
 import warnings
-from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import ConvergenceWarning
 
-from clearfit.diagnosis import traits
+import clearfit
+from clearfit.diagnosis.adapter import Adapted
+from clearfit.diagnosis.sampling import Data
 from clearfit.errors import InputError
-from clearfit.report.measured import feature_names, final_step, prepared
+from clearfit.report.measured import feature_namer
 from clearfit.report.records import PenaltyPath
 from clearfit.report.summaries import leading_paths
 
 _PENALTIES = 25
+_SHARED_SETTINGS = {
+    "fit_intercept",
+    "l1_ratio",
+    "standardize",
+    "penalty_factor",
+    "class_weight",
+    "positive",
+}
 
 
-def cross_validation(model: Any) -> PenaltyPath:
+def cross_validation(model: Adapted) -> PenaltyPath:
     """The validation errors that a ``*CV`` estimator kept, at the ``l1_ratio`` that it chose."""
-    last = final_step(model)
-    found = (type(last).__name__, *_penalty(last))
+    last, found = model.estimator, (model.name, *_chosen(model))
     if np.ndim(getattr(last, "cv_loss_", 0.0)) == 1:
         curve = (last.alphas_, last.cv_loss_, last.cv_loss_error_)
         return PenaltyPath(*found, *curve, "validation loss")
@@ -33,59 +41,42 @@ def cross_validation(model: Any) -> PenaltyPath:
         penalties, folds, metric = last.Cs_, last.scores_[:, index].T, "score, higher is better"
     else:
         raise InputError(
-            f"This {type(last).__name__} keeps no validation errors by penalty. "
+            f"This {model.name} keeps no validation errors by penalty. "
             "plot.validation_curve(model, X, y, 'penalty') measures them."
         )
     std_errors = folds.std(axis=1) / np.sqrt(max(folds.shape[1] - 1, 1))
     return PenaltyPath(*found, penalties, folds.mean(axis=1), std_errors, metric)
 
 
-def refitted_path(model: Any, X: Any, y: Any) -> PenaltyPath:
+def refitted_path(model: Adapted, X: Data, y: Data) -> PenaltyPath:
     """The coefficients of copies of the model, fitted with penalties on both sides of its own."""
-    names, last, X = feature_names(model), final_step(model), prepared(model, X)
-    parameter, chosen = _penalty(last)
-    strength, l1_share = traits.penalty(last)
-    if not strength:
-        raise InputError(f"This {type(last).__name__} has no penalty, and so no path.")
+    name_of, X, penalty = feature_namer(model), model.prepared(X), model.penalty
+    if not penalty.strength:
+        raise InputError(f"This {model.name} has no penalty, and so no path.")
     # An L1 penalty zeroes everything within a few decades; an L2 penalty shrinks slowly.
-    factors = np.logspace(-2, 2.5, _PENALTIES) if l1_share else np.logspace(-3, 5, _PENALTIES)
-    penalties = chosen / factors if parameter == "C" else chosen * factors
-    copy, coefficients = _without_search(last), []
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        for penalty in penalties:
-            copy.set_params(**{"C" if parameter == "C" else "alpha": penalty})
+    strengths = penalty.strength * np.logspace(
+        *((-2, 2.5) if penalty.l1_share else (-3, 5)), _PENALTIES
+    )
+    penalties = 1 / strengths if penalty.parameter == "C" else strengths
+    copy, coefficients = _untuned(model), []
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        for value in penalties:
+            copy.set_params(**{penalty.parameter: value})
             coefficients.append(np.array(copy.fit(X, y).coef_))
-    names, curves = leading_paths(np.array(coefficients), names)
-    return PenaltyPath(
-        type(last).__name__, parameter, chosen, penalties, names=names, coefficients=curves
-    )
+    names, curves = leading_paths(np.array(coefficients), name_of)
+    return PenaltyPath(model.name, *_chosen(model), penalties, names=names, coefficients=curves)
 
 
-def _penalty(model: Any) -> tuple[str, float]:
-    strength = traits.penalty(model)[0]
-    if traits.is_a(model, "LogisticRegression", "LogisticRegressionCV") and strength:
-        return "C", 1 / strength
-    return "α", strength
+def _chosen(model: Adapted) -> tuple[str, float]:
+    parameter, strength, *_ = model.penalty
+    return ("C", 1 / strength) if parameter == "C" and strength else ("α", strength)
 
 
-def _without_search(model: Any) -> Any:
+def _untuned(model: Adapted) -> BaseEstimator:
     """An unfitted copy; of a ``*CV`` estimator, clearfit's plain one with the same settings."""
-    import clearfit
-
-    name = type(model).__name__
-    if not name.endswith("CV"):
-        return clone(model)
-    plain = getattr(clearfit, name.removesuffix("CV"))()
-    settings = model.get_params() | {"l1_ratio": traits.penalty(model)[1]}
-    shared = (
-        "fit_intercept",
-        "l1_ratio",
-        "standardize",
-        "penalty_factor",
-        "class_weight",
-        "positive",
-    )
-    return plain.set_params(
-        **{k: settings[k] for k in shared if k in settings.keys() & plain.get_params()}
-    )
+    if not model.kind.untuned:
+        return clone(model.estimator)
+    plain = getattr(clearfit, model.kind.untuned)()
+    settings = model.settings | {"l1_ratio": model.penalty.l1_share}
+    shared = _SHARED_SETTINGS & settings.keys() & plain.get_params().keys()
+    return plain.set_params(**{name: settings[name] for name in shared})

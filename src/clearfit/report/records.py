@@ -13,7 +13,7 @@ def _nothing() -> np.ndarray:
 class Importance:
     """The rise in error when one column is shuffled, largest first."""
 
-    metric: str  # "RMSE", "log loss" or "error rate"
+    metric: str  # "RMSE", "deviance", "log loss" or "error rate"
     names: list[str]
     rises: np.ndarray
     std_errors: np.ndarray
@@ -31,6 +31,9 @@ class Effect:
     levels: list[str]
     outputs: np.ndarray  # (values, len(classes) or 1)
     classes: list[str]  # those whose share is shown; empty for a regression
+    std_errors: np.ndarray | None = None  # of the outputs, due to sampling
+    rows: int = 0  # those on which each value was tried
+    level_count: int = 0  # all that the column has; of many, only some are shown
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,30 @@ class Coefficients:
     intercepts: np.ndarray
     features: int  # all that the model has; of very many, only the leading ones are kept
     zeros: int
+    partial: bool = False  # networks add to these terms
+
+
+@dataclass(frozen=True)
+class Words:
+    """The words of a text column with the most sway over the linear part of a model."""
+
+    column: str
+    unit: str  # what an effect adds to
+    words: list[str]
+    effects: np.ndarray  # the mean contribution of each, in the rows that hold it
+    shares: np.ndarray  # of the rows that hold it
+    classes: list[str]  # of three or more, the one that each word speaks for
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """What follows from flagging the rows whose chance of the class reaches each threshold."""
+
+    positive: str
+    thresholds: np.ndarray
+    precision: np.ndarray  # NaN where no row is flagged
+    recall: np.ndarray
+    flagged: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -117,3 +144,5 @@ class Evidence:
     coefficients: Coefficients | None = None
     path: PenaltyPath | None = None
     losses: Losses | None = None
+    thresholds: Thresholds | None = None
+    words: list[Words] = field(default_factory=list)

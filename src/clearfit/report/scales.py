@@ -45,6 +45,17 @@ def number(value: float, digits: int = 3) -> str:
     return text.replace("-", "−")
 
 
+def estimate(value: float, std_error: float, unit: str = "") -> str:
+    """A number with two standard errors, both rounded to the first digit of those."""
+    margin = 2 * std_error
+    if margin <= 1e-6 * abs(value):
+        return number(value) + unit
+    decimals = -math.floor(math.log10(margin))
+    value, margin = round(value, decimals), math.ceil(margin * 10.0**decimals) / 10.0**decimals
+    digits = max(decimals, 0)
+    return f"{value:z,.{digits}f}{unit} ± {margin:,.{digits}f}".replace("-", "−")
+
+
 def aligned(values: Numbers) -> list[str]:
     """Numbers with one count of decimals, which gives the largest three digits."""
     largest = float(np.nanmax(np.abs(values), initial=0.0))

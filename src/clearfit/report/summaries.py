@@ -1,17 +1,27 @@
 """Predictions, weights and histories, reduced to records of a bounded size."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from clearfit.report.records import Calibration, Coefficients, Confusion, Losses, Residuals
+from clearfit.evaluation.metrics import share_of
+from clearfit.evaluation.objectives import Objective
+from clearfit.evaluation.targets import Targets
+from clearfit.report.records import (
+    Calibration,
+    Coefficients,
+    Confusion,
+    Losses,
+    Residuals,
+    Thresholds,
+)
 
 _CELLS_A_SIDE = 56
 _MOST_CLASSES = 40
 _MOST_STEPS = 400
 _MOST_COEFFICIENTS = 1000
 _MOST_PATHS = 25
+_THRESHOLDS = np.array([0.001, 0.002, 0.005, 0.01, 0.02, 0.05, *np.arange(1, 10) / 10])
 
 
 def summarise_residuals(actual: np.ndarray, predicted: np.ndarray) -> Residuals:
@@ -70,21 +80,33 @@ def summarise_confusion(
 
 
 def summarise_calibration(
-    actual: np.ndarray, probabilities: np.ndarray, classes: Sequence[str]
+    targets: Targets, probabilities: np.ndarray, classes: Sequence[str], positive: int = 1
 ) -> Calibration:
-    """Of the second class if there are two, and otherwise of each row's predicted class."""
-    if len(classes) == 2:
-        positive, stated, happened = classes[1], probabilities[:, 1], actual == 1
-    else:
-        positive, stated = None, probabilities.max(axis=1)
-        happened = probabilities.argmax(axis=1) == actual
-    groups = _probability_groups(stated)
-    return Calibration(
-        positive,
-        np.array([stated[group].mean() for group in groups], dtype=float),
-        np.array([happened[group].mean() for group in groups]),
-        np.array([len(group) for group in groups]),
+    """Of the `positive` class if there are two, and otherwise of each row's predicted class."""
+    spoken_of = (
+        np.full(len(targets), positive) if len(classes) == 2 else probabilities.argmax(axis=1)
     )
+    stated, happened = probabilities[np.arange(len(targets)), spoken_of], spoken_of == targets.y
+    weights = targets.relative_weights
+    groups = [group for group in _probability_groups(stated) if weights[group].any()]
+    means = np.array([[targets.take(at).mean(x[at]) for at in groups] for x in (stated, happened)])
+    # Kish's effective number of rows.
+    counts = np.array([weights[at].sum() ** 2 / (weights[at] ** 2).sum() for at in groups])
+    return Calibration(classes[positive] if len(classes) == 2 else None, means[0], means[1], counts)
+
+
+def summarise_thresholds(
+    targets: Targets, chances: np.ndarray, positive: int, label: str, share: float
+) -> Thresholds:
+    """At round thresholds and at the class's `share`, where its rows count as much as the rest."""
+    reaches = (share / 3 <= _THRESHOLDS) & (max(chances.max(), 0.5) >= _THRESHOLDS)
+    thresholds = np.union1d(_THRESHOLDS[reaches], float(f"{share:.2g}"))
+    actual, everyone = targets.y == positive, np.ones(len(targets), bool)
+    rates = [
+        [share_of("", targets, *pair).value for pair in ((actual, x), (x, actual), (x, everyone))]
+        for x in (chances >= threshold for threshold in thresholds)
+    ]
+    return Thresholds(label, thresholds, *np.array(rates, np.float64).T)
 
 
 def _probability_groups(stated: np.ndarray) -> list[np.ndarray]:
@@ -98,7 +120,7 @@ def _probability_groups(stated: np.ndarray) -> list[np.ndarray]:
     return np.split(order, cuts[1:])
 
 
-def summarise_losses(history: Mapping[str, Any], step: str) -> Losses:
+def summarise_losses(history: Mapping[str, np.ndarray], step: str) -> Losses:
     """A ``history_``, thinned to as many points as a plot can show."""
     training = np.asarray(history["loss"], dtype=float)
     validation = history.get("validation_loss")
@@ -112,7 +134,7 @@ def summarise_losses(history: Mapping[str, Any], step: str) -> Losses:
 def summarise_coefficients(
     model: str,
     unit: str,
-    names: Sequence[str],
+    name_of: Callable[[int], str],
     classes: Sequence[str],
     values: np.ndarray,
     intercepts: np.ndarray,
@@ -124,24 +146,28 @@ def summarise_coefficients(
     return Coefficients(
         model=model,
         unit=unit,
-        names=[names[index] for index in kept],
+        names=[name_of(index) for index in kept.tolist()],
         classes=list(classes) if values.shape[1] > 1 else [],
         values=values[kept],
         steps=None if steps is None else steps[kept],
         intercepts=intercepts,
-        features=len(names),
+        features=len(values),
         zeros=int(np.count_nonzero(~values.any(axis=1))),
     )
 
 
-def score_unit(target: str, classes: Sequence[str]) -> str:
+def score_unit(objective: Objective, target: str, classes: Sequence[str]) -> str:
     """What a linear model's weighted sum stands for."""
     if len(classes) == 2:
-        return f"the log-odds that {target} is {classes[1]}"
-    return "the class's score" if classes else target
+        return f"the log-odds that {target} is {classes[objective.positive]}"
+    if classes:
+        return "the class's score"
+    return f"the logarithm of {target}" if objective.score_scale == "log prediction" else target
 
 
-def leading_paths(coefficients: np.ndarray, names: Sequence[str]) -> tuple[list[str], np.ndarray]:
+def leading_paths(
+    coefficients: np.ndarray, name_of: Callable[[int], str]
+) -> tuple[list[str], np.ndarray]:
     """The names and curves that stray furthest from zero along a path.
 
     ``coefficients`` is (penalties, features), or (penalties, outputs, features); with several
@@ -151,4 +177,4 @@ def leading_paths(coefficients: np.ndarray, names: Sequence[str]) -> tuple[list[
         single = coefficients.shape[1] == 1
         coefficients = coefficients[:, 0] if single else np.linalg.norm(coefficients, axis=1)
     kept = np.argsort(-np.abs(coefficients).mean(axis=0), kind="stable")[:_MOST_PATHS]
-    return [names[index] for index in kept], coefficients[:, kept]
+    return [name_of(index) for index in kept.tolist()], coefficients[:, kept]

@@ -85,7 +85,7 @@ def gradient_chart(layers: Sequence[LayerHealth]) -> Ranking:
     return Ranking(
         "Gradient size by layer",
         [layer_name(layer, layers) for layer in layers],
-        Axis("typical slope of the loss in one weight", log=True, limits=limits),
+        Axis("typical gradient of the loss in one weight", log=True, limits=limits),
         [Series(sizes)],
         [_layer_text(layer) for layer in layers],
         bars=False,
@@ -100,24 +100,40 @@ def _layer_text(layer: LayerHealth) -> str:
 
 
 def curve_chart(curve: Curve) -> Plot:
-    marks: list[Mark] = [Rule(curve.baseline, "baseline")]
+    lines = []
     sides = [("training", curve.train, BLUE), ("validation", curve.validation, ORANGE)]
     for name, folds, colour in sides:
         mean, spread = folds.mean(axis=1), folds.std(axis=1, ddof=min(folds.shape[1] - 1, 1))
-        marks.append(
+        lines.append(
             Line(curve.values, mean, name, colour, mean - spread, mean + spread, dotted=True)
         )
+    limits, rules = _near_the_best(lines), []
+    if curve.best is not None:
+        rules.append(Rule(curve.best, f"best: {curve.best:,g}", vertical=True))
+    if limits is None or limits[0] <= curve.baseline <= limits[1]:
+        rules.append(Rule(curve.baseline, "baseline"))
     kind = "Learning" if curve.parameter == "rows" else "Validation"
     unit = "whole" if curve.values.dtype.kind in "iu" else "number"
-    # One run that blew up would otherwise flatten all the others.
-    means = np.concatenate([curve.train.mean(axis=1), curve.validation.mean(axis=1)])
     return Plot(
         f"{kind} curve of {curve.model}",
         Axis(curve.label, unit, curve.log_scale),
-        Axis(curve.metric, log=_spans_decades(means[means > curve.baseline / 2])),
-        marks,
-        "Bands span one standard deviation over the folds.",
+        Axis(curve.metric, limits=limits),
+        [*rules, *lines],
+        f"{curve.conclusion} Bands span one standard deviation over the folds.",
     )
+
+
+def _near_the_best(lines: list[Line]) -> tuple[float, float] | None:
+    """The range of a curve's errors, without the fits so bad that they would flatten the rest."""
+    train, validation = (np.array([line.y, line.low, line.high]) for line in lines)
+    if np.isnan(validation[0]).all():
+        return None
+    best = np.nanargmin(validation[0])
+    middle = min(np.nanmedian(validation[0]), 2 * validation[0, best])
+    reach = max(middle, validation[2, best]) - min(train[0, best], validation[1, best])
+    readable = validation[2] <= validation[2, best] + 3 * reach
+    shown = np.concatenate([train[:, readable], validation[:, readable]])
+    return max(float(shown.min()), 0.0), float(shown.max())
 
 
 def comparison_chart(comparison: Comparison) -> Ranking:

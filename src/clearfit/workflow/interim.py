@@ -1,16 +1,5 @@
-"""Stand-ins, until the diagnosis and the report follow the job's new shape."""
+"""Until `fit` imports these itself."""
 
-from clearfit.diagnosis.records import Diagnosis
-from clearfit.report.records import Evidence
-
-
-def diagnose_fit(job, model, summary):
-    return Diagnosis("", "", [], None)
-
-
-def gather_evidence(job, model, saved, scored):
-    return Evidence(model.target)
-
-
-def report_html(model):
-    return ""
+from clearfit.workflow.diagnose import diagnose_fit as diagnose_fit
+from clearfit.workflow.report import report_html as report_html
+from clearfit.workflow.report_evidence import gather_evidence as gather_evidence

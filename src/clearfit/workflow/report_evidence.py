@@ -1,157 +1,209 @@
-"""Measure what the report shows, once, while the test rows are at hand."""
+"""Measure what the report shows, once, while the rows are at hand.
+
+Errors and importance belong to the model that was scored, on rows that it has not seen. Effects,
+coefficients and words belong to the model that is saved.
+"""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from clearfit.diagnosis.scoring import LOG_LOSS, RMSE
-from clearfit.learners.predictors import LinearPredictor
+from clearfit.diagnosis.matrices import largest
+from clearfit.evaluation.rows import Rows, Scored
 from clearfit.report import probing, summaries
-from clearfit.report.records import Coefficients, Evidence, Losses, PenaltyPath
-from clearfit.tables import Encoder, Table
-from clearfit.workflow.job import Rows, Scored, sample_positions
-from clearfit.workflow.table_model import TableModel
+from clearfit.report.effects import measure_effects
+from clearfit.report.records import Coefficients, Evidence, Losses, PenaltyPath, Words
+from clearfit.tables import Blocks, Table
+from clearfit.tables.encode.terms import Terms
+from clearfit.workflow.job import Job
+from clearfit.workflow.report import class_names, validation_metric
+from clearfit.workflow.table_predictor import TablePredictor
+from clearfit.workflow.terms import LinearTerms, linear_terms
 
-_SUMMARISED_ROWS = 20_000
-_EFFECT_COLUMNS = 12
+# The rows that tell how much each feature varies.
+_ENCODED_ROWS = 5000
+_EFFECT_COLUMNS, _WORDS = 12, 20
 
 
 def gather_evidence(
-    model: TableModel,
-    test: Rows,
-    outputs: np.ndarray,
-    scored: Scored,
-    seed: int,
-    linear: TableModel | None = None,
+    job: Job, model: TablePredictor, saved: TablePredictor, scored: Scored
 ) -> Evidence:
-    """`outputs` are the model's for `test`. `scored` has the same rows, or more of a large table.
-
-    Where a network was chosen, `linear` is the best linear model that it beat, whose
-    coefficients and penalty are shown.
-    """
-    if model.classes_ is not None and test.y.min() < 0:
-        # A class that training never saw has no probability to examine.
-        known = np.flatnonzero(test.y >= 0)
-        test, outputs = test.take(known), outputs[known]
-    linear = linear or model
-    classes, some = _class_names(model), sample_positions(len(test), _SUMMARISED_ROWS, seed)
-    spreads = _spreads(linear.encoder, test.take(some))
+    """`scored` has the outputs of `model` for the test rows; `saved` may have seen those."""
+    fitted, rng = (
+        job.whole if job.whole and saved is not model else job,
+        np.random.default_rng(job.options.seed),
+    )
+    some = fitted.train.sample(_ENCODED_ROWS, job.options.seed)
+    terms, blocks = linear_terms(saved), saved.encoder.encode(some.table, some.index)
     evidence = Evidence(
         model.target,
-        coefficients=_coefficients(linear, spreads),
-        path=_path(linear, spreads),
+        coefficients=_coefficients(saved, terms, blocks),
+        words=_words(saved, terms, blocks),
+        path=_path(model, job.train.sample(_ENCODED_ROWS, job.options.seed)),
         losses=_losses(model),
     )
+    # A class that training never saw has no probability to examine.
+    test = job.test.take(np.flatnonzero(model.objective.allows(job.test.y)))
     if not len(test):
         return evidence
-    if classes:
-        y, chosen = (each[scored.y >= 0] for each in (scored.y, scored.outputs.argmax(axis=1)))
-        evidence.confusion = summaries.summarise_confusion(y, chosen, classes)
-        evidence.calibration = summaries.summarise_calibration(test.y[some], outputs[some], classes)
-    else:
-        evidence.residuals = summaries.summarise_residuals(test.y[some], outputs[some])
+    _add_errors(evidence, model, scored)
 
-    rng, names = np.random.default_rng(seed), model.encoder.columns
-    if names:
-        sample = test.take(probing.sample_positions(len(test), len(names), rng))
-        probe = _probe(model, sample.table, sample.index)
-        evidence.importance = probing.measure_importance(probe, sample.y, rng)
-        leading = [names.index(name) for name in evidence.importance.names[:_EFFECT_COLUMNS]]
-        # Effects take any rows: after a split by time or group, the test rows lack some values.
-        anywhere = probing.sample_positions(test.table.rows, len(names), rng)
-        evidence.effects = probing.measure_effects(_probe(model, test.table, anywhere), leading)
+    def some_of(rows: Rows, most: int) -> Rows:
+        return rows.take(probing.shuffled_positions(len(rows), len(saved.columns), most, rng))
+
+    # After a split by time or group, the test rows lack some values: a column may not vary at all.
+    donors = some_of(job.train, probing.SCORED_ROWS) if job.train.table is test.table else None
+    test = some_of(test, probing.SCORED_ROWS)
+    probe = _probe(model, test)
+    values = None if donors is None else np.vstack([probe.rows, _probe(model, donors).rows])
+    evidence.importance = probing.measure_importance(probe, test.targets, rng, values)
+
+    names = [
+        x for x in evidence.importance.names if x in saved.columns and x not in saved.encoder.text
+    ]
+    rows = some_of(fitted.train, probing.AVERAGED_ROWS)
+    probe = replace(_probe(saved, rows), population=fitted.store.count)
+    leading = [saved.columns.index(name) for name in names[:_EFFECT_COLUMNS]]
+    evidence.effects = measure_effects(probe, leading, rows.targets.weights) if leading else []
     return evidence
 
 
-def _class_names(model: TableModel) -> list[str]:
-    return [] if model.classes_ is None else [str(label) for label in model.classes_]
+def _add_errors(evidence: Evidence, model: TablePredictor, scored: Scored) -> None:
+    classes, positive = class_names(model), model.objective.positive
+    if not classes:
+        evidence.residuals = summaries.summarise_residuals(scored.targets.y, scored.outputs)
+        return
+    known = np.flatnonzero(scored.targets.y >= 0)
+    targets, outputs = scored.targets.take(known), scored.outputs[known]
+    evidence.confusion = summaries.summarise_confusion(targets.y, outputs.argmax(axis=1), classes)
+    evidence.calibration = summaries.summarise_calibration(targets, outputs, classes, positive)
+    if len(classes) == 2:
+        evidence.thresholds = summaries.summarise_thresholds(
+            targets, outputs[:, positive], positive, classes[positive], model.baseline[positive]
+        )
 
 
-def _probe(model: TableModel, table: Table, index: np.ndarray) -> probing.Probe:
-    columns = [table[name] for name in model.encoder.columns]
+def _probe(model: TablePredictor, rows: Rows) -> probing.Probe:
+    encoder, columns = model.encoder, [rows.table[name] for name in model.columns]
 
-    def predict(rows: np.ndarray) -> np.ndarray:
+    def table_of(values: np.ndarray, chosen: slice = slice(None)) -> Table:
         changed = {
-            column.name: replace(column, values=values.astype(column.values.dtype, copy=False))
-            for column, values in zip(columns, rows.T, strict=True)
+            column.name: replace(column, values=cells.astype(column.values.dtype, copy=False))
+            for column, cells in zip(columns[chosen], values.T, strict=True)
         }
-        return model.outputs(replace(table, columns=changed, rows=len(rows))).reshape(len(rows), -1)
+        return replace(rows.table, columns=changed, rows=len(values))
 
-    variables = [probing.Variable(column.name, column.kind) for column in columns]
-    numbers = {number.column for number in model.encoder.numbers}
-    for group in model.encoder.levels:
-        if group.column not in numbers:
-            # Levels are named as the model pools them, so a rare value or an id is never shown.
-            names = [*group.labels, "(other)" if group.keys else "(filled in)"]
-            labels = [names[slot] for slot in group.slots(table[group.column], index)]
-            place = model.encoder.columns.index(group.column)
-            variables[place] = probing.Variable(group.column, "text", labels)
-    rows = np.array([column.at(index) for column in columns], dtype=float).T
-    classes = _class_names(model)
-    return probing.Probe(predict, variables, rows, classes, LOG_LOSS if classes else RMSE)
+    def predict(values: np.ndarray) -> np.ndarray:
+        return model.outputs(table_of(values)).reshape(len(values), -1)
 
+    def labels(at: int, codes: np.ndarray) -> list[str]:
+        """As the model pools them, so that a rare value or an id is never shown."""
+        return (
+            encoder.level_names(table_of(codes[:, None], slice(at, at + 1)), columns[at].name) or []
+        )
 
-def _spreads(encoder: Encoder, rows: Rows) -> np.ndarray:
-    """Each encoded feature's standard deviation. Numbers are standardised, but levels are not."""
-    parts = [np.ones(encoder.offsets[0])]
-    for group, slots in zip(encoder.levels, encoder.slots(rows.table, rows.index), strict=True):
-        # Half a row on each side, so that a level which these rows lack still counts a little.
-        counts = np.bincount(slots[slots >= 0], minlength=len(group.labels))
-        shares = (counts + 0.5) / (len(rows) + 1)
-        parts.append(np.sqrt(shares * (1 - shares)))
-    return np.concatenate(parts)
+    def variable(at: int) -> probing.Variable:
+        name = columns[at].name
+        if name not in encoder.descriptions:
+            return probing.Variable(name, "fixed" if name == model.exposure else columns[at].kind)
+        kind = columns[at].kind if name in numeric else "text"
+        return probing.Variable(name, kind, partial(labels, at))
+
+    numeric = set(encoder.numeric)
+    values = np.array([column.at(rows.index) for column in columns], np.float64).T
+    variables = [variable(at) for at in range(len(columns))]
+    return probing.Probe(predict, variables, values, class_names(model), model.objective)
 
 
-def _coefficients(model: TableModel, spreads: np.ndarray) -> Coefficients | None:
-    encoder, predictor, classes = model.encoder, model.predictor, _class_names(model)
-    if not isinstance(predictor, LinearPredictor) or not encoder.width:
+def _unit(model: TablePredictor) -> str:
+    target = model.target + (f" per unit of {model.exposure}" if model.exposure else "")
+    return summaries.score_unit(model.objective, target, class_names(model))
+
+
+def _coefficients(model: TablePredictor, terms: LinearTerms, blocks: Blocks) -> Coefficients | None:
+    """Of all but the free text, whose words have a chart of their own."""
+    steps = (model.encoder.scales * blocks.spreads())[: blocks.offsets[-1]]
+    is_shown = np.ones(len(steps), bool)
+    for feature, group in terms.fallbacks.items():
+        share = np.mean(blocks.index[:, group] < 0)
+        is_shown[feature], steps[feature] = share > 0, steps[feature] * share**0.5
+    shown, is_partial = np.flatnonzero(is_shown), bool(model.predictor.networks)
+    if not len(shown) or (is_partial and not terms.values.any()):
         return None
-    centres, scales = np.array([(f.centre, f.scale) for f in encoder.features]).T
-    values = predictor.coef_.T / scales[:, None]
-    unit = summaries.score_unit(model.target, classes)
-    return summaries.summarise_coefficients(
-        model.choice.description,
-        f"the logarithm of {unit}" if model.log_target else unit,
-        [feature.name for feature in encoder.features],
-        classes,
-        values,
-        predictor.intercept_ - centres @ values,
-        scales * spreads,
+    found = summaries.summarise_coefficients(
+        "the model's linear part" if is_partial else model.choice.description,
+        _unit(model),
+        lambda at: terms.names[int(shown[at])],
+        class_names(model),
+        terms.values[shown],
+        terms.intercept,
+        steps[shown],
     )
+    return replace(found, partial=is_partial)
 
 
-def _path(model: TableModel, spreads: np.ndarray) -> PenaltyPath | None:
-    path = model.choice.path
+def _words(model: TablePredictor, terms: LinearTerms, blocks: Blocks) -> list[Words]:
+    """For each text column, the words whose contributions vary most from row to row."""
+    if blocks.sparse is None:
+        return []
+    first, entries, classes = blocks.offsets[-1], blocks.sparse, class_names(model)
+    holders, sums = (
+        np.bincount(entries.indices, x, entries.shape[1]) for x in (None, entries.data)
+    )
+    values = terms.values[first:]
+    if values.shape[1] > 1:
+        values = values - values.mean(axis=1, keepdims=True)
+    # Of three or more classes, a word is shown with the one that it speaks for.
+    favoured = values.argmax(axis=1)
+    values = values[np.arange(len(values)), favoured]
+    sway = np.abs(values) * blocks.spreads()[first:] * (holders > 1)
+    found, start = [], 0
+    for step in model.encoder.sparse:
+        if (
+            isinstance(step, Terms)
+            and step.unit == "word"
+            and sway[start : start + step.width].any()
+        ):
+            kept = start + largest(sway[start : start + step.width], _WORDS)
+            kept = kept[sway[kept] > 0]
+            effects = values[kept] * sums[kept] / holders[kept]
+            kept, effects = kept[np.argsort(-effects)], np.sort(effects)[::-1]
+            words = step.terms.gather(kept - start).to_list()
+            labels = [classes[at] for at in favoured[kept]] if len(classes) > 2 else []
+            found.append(
+                Words(
+                    step.column, _unit(model), words, effects, holders[kept] / len(blocks), labels
+                )
+            )
+        start += step.width
+    return found
+
+
+def _path(model: TablePredictor, rows: Rows) -> PenaltyPath | None:
+    path, encoder = model.choice.path, model.encoder
     if path is None or len(path.penalties) < 2:
         return None
-    errors, std_errors, metric = path.loss, path.std_error, LOG_LOSS
-    if model.classes_ is None:
-        errors, metric = np.sqrt(errors), candidate_metric(model)
-        std_errors = std_errors / np.maximum(2 * errors, np.finfo(float).tiny)
-    names = [feature.name for feature in model.encoder.features]
+    features = np.arange(encoder.width) if path.features is None else path.features
+    coefs = path.coefs * encoder.encode(rows.table, rows.index).spreads()[features]
+    errors, above = (
+        np.array([model.objective.error(x) for x in each])
+        for each in (path.loss, path.loss + path.std_error)
+    )
     return PenaltyPath(
-        model.choice.description,
+        "the model's linear part" if model.predictor.networks else model.choice.description,
         "α" if path.name == "alpha" else path.name,
         path.chosen,
         path.penalties,
         errors,
-        std_errors,
-        metric,
-        *summaries.leading_paths(path.coefs * spreads, names),
+        above - errors,
+        validation_metric(model),
+        *summaries.leading_paths(coefs, lambda at: encoder.features[int(features[at])].name),
     )
 
 
-def candidate_metric(model: TableModel) -> str:
-    """The name of the error by which models and penalties were chosen."""
-    if model.classes_ is not None:
-        return LOG_LOSS
-    return f"{RMSE} of the logarithm" if model.log_target else RMSE
-
-
-def _losses(model: TableModel) -> Losses | None:
-    if isinstance(model.predictor, LinearPredictor):
-        history = model.predictor.history_
-        step = "epoch" if model.choice.model in ("sgd", "perceptron") else "iteration"
-    else:
-        history, step = model.predictor.networks[0].history_, "epoch"  # type: ignore[attr-defined]
+def _losses(model: TablePredictor) -> Losses | None:
+    history = model.predictor.history
+    by_epochs = model.predictor.networks or model.choice.model in ("sgd", "perceptron")
+    step = "epoch" if by_epochs else "iteration"
     return summaries.summarise_losses(history, step) if len(history.get("loss", ())) else None

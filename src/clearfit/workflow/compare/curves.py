@@ -1,89 +1,140 @@
 """Learning and validation curves of a table, on the folds of its comparison."""
 
 import warnings
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 import clearfit
 from clearfit.diagnosis import curves
-from clearfit.diagnosis.curves import Point
-from clearfit.diagnosis.scoring import LOG_LOSS, RMSE, shown
-from clearfit.errors import InputError
-from clearfit.evaluation.metrics import row_losses
-from clearfit.learners.predictors import TargetScale
-from clearfit.workflow.compare.models import CONTENDERS, check_polynomial, table_model, with_degree
+from clearfit.diagnosis.adapter import Adapted
+from clearfit.diagnosis.comparison import Curve
+from clearfit.diagnosis.curves import Point, Setting
+from clearfit.errors import DivergenceError, InputError
+from clearfit.evaluation.progress import Progress
+from clearfit.evaluation.rows import Rows
+from clearfit.workflow.compare.models import check_polynomial, fit_contender, with_degree, yardstick
 from clearfit.workflow.job import Job
+from clearfit.workflow.train import train_model
 
 _HIGHEST_DEGREE, _MOST_WEIGHTS = 6, 600
 # Held fixed while another setting varies. The recipe of `--model mlp` tunes itself, and so
 # would hide the very effects that these curves are to show.
 _NETWORK = {"hidden_layer_sizes": (64, 64), "max_iter": 30, "learning_rate_init": 0.003}
 
+Outputs = Callable[[Rows], np.ndarray]
+
 
 class CurveTrial(NamedTuple):
     """One point of one curve on one fold. `model` matters to the learning curve alone."""
 
-    parameter: str
-    value: float
-    fold: int
+    setting: Setting
     model: str
 
     def run(self, job: Job) -> Point:
-        fit, validation = job.folds[self.fold]
-        if self.parameter == "rows":
-            labels = None if job.classes is None else job.train.y[fit]
-            fit = curves.some_rows(fit, int(self.value), labels)
-        part, held_out = job.take(fit), job.train.take(validation)
-        with warnings.catch_warnings(action="ignore"):
-            if self.parameter not in ("rows", "degree"):
-                return self._fit_estimator(with_degree(part, 1), held_out)
-            try:
-                if self.parameter == "rows":
-                    model = CONTENDERS[self.model](part)
-                else:
-                    model = table_model("ridge", part, int(self.value))
-            except InputError:
-                # So few rows that no column varies, or that no fold can be made of them.
-                return Point("", np.nan, np.nan, np.nan)
-        guess = CONTENDERS["baseline"](part)
-        losses = (
-            row_losses(rows.y, contender.outputs(rows)).mean()
-            for contender, rows in ((model, part.train), (model, held_out), (guess, held_out))
-        )
-        metric = RMSE if job.classes is None else LOG_LOSS
-        return Point(metric, *(shown(metric, loss) for loss in losses))
+        parameter, value, fold = self.setting
+        fit, validation = job.folds[fold]
+        if parameter == "rows":
+            labels = job.train.y[fit] if job.objective.classifies else None
+            fit = curves.some_rows(fit, int(value), labels)
+        # On a few rows, a column that the table's encoder drops as an id might pass for a feature.
+        part = replace(job.take(fit), columns=job.encoder.columns)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                outputs = self._fit(part)
+        except DivergenceError:
+            return Point()
+        except InputError:
+            if parameter != "rows":
+                raise
+            # So few rows that no column varies, or no fold can be made of them, teach only a guess.
+            return _point(
+                job,
+                part.train,
+                validation,
+                lambda rows: job.objective.guesses(part.baseline, rows.targets),
+            )
+        return _point(job, part.train, validation, outputs)
 
-    def _fit_estimator(self, job: Job, held_out: Any) -> Point:
-        encoder = job.encoder("linear" if self.parameter == "penalty" else "network")
-        scale = TargetScale.of(np.append(job.train.y, held_out.y), job.options.log_target)
-        sides = ((rows.encode(encoder), scale.forward(rows.y)) for rows in (job.train, held_out))
-        estimator = curves.configured(_estimator(job, self.parameter), self.parameter, self.value)
-        point = curves.fit_point(estimator, *sides)
-        return point._replace(metric=f"{RMSE} of the logarithm") if scale.log else point
-
-
-def _estimator(job: Job, parameter: str) -> Any:
-    if parameter == "penalty":
-        return clearfit.Ridge() if job.classes is None else clearfit.LogisticRegression()
-    kind = clearfit.MLPRegressor if job.classes is None else clearfit.MLPClassifier
-    return kind(**_NETWORK, random_state=job.options.seed)
+    def _fit(self, job: Job) -> Outputs:
+        parameter, value, _ = self.setting
+        if parameter == "rows":
+            model = fit_contender(job, self.model)
+        elif parameter == "degree":
+            model = train_model(with_degree(job, int(value)), "ridge")
+        else:
+            return _fit_estimator(with_degree(job, 1), parameter, value)
+        return lambda rows: model.outputs(rows.table, rows.index)
 
 
-def model_name(job: Job, parameter: str, best: str) -> str:
+def _point(job: Job, fitted: Rows, validation: np.ndarray, outputs: Outputs) -> Point:
+    sides = [(rows.targets, outputs(rows)) for rows in (fitted, job.train.take(validation))]
+    return Point.of(yardstick(job), *sides)
+
+
+def _fit_estimator(job: Job, parameter: str, value: float) -> Outputs:
+    objective, learned = job.objective, job.objective.to_learn(job.train.targets)
+    estimator = curves.configured(_estimator(job, parameter), parameter, value)
+    blocks = job.encoder.encode(job.train.table, job.train.index)
+    weights = {} if learned.weights is None else {"sample_weight": learned.relative_weights}
+    if not curves.fitted(estimator, blocks.matrix(), learned.y, **weights):
+        raise DivergenceError
+
+    def outputs(rows: Rows) -> np.ndarray:
+        values = Adapted(estimator).outputs(job.encoder.encode(rows.table, rows.index).matrix())
+        if objective.classifies:
+            return values @ np.eye(objective.class_count)[estimator.classes_]
+        with np.errstate(divide="ignore"):
+            scores = np.log(values) if objective.log_link else values
+        return objective.outputs(scores[:, None], rows.targets.exposure, rows.targets.offset)
+
+    return outputs
+
+
+def _estimator(job: Job, parameter: str) -> BaseEstimator:
+    objective, seed = job.objective, job.options.seed
+    if parameter != "penalty":
+        if objective.classifies:
+            return clearfit.MLPClassifier(**_NETWORK, random_state=seed)
+        loss = "poisson" if objective.log_link else "squared_error"
+        return clearfit.MLPRegressor(loss=loss, **_NETWORK, random_state=seed)
+    if objective.log_link:
+        return clearfit.TweedieRegressor(power=objective.power, link="log")
+    return clearfit.LogisticRegression() if objective.classifies else clearfit.Ridge()
+
+
+def table_curve(
+    job: Job,
+    parameter: str,
+    best: str,
+    runner: Callable[[Job, Sequence[CurveTrial]], Iterable[Point]],
+    progress: Progress,
+) -> Curve:
+    """The learning curve is that of the model named `best`."""
     if parameter in ("penalty", "degree"):
-        return "ridge" if job.classes is None else "logistic"
-    return best if parameter == "rows" else "a plain 64-64 network"
+        name = "logistic" if job.objective.classifies else "ridge"
+    else:
+        name = best if parameter == "rows" else "a plain 64-64 network"
+
+    def run(settings: list[Setting]) -> Iterable[Point]:
+        return runner(job, [CurveTrial(setting, best) for setting in settings])
+
+    return curves.trace_curve(
+        parameter, name, _values(job, parameter), len(job.folds), run, progress
+    )
 
 
-def values_for(job: Job, parameter: str) -> Any:
+def _values(job: Job, parameter: str) -> np.ndarray:
     if parameter != "degree":
         rows = min(len(fold.fit) for fold in job.folds)
         return curves.usual_values(_estimator(job, parameter), parameter, rows, 0)
     degrees = [1]
     for degree in range(2, _HIGHEST_DEGREE + 1):
         try:
-            check_polynomial(job, degree, _MOST_WEIGHTS if degree > 2 else None)
+            check_polynomial(job, degree, *([_MOST_WEIGHTS] if degree > 2 else []))
         except InputError:
             break
         degrees.append(degree)
