@@ -12,6 +12,7 @@ from sklearn import linear_model, metrics
 
 import clearfit
 from clearfit import InputError
+from clearfit.workflow.options import FitKeywords, Options
 
 REGRESSORS = ["auto", "linear", "ridge", "lasso", "elastic-net", "sgd", "mlp"]
 CLASSIFIERS = [*REGRESSORS, "logistic", "perceptron"]
@@ -239,3 +240,52 @@ def test_one_slip_that_ruins_the_scores_is_pointed_out():
     model = clearfit.fit({"x": x, "y": x + noise}, "y", model="ridge")
     assert not model.evaluate({"x": x, "y": x + noise})["notes"]
     assert "One test row" in model.evaluate({"x": [1e6, *x[1:]], "y": x + noise})["notes"][0]
+
+
+def test_the_saved_model_learns_from_the_test_rows_after_they_are_scored():
+    table = graded().with_columns(t=pl.col("id") / 7)
+    late = pl.when(pl.col("id") >= 280)
+    table = table.with_columns(
+        town=late.then(pl.lit("new")).otherwise("town"), y=late.then(pl.lit("top")).otherwise("y")
+    )
+    saved, scored = (
+        clearfit.fit(table, "y", model="logistic", time="t", refit=refit) for refit in (True, False)
+    )
+    assert saved.summary_["test"] == scored.summary_["test"]
+    assert (saved.summary_["fitted_rows"], scored.summary_["fitted_rows"]) == (300, 240)
+    assert "before the test rows joined" in repr(saved)
+    assert "no training row has, all counted as wrong: 20" in repr(saved)
+    assert "top" not in scored.classes_
+    assert set(saved.predict(table[280:])) == {"top"}
+
+
+def test_free_text_is_found_or_named():
+    rng = np.random.default_rng(0)
+    words = rng.choice([f"word{letter}" for letter in "abcdefghijklmnop"], (400, 5))
+    y = (words == "worda").sum(axis=1) + 0.1 * rng.normal(size=400)
+    table = pl.DataFrame({"review": [" ".join(row) for row in words], "tag": words[:, 0], "y": y})
+    assert clearfit.fit(table, "y", model="ridge").summary_["text"] == ["review"]
+    named = clearfit.fit(table, "y", model="ridge", text="Tag").summary_
+    assert (named["text"], named["test"]["r2"] > 0.8) == (["review", "tag"], True)
+
+
+@pytest.mark.parametrize(("rows", "skewed"), [(30, False), (1000, True)])
+def test_the_true_error_lies_within_two_standard_errors(rows, skewed):
+    def draw(rows, seed):
+        x, noise = np.random.default_rng(seed).normal(size=(2, rows))
+        return pl.DataFrame({"x": x, "y": np.exp(0.5 * x + noise) if skewed else x + noise})
+
+    new, covered = draw(200_000, seed=999), []
+    for seed in range(30):
+        model = clearfit.fit(draw(rows, seed), "y", model="ridge", refit=False)
+        true = metrics.root_mean_squared_error(new["y"], model.predict(new))
+        summary = model.summary_
+        covered.append(abs(summary["test"]["rmse"] - true) <= 2 * summary["uncertainty"]["rmse"])
+    assert sum(covered) >= 27
+
+
+def test_the_typed_keywords_are_the_options():
+    assert FitKeywords.__optional_keys__ - {"no_header"} == {
+        *vars(Options()),
+        *vars(Options().reading),
+    } - {"reading"}

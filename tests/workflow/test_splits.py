@@ -132,3 +132,17 @@ def test_a_pandas_time_series_is_split_by_its_index(kind):
     job = prepare(pd.DataFrame({"x": noise(100), "y": noise(100, 1)}, index), "y", Options())
     assert job.test.index.tolist() == list(range(80, 100))
     assert job.columns == ["x"]
+
+
+def test_the_rows_of_which_nothing_is_known_are_no_copies():
+    blank = np.arange(600) < 245
+    x, y = np.where(blank, np.nan, noise(600)), np.where(blank | (noise(600, 1) > 1), "spam", "ham")
+    job = job_for({"x": x, "y": y})
+    assert job.test.y.mean() == pytest.approx(job.train.y.mean(), abs=0.01)
+
+
+def test_an_uneven_mix_is_stated():
+    original = np.tile(np.arange(6), 20)
+    job = job_for({"x": noise(6)[original], "z": noise(6, 1)[original], "y": original % 2 == 0})
+    assert "same mix" not in job.split.description
+    assert "% of the test rows" in job.split.description

@@ -24,7 +24,7 @@ INTERRUPTED = 130
 CLOSED_PIPE = 141
 
 # The order of a first session. Any other command follows these in the help.
-_FIRST = ["demo", "fit", "predict", "evaluate", "compare", "export"]
+_FIRST = ["demo", "fit", "predict", "evaluate", "compare", "effects", "export"]
 
 
 def _print_version(wanted: bool) -> None:

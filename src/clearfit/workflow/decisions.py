@@ -24,7 +24,7 @@ def decision(
         return replace(
             model.objective, positive=class_position(model.classes_, positive)
         ), threshold
-    if len(model.classes_) > 2 and "--positive" not in model.summary_.get("command", ""):
+    if len(model.classes_) > 2:
         raise InputError(
             "--threshold needs --positive, the class that it is for. The classes are "
             f"{listed(model.classes_)}."
