@@ -1,5 +1,6 @@
 """Each column's part in a table model's score, and a linear model's terms."""
 
+import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,8 +9,8 @@ import polars as pl
 from clearfit.errors import InputError
 from clearfit.learners.contributions import contributions
 from clearfit.tables import Table
-from clearfit.tables.columns.dates import DAY
 from clearfit.workflow.table_predictor import TablePredictor
+from clearfit.workflow.terms import linear_terms
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,9 +54,11 @@ def explain(model: TablePredictor, table: Table, index: np.ndarray | None = None
 def _as_predicted(
     model: TablePredictor, raw: Explanation, table: Table, index: np.ndarray
 ) -> Explanation:
-    """From the raw score to the prediction, past the floor, the balance and the exposure."""
+    """From the raw score to the prediction, past the trend, the floor, the balance and the exposure."""
     objective, exposure = model.objective, model.exposure_of(table, index)
     values, base = raw.contributions, raw.base
+    if model.trend:
+        values[:, raw.columns.index(model.trend.column)] += model.offset_of(table, index)
     is_log = raw.scale == "log prediction"
     moved = values.sum(axis=1)
     if not is_log or objective.log_shift:
@@ -79,29 +82,26 @@ def coefficients(model: TablePredictor) -> pl.DataFrame:
 
     Three or more classes get a `class` column, and a row for each class and term.
     """
-    predictor, encoder, objective = model.predictor, model.encoder, model.objective
-    if predictor.networks:
+    encoder = model.encoder
+    if model.predictor.networks:
         raise InputError(
             f"This model is {model.choice.description}, so it has no coefficients. Use explain, "
             "or fit with --model linear."
         )
-    coef = predictor.coef / encoder.scales[:, None]
-    terms = np.vstack([predictor.intercept - encoder.centres @ coef, coef])
-    # Dates are held in seconds.
-    terms[1 + encoder.trends] *= DAY
-    if objective.class_count == 2 and objective.positive == 0:
-        terms = -terms
-    elif objective.log_link:
-        terms[0] += np.log(objective.balance)
-    else:
-        terms *= objective.balance
+    if model.trend:
+        message = (
+            f"The model adds a trend in {model.trend.column!r} to these terms; explain shows it."
+        )
+        warnings.warn(message, stacklevel=3)
+    names, values, intercept, _ = linear_terms(model)
+    terms = np.vstack([intercept, values])
     frame = pl.DataFrame(
         {
-            "term": pl.concat([pl.Series(["intercept"]), encoder.names.alias("")]),
+            "term": pl.concat([pl.Series(["intercept"]), names.alias("")]),
             "column": pl.Series([None, *encoder.columns]).gather(np.append(0, encoder.origins + 1)),
         }
     )
-    if objective.class_count <= 2:
+    if model.objective.class_count <= 2:
         return frame.with_columns(coefficient=terms[:, 0])
     assert model.classes_ is not None
     return pl.concat(

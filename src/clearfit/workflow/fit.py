@@ -95,7 +95,7 @@ def fit_all_rows(data: Source, target: str, **options: Unpack[FitKeywords]) -> T
 
 
 def write_results(model: TableModel, folder: Path) -> None:
-    from clearfit.workflow.interim import report_html
+    from clearfit.workflow.report import report_html
 
     model_bytes, report_bytes = to_bytes(model), report_html(model).encode()
     folder.mkdir(parents=True, exist_ok=True)
@@ -114,8 +114,9 @@ def _require_folder(out: Path) -> None:
 def _fit_job(job: Job, source: str, progress: Progress) -> TableModel:
     """Train and score a model, refit it on all rows, and add what its report shows."""
     # Imported late, so that a mistake in the table is reported without waiting for the solvers.
-    from clearfit.workflow.interim import diagnose_fit, gather_evidence
+    from clearfit.workflow.diagnose import diagnose_fit
     from clearfit.workflow.loss_choice import with_best_loss
+    from clearfit.workflow.report_evidence import gather_evidence
 
     progress("Choosing the loss", 0.0)
     job = with_best_loss(job)

@@ -4,6 +4,7 @@ import textwrap
 from typing import Any
 
 from clearfit.diagnosis.display import figure, printable
+from clearfit.diagnosis.records import Tried
 
 _WIDTH = 100
 _LABEL_WIDTH = 10
@@ -22,6 +23,8 @@ def describe_fit(summary: dict[str, Any]) -> str:
         _entry("Positive", _positive(summary)),
         _entry("Model", summary["model_description"] + (f" ({settings})" if settings else "")),
         _entry("Split", f"{rows}; {summary['split_description']}"),
+        _entry("Time", summary.get("time") or ""),
+        _entry("Naive", (summary.get("naive") or {}).get("description", "")),
         _entry("Saved", _saved(summary)),
         _entry("Numbers", _some(summary["numeric"])),
         _entry("Categories", _some(summary["categorical"])),
@@ -63,12 +66,16 @@ def _saved(summary: dict[str, Any]) -> str:
 
 
 def _judgement(summary: dict[str, Any]) -> list[str]:
-    findings = [
-        f"{_entry('Finding', '{code}: {message}'.format(**finding))}\n"
-        f"{_entry('Remedy', finding['remedy'])}"
-        for finding in summary["findings"]
+    return [_entry("Verdict", summary["verdict"]), *map(_finding, summary["findings"])]
+
+
+def _finding(finding: dict[str, Any]) -> str:
+    entries = [
+        _entry("Finding", "{code}: {message}".format(**finding)),
+        _entry("Remedy", finding["remedy"]),
+        _entry("Tried", f"{Tried(**finding['tried'])}." if finding.get("tried") else ""),
     ]
-    return [_entry("Verdict", summary["verdict"]), *findings]
+    return "\n".join(filter(None, entries))
 
 
 def _paragraphs(paragraphs: list[str]) -> str:

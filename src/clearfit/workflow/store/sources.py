@@ -73,7 +73,7 @@ def read_whole(data: Source, target: str, options: Options) -> Table:
 
 def as_whole(table: Table, start: Table) -> Table:
     """Rows from the chunks, with what was decided about the columns when they were typed."""
-    notes, more = table.notes[:_MOST_NOTES], len(table.notes) - _MOST_NOTES
+    notes, more = [*start.typing_notes, *table.notes[:_MOST_NOTES]], len(table.notes) - _MOST_NOTES
     if more > 0:
         notes.append(f"Further notes on reading, not shown: {more:,}.")
     return replace(table, schema=start.schema, dropped=table.dropped | start.dropped, notes=notes)
