@@ -34,7 +34,7 @@ TERMS = "x + C(kind, Treatment('car'))"
 
 def assert_agrees(found, oracle):
     assert found.references == {"kind": "car"}
-    assert found.summary.names == ["intercept", "x", "kind = bus", "kind = van"]
+    assert found.summary.names == ["intercept", "x", "kind=bus", "kind=van"]
     order = [0, 3, 1, 2]
     assert found.summary.estimate == pytest.approx(oracle.params.to_numpy()[order], rel=1e-6)
     assert found.summary.std_error == pytest.approx(oracle.bse.to_numpy()[order], rel=1e-6)
@@ -77,9 +77,9 @@ def test_the_command_keeps_rows_with_gaps_and_drops_ids(tmp_path, capsys):
     assert main([*command, "--json"]) == 0
     record = json.loads(capsys.readouterr().out)
     assert (record["rows"], list(record["dropped"])) == (ROWS, ["id"])
-    assert [term["name"] for term in record["terms"]][3:] == ["x", "x is (missing)", "x^2"]
+    assert [term["name"] for term in record["terms"]][3:] == ["x", "x=(missing)", "x^2"]
     assert main(command) == 0
-    assert "Reference levels: kind = car." in capsys.readouterr().out
+    assert "Reference levels: kind=car." in capsys.readouterr().out
 
 
 def test_too_many_terms_are_refused():

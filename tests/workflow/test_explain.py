@@ -56,7 +56,7 @@ def test_a_linear_models_terms_are_in_the_columns_units():
     model, table = fitted("number")
     terms = dict(model.coefficients().select("term", "coefficient").iter_rows())
     assert terms["debt"] == pytest.approx(0.08, rel=0.01)
-    levels = np.array([terms[f"town = {name}"] for name in town])
+    levels = np.array([terms[f"town={name}"] for name in town])
     by_hand = terms["intercept"] + terms["debt"] * debt + terms["age"] * age + levels
     assert by_hand == pytest.approx(model.predict(table))
     shapley = terms["debt"] * (debt - debt.mean())

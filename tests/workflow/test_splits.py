@@ -143,6 +143,6 @@ def test_the_rows_of_which_nothing_is_known_are_no_copies():
 
 def test_an_uneven_mix_is_stated():
     original = np.tile(np.arange(6), 20)
-    job = job_for({"x": noise(6)[original], "z": noise(6, 1)[original], "y": original % 2 == 0})
+    job = job_for({str(at): noise(6, at)[original] for at in range(4)} | {"y": original % 2 == 0})
     assert "same mix" not in job.split.description
     assert "% of the test rows" in job.split.description

@@ -73,7 +73,7 @@ class Effects:
         }
 
     def __repr__(self) -> str:
-        levels = ", ".join(f"{name} = {level}" for name, level in self.references.items())
+        levels = ", ".join(f"{name}={level}" for name, level in self.references.items())
         lines = [
             f"Effects on {self.scale}, from {self.rows:,} rows ({self.loss} loss)\n",
             repr(self.summary),
@@ -106,7 +106,7 @@ def effects(
     if not parts:
         raise InputError("No column is left that has an effect to estimate.")
     names = [name for part in parts for name in part.names]
-    if any(name.endswith(f"is {_GAP}") for name in names):
+    if any(f"{name}={_GAP}" in names for name in job.encoder.numeric):
         notes.append("A number's gaps were filled with its median, and have a term of their own.")
     if job.loss_reason and checked.loss == "auto":
         notes.append(f"The loss was chosen: {job.loss_reason}. --loss chooses another.")
@@ -172,7 +172,7 @@ def _number_terms(column: Column, rows: Rows) -> tuple[np.ndarray, _Terms]:
         return values, _Terms([name], sparse.csr_array(values[:, None]))
     values = np.where(gaps, np.nanmedian(values), values)
     both = sparse.csr_array(np.column_stack([values, gaps]))
-    return values, _Terms([name, f"{column.name} is {_GAP}"], both)
+    return values, _Terms([name, f"{column.name}={_GAP}"], both)
 
 
 def _level_terms(column: Column, rows: Rows) -> tuple[str, _Terms]:
@@ -183,7 +183,7 @@ def _level_terms(column: Column, rows: Rows) -> tuple[str, _Terms]:
     reference = order[counts[order].argmax()]
     others = order[order != reference]
     one_hot = sparse.csr_array((np.ones(len(level)), (np.arange(len(level)), level)))
-    names = [f"{column.name} = {label}" for label in labels[others]]
+    names = [f"{column.name}={label}" for label in labels[others]]
     return labels[reference], _Terms(names, one_hot[:, others])
 
 

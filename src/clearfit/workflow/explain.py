@@ -54,7 +54,7 @@ def explain(model: TablePredictor, table: Table, index: np.ndarray | None = None
 def _as_predicted(
     model: TablePredictor, raw: Explanation, table: Table, index: np.ndarray
 ) -> Explanation:
-    """From the raw score to the prediction, past the trend, the floor, the balance and the exposure."""
+    """From the raw score to the prediction: add the trend, floor, balance and exposure."""
     objective, exposure = model.objective, model.exposure_of(table, index)
     values, base = raw.contributions, raw.base
     if model.trend:
@@ -89,9 +89,7 @@ def coefficients(model: TablePredictor) -> pl.DataFrame:
             "or fit with --model linear."
         )
     if model.trend:
-        message = (
-            f"The model adds a trend in {model.trend.column!r} to these terms; explain shows it."
-        )
+        message = f"The model adds a trend in {model.trend.column!r} to these terms: see explain."
         warnings.warn(message, stacklevel=3)
     names, values, intercept, _ = linear_terms(model)
     terms = np.vstack([intercept, values])
