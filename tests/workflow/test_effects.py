@@ -77,7 +77,7 @@ def test_the_command_keeps_rows_with_gaps_and_drops_ids(tmp_path, capsys):
     assert main([*command, "--json"]) == 0
     record = json.loads(capsys.readouterr().out)
     assert (record["rows"], list(record["dropped"])) == (ROWS, ["id"])
-    assert [term["name"] for term in record["terms"]][3:] == ["x", "x=(missing)", "x^2"]
+    assert [term["name"] for term in record["terms"]][3:] == ["x", "x is missing", "x^2"]
     assert main(command) == 0
     assert "Reference levels: kind=car." in capsys.readouterr().out
 

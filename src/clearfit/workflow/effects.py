@@ -106,7 +106,7 @@ def effects(
     if not parts:
         raise InputError("No column is left that has an effect to estimate.")
     names = [name for part in parts for name in part.names]
-    if any(f"{name}={_GAP}" in names for name in job.encoder.numeric):
+    if any(f"{name} is missing" in names for name in job.encoder.numeric):
         notes.append("A number's gaps were filled with its median, and have a term of their own.")
     if job.loss_reason and checked.loss == "auto":
         notes.append(f"The loss was chosen: {job.loss_reason}. --loss chooses another.")
@@ -172,7 +172,7 @@ def _number_terms(column: Column, rows: Rows) -> tuple[np.ndarray, _Terms]:
         return values, _Terms([name], sparse.csr_array(values[:, None]))
     values = np.where(gaps, np.nanmedian(values), values)
     both = sparse.csr_array(np.column_stack([values, gaps]))
-    return values, _Terms([name, f"{column.name}={_GAP}"], both)
+    return values, _Terms([name, f"{column.name} is missing"], both)
 
 
 def _level_terms(column: Column, rows: Rows) -> tuple[str, _Terms]:
