@@ -84,11 +84,12 @@ def test_moments_take_weights_and_text():
     np.testing.assert_allclose(moments.cross, expected[-1:, :-1], atol=1e-7)
 
 
-@pytest.mark.parametrize("columns", [["colour"], ["hour"]])
+@pytest.mark.parametrize("columns", [["colour"], ["size"]])
 def test_moments_of_levels_alone_and_of_numbers_alone(columns):
-    encoder = learn_encoder(TABLE, columns, form="network")
-    moments = encoded_moments(encoder, TABLE, np.ones(ROWS))
-    np.testing.assert_allclose(moments.squares, ROWS * encoder.transform(TABLE).var(axis=0))
+    table = read_table(FRAME.fill_nan(1e6))
+    encoder = learn_encoder(table, columns)
+    moments = encoded_moments(encoder, table, np.ones(ROWS))
+    np.testing.assert_allclose(moments.squares, ROWS * encoder.transform(table).var(axis=0))
 
 
 def test_chunks_teach_the_same_encoder():
@@ -98,9 +99,8 @@ def test_chunks_teach_the_same_encoder():
     np.testing.assert_allclose(merged.transform(TABLE), whole.transform(TABLE), atol=1e-8)
 
 
-def test_small_codes_are_levels_for_linear_models_only():
+def test_small_codes_are_numbers_and_levels():
     assert learn_encoder(TABLE, ["hour"]).width == 7
-    assert learn_encoder(TABLE, ["hour"], form="network").width == 1
     assert learn_encoder(read_table(FRAME, numeric=["hour"]), ["hour"]).width == 1
     assert learn_encoder(read_table(FRAME, categorical=["hour"]), ["hour"]).width == 6
 
@@ -209,11 +209,9 @@ def test_public_tables(shared_data, file, target, rows, categorical, dropped):
 def test_codes_as_levels_lift_a_linear_model_on_bike_sharing(shared_data):
     path = shared_data / "tables" / "bike_sharing_hour.csv.gz"
     table = read_table(path, drop=["casual", "registered", "dteday"])
-    y, scores = table["cnt"].values, {}
-    for form in ("network", "linear"):
-        X = learn_encoder(table, table.names[:-1], form=form).transform(table)
-        scores[form] = Ridge().fit(X, y).score(X, y)
-    assert scores == pytest.approx({"network": 0.39, "linear": 0.69}, abs=0.01)
+    y, blocks = table["cnt"].values, learn_encoder(table, table.names[:-1]).encode(table)
+    scores = [Ridge().fit(X, y).score(X, y) for X in (blocks.dense, blocks.toarray())]
+    assert scores == pytest.approx([0.39, 0.69], abs=0.01)
 
 
 def test_the_saved_index_of_a_filtered_frame_is_a_row_number(tmp_path):

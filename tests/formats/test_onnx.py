@@ -6,16 +6,28 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import onnx
 import onnxruntime
+import pandas as pd
 import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn import linear_model, svm
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    OneHotEncoder,
+    PolynomialFeatures,
+    StandardScaler,
+)
 
 import clearfit
 from clearfit.cli.main import main
 from clearfit.formats.onnx.columns import encode_columns, read_columns
 from clearfit.formats.onnx.dates import calendar_part, read_seconds
-from clearfit.formats.onnx.graph import Graph, side_by_side
+from clearfit.formats.onnx.graph import Graph, side_by_side, total
 from clearfit.tables import learn_encoder, read_like, read_table
 from clearfit.workflow.export import to_onnx
 
@@ -54,6 +66,7 @@ def houses(rows=400, seed=0):
             "town": [f"rare {row}" if row < 5 else towns[k] for row, k in enumerate(town)],
             "prediction": rng.random(rows) < 0.5,
             "sold": [None if row % 17 == 0 else str(day) for row, day in enumerate(sold)],
+            "months": rng.uniform(1, 12, rows),
             "price": price,
         }
     )
@@ -77,11 +90,50 @@ def test_the_graph_encodes_as_the_encoder_does(degree, more_levels):
     encoder = learn_encoder(table, table.names[:-1], degree=degree)
     graph = Graph()
     blocks = encode_columns(encoder, read_columns(graph, encoder.columns, table.schema))
-    levels = blocks.lookups_dot(np.eye(encoder.sizes.sum()))
+    levels = total(blocks.lookup_terms(np.eye(blocks.lookup_width)))
     graph.output("X", side_by_side([blocks.dense, levels]), encoder.width)
-    for rows in (houses(seed=2), awkward_rows()):
+    for rows in (houses(seed=2), awkward_rows(), houses().clear()):
         expected = encoder.transform(read_like(rows, table.schema, encoder.columns))
         np.testing.assert_allclose(run(graph.to_model({}), rows)[0], expected, atol=1e-10)
+
+
+WORDS = ["Café", "don't", "GOOD", "bad", "naïve", "好吃", "!", "👍", "12.5", "x" * 45, "well..."]
+
+
+def reviews(count, seed):
+    rng = np.random.default_rng(seed)
+    return [" ".join([*rng.choice(WORDS, 4), f"n{rng.integers(999)}"]) for _ in range(count)]
+
+
+def test_the_graph_weighs_words_and_pieces_as_the_encoder_does():
+    table = read_table({"review": reviews(100, 0)})
+    encoder = learn_encoder(table, ["review"])
+    graph = Graph()
+    blocks = encode_columns(encoder, read_columns(graph, ["review"], table.schema))
+    graph.output("X", side_by_side([weights for weights, _ in blocks.sparse]), encoder.width)
+    odd = [
+        "",
+        "DON’T\u00a0 cafÉ\tｇｏｏｄ！",
+        "well… bad…well…",
+        "unheard of",
+        "x" * 50,
+        "bad,good",
+    ]
+    for texts in ([*reviews(20, 1), *odd], [""], []):
+        rows = pl.DataFrame({"review": texts}, {"review": pl.String})
+        expected = encoder.transform(read_like(rows, table.schema, ["review"]))
+        np.testing.assert_allclose(run(graph.to_model({}), rows)[0], expected, atol=1e-6)
+    for text in ("ﬁne", "cafe\u0301"):
+        with pytest.raises(Exception, match="'review' needs its text in"):
+            run(graph.to_model({}), pl.DataFrame({"review": [text]}))
+
+
+def test_a_model_of_text_alone():
+    texts = reviews(200, 0)
+    stars = [text.count("GOOD") - text.count("bad") + 0.01 * len(text) for text in texts]
+    model = clearfit.fit({"review": texts, "stars": stars}, target="stars")
+    rows = pl.DataFrame({"review": reviews(30, 1)})
+    np.testing.assert_allclose(run(to_onnx(model), rows)[0], model.predict(rows), atol=1e-4)
 
 
 @pytest.fixture(scope="module")
@@ -105,7 +157,19 @@ def test_dates_agree_with_the_standard_library(date_reader, stamp, pattern, zone
     assert date_reader(stamp.strftime(pattern) + zone[0]).tolist() == expected
 
 
-@pytest.mark.parametrize("text", ["soon", "12/31/2020", "2020-13-01", "2020-01-01 1:00 PM"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "soon",
+        "12/31/2020",
+        "2020-13-01",
+        "2020-01-01 1:00 PM",
+        "2023-02-31",
+        "29.02.2100",
+        "2023-02-01 25:99",
+        "2023-02-01 12:00:61",
+    ],
+)
 def test_an_unreadable_date_stops_the_run(date_reader, text):
     with pytest.raises(Exception, match="'day' needs dates like"):
         date_reader(text)
@@ -116,12 +180,14 @@ def test_an_unreadable_date_stops_the_run(date_reader, text):
     [
         (None, {"model": "ridge", "degree": 2, "log_target": True}),
         (None, {"model": "mlp"}),
+        (None, {"model": "ridge", "loss": "poisson", "exposure": "months", "missing": ["3", "7"]}),
         (["low", "high"], {"model": "logistic"}),
         ([False, True], {"model": "mlp"}),
         ([3, 1, 2], {"model": "perceptron"}),
         (["a", "b", "c"], {"model": "mlp"}),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Column ")
 def test_table_models(bands, options):
     data = houses(200)
     if bands:
@@ -131,6 +197,7 @@ def test_table_models(bands, options):
     rows = pl.concat([houses(50, seed=3), awkward_rows()], how="vertical_relaxed")
     exported = to_onnx(model)
     outputs = run(exported, rows)
+    assert [len(output) for output in run(exported, rows.clear())] == [0] * len(outputs)
     if bands:
         assert outputs[0].tolist() == model.predict(rows).tolist()
         np.testing.assert_allclose(outputs[1], model.predict_proba(rows), atol=2e-5)
@@ -138,6 +205,15 @@ def test_table_models(bands, options):
         assert json.loads(metadata["classes"]) == sorted(bands)
     else:
         np.testing.assert_allclose(outputs[0], model.predict(rows), rtol=1e-5)
+
+
+def test_a_trend_runs_on():
+    months = np.arange("2010-01", "2020-01", dtype="datetime64[M]").astype("datetime64[D]")
+    sales = 100 + np.arange(120) + 9 * np.sin(np.arange(120) * np.pi / 6)
+    model = clearfit.fit(pl.DataFrame({"day": months, "sales": sales}), target="sales")
+    rows = pl.DataFrame({"day": ["2005-01-01", "2015-06-17", "2021-03-01", "2060-01-01", None]})
+    assert model.trend is not None
+    np.testing.assert_allclose(run(to_onnx(model), rows)[0], model.predict(rows), rtol=1e-5)
 
 
 SMALL = {"hidden_layer_sizes": (5, 4), "max_iter": 5, "random_state": 0}
@@ -152,6 +228,10 @@ SMALL = {"hidden_layer_sizes": (5, 4), "max_iter": 5, "random_state": 0}
         ("LassoCV", {}, "number"),
         ("LMSRegressor", {}, "number"),
         ("SGDRegressor", {}, "number"),
+        ("PoissonRegressor", {}, "number"),
+        ("GammaRegressor", {}, "number"),
+        ("TweedieRegressor", {"power": 0}, "number"),
+        ("TweedieRegressor", {"power": 0, "link": "log"}, "number"),
         ("LogisticRegression", {}, "two"),
         ("LogisticRegression", {}, "three"),
         ("Perceptron", {}, "two"),
@@ -185,6 +265,51 @@ def test_estimators(name, parameters, target):
     assert len(outputs) == 1 + hasattr(model, "predict_proba")
     for shares in outputs[1:]:
         np.testing.assert_allclose(shares, model.predict_proba(X), atol=1e-5)
+
+
+@pytest.mark.parametrize("model", [linear_model.PoissonRegressor(), svm.SVC(kernel="linear")])
+def test_another_librarys_model_is_refused(model):
+    with pytest.raises(clearfit.InputError, match="from sklearn is not a fitted clearfit model"):
+        to_onnx(model.fit([[0], [1], [2]], [0, 1, 1]))
+
+
+def test_a_pipeline_of_numbers():
+    X = np.random.default_rng(0).normal(1e3, 1, size=(60, 3))
+    y, X[::7, 1] = X.prod(axis=1) / 1e6, np.nan
+    steps = SimpleImputer(), StandardScaler(), "passthrough", PolynomialFeatures()
+    model = make_pipeline(*steps, clearfit.Ridge()).fit(X, y)
+    np.testing.assert_allclose(session(to_onnx(model)).run(None, {"X": X})[0], model.predict(X))
+    opaque = make_pipeline(SimpleImputer(), FunctionTransformer(np.log), clearfit.Ridge())
+    with pytest.raises(clearfit.InputError, match="skl2onnx cannot convert"):
+        to_onnx(opaque.fit(X, y))
+
+
+def test_a_pipeline_that_takes_a_frame_by_columns():
+    rows = houses(100).rename({"area": "floor area"}).with_columns(place="town")
+    frame = pd.DataFrame(rows.to_dict(as_series=False))
+    levels = OneHotEncoder(handle_unknown="ignore")
+    columns = make_column_transformer(
+        (make_pipeline(SimpleImputer(), StandardScaler()), make_column_selector("area|months")),
+        (make_pipeline(SimpleImputer(strategy="most_frequent"), levels), ["town"]),
+        (levels, ["place", "shop_id"]),
+        ("passthrough", ["floor"]),
+    )
+    model = make_pipeline(columns, clearfit.LogisticRegression()).fit(frame, frame.price > 130)
+    exported = to_onnx(model)
+    labels, shares = run(exported, rows)
+    assert len(exported.graph.input) == 6
+    assert labels.tolist() == model.predict(frame).tolist()
+    np.testing.assert_allclose(shares, model.predict_proba(frame), atol=1e-6)
+
+
+def test_a_pipeline_of_text():
+    texts = reviews(60, 0)
+    y = [text.count("GOOD") for text in texts]
+    model = make_pipeline(TfidfVectorizer(ngram_range=(1, 2)), clearfit.Ridge()).fit(texts, y)
+    (found,) = run(to_onnx(model), pl.DataFrame({"X": texts}))
+    np.testing.assert_allclose(found, model.predict(texts), atol=1e-5)
+    with pytest.raises(clearfit.InputError, match="sublinear_tf"):
+        to_onnx(model.set_params(tfidfvectorizer__sublinear_tf=True).fit(texts, y))
 
 
 def test_the_command_exports_a_saved_network(tmp_path, monkeypatch):

@@ -1,21 +1,27 @@
 """A table model's encoder as an ONNX graph, from one input per raw column to the features."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import reduce, singledispatch
-from operator import add
+from functools import partial, singledispatch
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from clearfit.errors import InputError
 from clearfit.formats.onnx.dates import read_seconds
-from clearfit.formats.onnx.graph import Graph, Tensor, side_by_side
-from clearfit.formats.onnx.levels import code_slots, text_slots
+from clearfit.formats.onnx.graph import Graph, Tensor, side_by_side, total
+from clearfit.formats.onnx.levels import code_slots, matches_any, text_slots
+from clearfit.formats.onnx.terms import term_weights
 from clearfit.tables import Encoder, Schema
 from clearfit.tables.columns.dates import order_of
 from clearfit.tables.encode.levels import Codes, Levels
 from clearfit.tables.encode.numbers import Numbers, Products
 from clearfit.tables.encode.steps import Step
+from clearfit.tables.encode.terms import Terms
 from clearfit.tables.names import quoted
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _INPUTS = {
     "number": (np.float64, "A number; NaN for a gap."),
@@ -27,35 +33,61 @@ Columns = dict[str, Tensor]
 
 @dataclass(frozen=True)
 class GraphBlocks:
-    """What `Blocks` holds, as tensors. Each of the other steps comes with its width."""
+    """What `Blocks` holds, as tensors. Each index or sparse step comes with its width."""
 
     dense: Tensor | None
     index: list[tuple[Tensor, int]]
     sparse: list[tuple[Tensor, int]]
 
-    def lookups_dot(self, matrix: np.ndarray) -> Tensor | None:
-        """``lookups() @ matrix``, in the matrix's precision."""
-        terms, start = [], 0
-        for step, (tensor, width) in enumerate([*self.index, *self.sparse]):
-            rows, start = matrix[start : start + width], start + width
-            if step >= len(self.index):
-                terms.append(tensor.cast(rows.dtype) @ rows)
-            else:
-                # The slot -1 takes the last row.
-                table = tensor.graph.constant(np.pad(rows, [(0, 1), (0, 0)]), rows.dtype)
-                terms.append(table.op("Gather", tensor))
-        return reduce(add, terms) if terms else None
+    @property
+    def lookup_width(self) -> int:
+        return sum(width for _, width in [*self.index, *self.sparse])
+
+    def lookup_terms(self, matrix: np.ndarray) -> list[Tensor]:
+        """Each step's part of ``lookups() @ matrix``, in the matrix's precision."""
+        return [times(matrix[features]) for features, times in self._steps()]
+
+    def projected(self, projection: "csr_array") -> Tensor:
+        """``lookups() @ projection`` in float32, with no dense copy of the whole projection."""
+        terms = []
+        for features, times in self._steps():
+            rows = projection[features].astype(np.float32)
+            if len(used := np.unique(rows.indices)):
+                terms.append(times(rows[:, used].toarray()) @ np.eye(rows.shape[1])[used])
+        return total(terms or self.lookup_terms(np.zeros(projection.shape, np.float32)))
+
+    def _steps(self) -> Iterator[tuple[slice, Callable[[np.ndarray], Tensor]]]:
+        """The features of each step, and their product with a matrix."""
+        end = 0
+        for steps, times in (self.index, _gathered), (self.sparse, _multiplied):
+            for tensor, width in steps:
+                end += width
+                yield slice(end - width, end), partial(times, tensor)
+
+
+def _gathered(slots: Tensor, matrix: np.ndarray) -> Tensor:
+    # The slot -1 takes the last row.
+    return slots.graph.constant(np.pad(matrix, [(0, 1), (0, 0)]), matrix.dtype).op("Gather", slots)
+
+
+def _multiplied(weights: Tensor, matrix: np.ndarray) -> Tensor:
+    return (weights @ matrix).cast(matrix.dtype)
 
 
 def read_columns(graph: Graph, names: list[str], schema: Schema) -> Columns:
-    """Add an input for each column. Dates become seconds."""
+    """Add an input for each column. Dates become seconds, and the codes for gaps become gaps."""
     columns = {}
     for name in names:
         form = schema.formats[name]
         dtype, description = _INPUTS[form.kind]
-        columns[name] = graph.input(name, dtype, 1, description)
+        cells = graph.input(name, dtype, 1, description)
+        if form.kind != "number" and schema.reading.gap_codes:
+            cells = matches_any(cells, schema.reading.gap_codes).choose("", cells, object)
         if form.kind == "date":
-            columns[name] = read_seconds(columns[name], name, order_of(form.dates))
+            cells = read_seconds(cells, name, order_of(form.dates))
+        for code in form.codes:
+            cells = cells.equals(code).choose(np.nan, cells)
+        columns[name] = cells
     return columns
 
 
@@ -72,17 +104,13 @@ def encode_columns(encoder: Encoder, columns: Columns) -> GraphBlocks:
 @singledispatch
 def _encoded(step: Step, columns: Columns) -> Tensor:
     """A step's features, or its slots."""
-    name = quoted(step.origins[0])
-    raise InputError(
-        f"ONNX has no operators for the free text of column {name}. Fit the model with "
-        f"--drop {name} or --categorical {name} to export it."
-    )
+    raise InputError(f"ONNX has no operators for the features of {quoted(step.origins[0])}.")
 
 
 @_encoded.register
 def _numbers(step: Numbers, columns: Columns) -> Tensor:
     values = side_by_side([columns[name] for name in step.columns])
-    return (values.op("IsNaN", dtype=bool).choose(step.fill, values) - step.centre) / step.scale
+    return (values.filled(step.fill) - step.centre) / step.scale
 
 
 @_encoded.register
@@ -104,3 +132,8 @@ def _levels(step: Levels, columns: Columns) -> Tensor:
 @_encoded.register
 def _codes(step: Codes, columns: Columns) -> Tensor:
     return code_slots(step, columns[step.column])
+
+
+@_encoded.register
+def _terms(step: Terms, columns: Columns) -> Tensor:
+    return term_weights(step, columns[step.column])

@@ -12,7 +12,7 @@ _DAYS = {
     "dmy": rf"{_DAY}[-/.]{_MONTH}[-/.]\d{{4}}",
     "mdy": rf"{_MONTH}[-/.]{_DAY}[-/.]\d{{4}}",
 }
-_CLOCK = r"([ T]\d\d?:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d)?)?"
+_CLOCK = r"([ T]([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?(Z|[+-]\d\d:\d\d)?)?"
 # Years are counted from March, which puts the leap day last. This is 1970-01-01 on that count.
 _EPOCH_DAY = 719_468
 
@@ -23,24 +23,25 @@ def read_seconds(text: Tensor, column: str, order: str) -> Tensor:
     Other text stops the run, since a wrong date would give a wrong prediction.
     """
     orders = "|".join(_DAYS[name] for name in {"ymd": 0, order or "ymd": 0})
-    valid = text.op("RegexFullMatch", pattern=f"(({orders}){_CLOCK})?", dtype=bool)
-    zero = text.graph.constant([0.0], np.float64).op(
-        "Gather",
-        valid.op("Not").cast(np.int64),
-        name=f"Column {quoted(column)} needs dates like 2024-01-31 or 2024-01-31 18:30:00",
-    )
-    day, clock = _pieces(_replaced(valid.choose(text, "", object), "T", " ", 1), " ", 2)
+    is_spelled = text.matches(f"(({orders}){_CLOCK})?")
+    day, clock = _pieces(_replaced(is_spelled.choose(text, "", object), "T", " ", 1), " ", 2)
     year, month, date = _numbers(_replaced(_replaced(day, "/", "-", 2), ".", "-", 2), "-", 3)
     is_gap = month.equals(0)
     if order in ("dmy", "mdy"):
         year_last = date > 31
         parts = (date, month, year) if order == "dmy" else (date, year, month)
         year, month, date = map(year_last.choose, parts, (year, month, date))
-    return is_gap.choose(np.nan, _days(year, month, date) * DAY + _clock_seconds(clock)) + zero
+    midnight = _days(year, month, date) * DAY
+    # The 31st of February would fall in March.
+    exists = calendar_part(midnight, "month").equals(month - 1).op("Or", is_gap)
+    zero = is_spelled.op("And", exists).required(
+        f"Column {quoted(column)} needs dates like 2024-01-31 or 2024-01-31 18:30:00"
+    )
+    return is_gap.choose(np.nan, midnight + _clock_seconds(clock)) + zero
 
 
 def calendar_part(seconds: Tensor, part: str) -> Tensor:
-    """As `tables.dates.calendar_part`."""
+    """As `tables.columns.dates.calendar_part`."""
     if part == "hour":
         return seconds // 3600 % 24
     days = seconds // DAY
@@ -72,19 +73,16 @@ def _clock_seconds(clock: Tensor) -> Tensor:
 
 
 def _pieces(text: Tensor, separator: str, count: int) -> list[Tensor]:
-    """The first `count` pieces, with "" for those that are absent."""
-    padded = text.op("StringConcat", separator * count).reshape(-1)
-    pieces, _ = text.graph.node("StringSplit", [padded], [object, np.int64], delimiter=separator)
-    return [pieces.column([position]) for position in range(count)]
+    return text.split(count, delimiter=separator)[0]
 
 
 def _replaced(text: Tensor, old: str, new: str, times: int) -> Tensor:
     joined, *rest = _pieces(text, old, times + 1)
     for piece in rest:
-        joined = joined.op("StringConcat", new).op("StringConcat", piece)
+        joined = joined.then(new).then(piece)
     return joined
 
 
 def _numbers(text: Tensor, separator: str, count: int) -> list[Tensor]:
     zero = text.like("0")
-    return [zero.op("StringConcat", p).cast(np.float64) for p in _pieces(text, separator, count)]
+    return [zero.then(p).cast(np.float64) for p in _pieces(text, separator, count)]

@@ -3,12 +3,14 @@
 import re
 import unicodedata
 from collections import defaultdict
+from collections.abc import Iterable
+from functools import reduce
 
 import numpy as np
 import polars as pl
 
 from clearfit.formats.onnx.dates import calendar_part
-from clearfit.formats.onnx.graph import Tensor
+from clearfit.formats.onnx.graph import Tensor, side_by_side
 from clearfit.tables.encode.levels import Codes, Levels
 
 # Up to here each level is compared in turn, with operators of the default domain. Beyond, that
@@ -30,13 +32,14 @@ def code_slots(step: Codes, values: Tensor) -> Tensor:
         found = (matches @ (slots[:, None] - step.other) + step.other).cast(np.int64)
     else:
         found = values.graph.constant(step.other, np.int64)
-    return values.op("IsNaN", dtype=bool).choose(step.gap, found, np.int64).reshape(-1)
+    return values.op("IsNaN", dtype=bool).choose(step.gap, found, np.int64).column(0)
 
 
 def text_slots(step: Levels, text: Tensor) -> Tensor:
-    distinct, _, positions = text.graph.node("Unique", [text], [object, np.int64, np.int64])
+    texts = text.with_spare_row()
+    distinct, _, positions = text.graph.node("Unique", [texts], [object, np.int64, np.int64])
     find = _by_patterns if len(step.keys) <= _FEW_LEVELS else _by_table
-    return find(step, distinct).op("Gather", positions)
+    return find(step, distinct).op("Gather", positions.without_spare_row())
 
 
 def _by_patterns(step: Levels, texts: Tensor) -> Tensor:
@@ -48,13 +51,16 @@ def _by_patterns(step: Levels, texts: Tensor) -> Tensor:
     patterns: dict[tuple[bool, bool, int], list[str]] = defaultdict(list)
     for text, slot in slot_of.items():
         # The last match wins. 07 is also a spelling of 7, but it may be a level itself.
-        patterns[0 <= slot < len(step.keys), _is_padded(text), slot].append(_pattern(text))
+        patterns[0 <= slot < len(step.keys), _is_padded(text), slot].append(text)
     slots = texts.graph.constant(step.other, np.int64)
     for (*_, slot), choices in sorted(patterns.items()):
-        pattern = f"(?i){_SPACE}*(?:{'|'.join(choices)}){_SPACE}*"
-        matches = texts.op("RegexFullMatch", pattern=pattern, dtype=bool)
-        slots = matches.choose(slot, slots, np.int64)
+        slots = matches_any(texts, choices).choose(slot, slots, np.int64)
     return slots
+
+
+def matches_any(texts: Tensor, choices: Iterable[str]) -> Tensor:
+    """Which texts are some spelling of one of the choices."""
+    return texts.matches(f"(?i){_SPACE}*(?:{'|'.join(map(_pattern, choices))}){_SPACE}*")
 
 
 def _is_padded(key: str) -> bool:
@@ -80,11 +86,12 @@ def _by_table(step: Levels, texts: Tensor) -> Tensor:
     words = int(spellings.str.count_matches(" ").to_numpy().max()) + 1
     # Only the C locale, which knows the case of ASCII alone, is on every machine.
     lower = texts.op("StringNormalizer", case_change_action="LOWER", locale="C")
-    tidy = _single_spaced(lower, words)
-    is_whole = tidy.op("RegexFullMatch", pattern=r"0*[0-9]{1,15}(\.00?)? *", dtype=bool)
+    # The first words of each text, one more than any level has, with a space between each two.
+    first, *others = lower.reshape(-1, 1).split(words + 1)[0]
+    tidy = reduce(lambda joined, word: joined.then(" ").then(word), others, first)
+    is_whole = tidy.matches(r"0*[0-9]{1,15}(\.00?)? *")
     whole = is_whole.choose(tidy, "0", object).cast(np.float64).cast(np.int64).cast(object)
-    unpadded = is_whole.choose(whole.op("StringConcat", " " * words), tidy)
-    both = tidy.reshape(-1, 1).op("Concat", unpadded.reshape(-1, 1), axis=1)
+    both = side_by_side([tidy, is_whole.choose(whole.then(" " * words), tidy)])
     padded = spellings + pl.Series([" " * (words - n) for n in range(words)]).gather(
         spellings.str.count_matches(" ")
     )
@@ -109,14 +116,3 @@ def _spellings(step: Levels) -> tuple[pl.Series, np.ndarray]:
         }
     ).unique("text", keep="first", maintain_order=True)
     return table["text"], table["slot"].to_numpy()
-
-
-def _single_spaced(texts: Tensor, words: int) -> Tensor:
-    """The first ``words`` + 1 words of each text, present or not, with a space between them."""
-    # One long text more gives the result enough columns, and is cut off again.
-    longer = texts.op("Concat", ["x " * (words + 1)], axis=0)
-    pieces, _ = texts.graph.node("StringSplit", [longer], [object, np.int64])
-    joined = pieces.column(0)
-    for position in range(1, words + 1):
-        joined = joined.op("StringConcat", " ").op("StringConcat", pieces.column(position))
-    return joined.op("Slice", *(texts.graph.constant([end], np.int64) for end in (0, -1)))

@@ -5,7 +5,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
-from types import SimpleNamespace
 from typing import overload
 
 import numpy as np
@@ -157,41 +156,6 @@ class Encoder:
                 labels = step.labels.clone().extend_constant(rest, 1)
                 return labels.gather(step.slots(table, rows)).to_list()
         return ["(filled in)"] * selection(table, rows)[1]
-
-    # Until the report has moved to ``level_names`` and ``Blocks.spreads``.
-    @property
-    def numbers(self):
-        return [SimpleNamespace(column=name) for name in self.numeric]
-
-    @property
-    def offsets(self):
-        return [self.dense_width + sum(step.width for step in self.sparse)]
-
-    @property
-    def levels(self):
-        return [
-            SimpleNamespace(
-                column=s.column,
-                keys=len(s.keys),
-                labels=s.labels.to_list(),
-                slots=lambda column, rows, s=s: s.slots({s.column: column}, rows),
-            )
-            for s in self.index
-        ]
-
-    def slots(self, table, rows):
-        return [step.slots(table, rows) for step in self.index]
-
-    def reading(self, options):
-        return options
-
-    def noting_unseen(self, chunks):
-        from clearfit.tables.encode.drift import Watch
-
-        watch = Watch(self)
-        for chunk in chunks:
-            watch.see(chunk)
-            yield chunk
 
 
 class Features(Sequence[Feature]):

@@ -60,34 +60,31 @@ def learn_encoder(
     table: Table,
     columns: Sequence[str],
     rows: Rows = None,
-    form: str = "linear",
     degree: int = 1,
     keep: Sequence[str] = (),
     text: Sequence[str] = (),
 ) -> Encoder:
     """Learn an encoder from the given rows alone.
 
-    No column in ``keep`` is taken for an id, and those in ``text`` are free text. The "linear" form
-    also gives small whole numbers a level each, which a "network" can do without.
+    No column in ``keep`` is taken for an id, and those in ``text`` are free text.
     """
     keep, text = ([table[name].name for name in names] for names in (keep, text))
-    return encoder_from(summarise(table, columns, rows), form, degree, keep, text)
+    return encoder_from(summarise(table, columns, rows), degree, keep, text)
 
 
 def encoder_from(
     summaries: dict[str, Summary],
-    form: str = "linear",
     degree: int = 1,
     keep: Collection[str] = (),
     text: Collection[str] = (),
 ) -> Encoder:
     """The encoder for columns with these summaries."""
     require_degree(degree)
-    plans, dropped = _plan_columns(summaries, form == "linear", keep, text)
+    plans, dropped = _plan_columns(summaries, keep, text)
     if not plans:
         # In a table of x and y alone, x = 1, 2, 3, ... is the variable and no row number.
         counters = [name for name, summary in summaries.items() if summary.kind == "number"]
-        plans, dropped = _plan_columns(summaries, form == "linear", counters, text)
+        plans, dropped = _plan_columns(summaries, counters, text)
     if not plans:
         reasons = "; ".join(f"{quoted(name)}: {why}" for name, why in list(dropped.items())[:6])
         raise InputError(f"No column is left to learn from ({reasons or 'only the target'}).")
@@ -121,7 +118,7 @@ def is_identifier(name: str, summary: Summary) -> bool:
 
 
 def _plan_columns(
-    summaries: dict[str, Summary], codes: bool, keep: Collection[str], text: Collection[str]
+    summaries: dict[str, Summary], keep: Collection[str], text: Collection[str]
 ) -> tuple[dict[str, _Plan], dict[str, str]]:
     plans, dropped = {}, {}
     for name, summary in summaries.items():
@@ -132,7 +129,7 @@ def _plan_columns(
         reason = same or ("" if kept else identifier_reason(name, summary))
         if summary.doubt and (same or not reason):
             raise InputError(summary.doubt)
-        plan = None if reason else _plan(name, summary, codes, kept and name not in text)
+        plan = None if reason else _plan(name, summary, kept and name not in text)
         if not same and (name in text or _is_free_text(summary)):
             plan = _with_terms(plan, name, summary)
         reason = reason or "too few rows share a value"
@@ -143,13 +140,13 @@ def _plan_columns(
     return plans, dropped
 
 
-def _plan(name: str, summary: Summary, codes: bool, kept: bool) -> _Plan | None:
+def _plan(name: str, summary: Summary, kept: bool) -> _Plan | None:
     if summary.kind == "text" or (summary.coded and names_a_key(name) and not summary.declared):
         return _categories(name, summary, kept)
     plan = _number(name, summary)
     if summary.kind == "date":
         _add_calendar(plan, name, summary)
-    elif codes and summary.coded and not summary.declared:
+    elif summary.coded and not summary.declared:
         _add_codes(plan, name, summary)
     return plan
 

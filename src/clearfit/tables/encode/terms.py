@@ -21,9 +21,14 @@ from clearfit.tables.table import Rows, Table
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-_LETTERS = rf"[^\s\p{{P}}\p{{S}}{UNSPACED}]+"
-# Any other character is a word by itself: a sign, an emoji, a Chinese character.
-WORD = rf"{_LETTERS}(?:'{_LETTERS})*|\S"
+
+def word_pattern(space: str = r"\s", apostrophe: str = "'") -> str:
+    """Letters and digits, or any other character alone: a sign, an emoji, a Chinese character."""
+    letters = rf"[^{space}\p{{P}}\p{{S}}{UNSPACED}]+"
+    return rf"{letters}(?:{apostrophe}{letters})*|[^{space}]"
+
+
+WORD = word_pattern()
 PIECE_LENGTHS = (3, 4, 5)
 # Beyond this a word is no word, and cutting it up would take time for nothing.
 LONGEST_WORD = 40
