@@ -54,8 +54,9 @@ class Predictor:
 
     @property
     def size(self) -> int:
-        """The number of fitted parameters."""
-        return self.coef.size + self.intercept.size + sum(n.parameter_count for n in self.networks)
+        """The number of fitted parameters, without the coefficients that are 0."""
+        linear = int(np.count_nonzero(self.coef)) + self.intercept.size
+        return linear + sum(network.parameter_count for network in self.networks)
 
     def scores(self, blocks: Blocks) -> np.ndarray:
         """(rows, scores), in float64."""

@@ -13,8 +13,8 @@ from clearfit.evaluation.progress import Progress
 from clearfit.evaluation.rows import Loader, Rows, RowStore
 from clearfit.evaluation.splits import Fold
 from clearfit.evaluation.targets import Targets
+from clearfit.learners.choice import Choice
 from clearfit.learners.predictor import Predictor
-from clearfit.learners.predictors import Choice
 from clearfit.tables import Blocks, Encoder
 
 # A piece of a table on disk has about this many entries, from this many places in the file.

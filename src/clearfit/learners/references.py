@@ -8,8 +8,8 @@ from threadpoolctl import ThreadpoolController
 
 from clearfit.evaluation.objectives import Objective
 from clearfit.evaluation.progress import Progress
+from clearfit.learners.choice import Choice
 from clearfit.learners.predictor import Predictor
-from clearfit.learners.predictors import Choice
 from clearfit.learners.problem import Problem, Trained
 from clearfit.tables import Blocks
 

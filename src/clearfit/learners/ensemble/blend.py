@@ -1,36 +1,55 @@
-"""Weigh the kinds of network by how their blends do on validation rows."""
-
-import itertools
+"""Stacking: the weights of several models' scores, from their held-out rows (Breiman, 1996)."""
 
 import numpy as np
+from scipy.optimize import minimize
 
-from clearfit.evaluation.metrics import row_losses
-from clearfit.learners.predictors import class_probabilities
+from clearfit.evaluation.objectives import Objective
+from clearfit.evaluation.targets import Targets
 
-_STEPS = 6
-# A kind with less than this costs more to run than it changes the result.
-_SMALLEST_SHARE = 0.08
-
-
-def blend(scores: np.ndarray, targets: np.ndarray, classifies: bool) -> np.ndarray:
-    """A share for each kind, from its validation `scores` (kinds, rows, outputs).
-
-    Taking the best blend outright follows the noise of a few rows. So this is the mean of all
-    blends on a grid, each counted less the more standard errors it is behind the best.
-    """
-    kinds = len(scores)
-    picks = itertools.combinations_with_replacement(range(kinds), _STEPS)
-    grid = np.array([np.bincount(pick, minlength=kinds) for pick in picks]) / _STEPS
-    losses = np.array([_losses(shares, scores, targets, classifies) for shares in grid])
-    behind = losses - losses[losses.mean(axis=1).argmin()]
-    noise = behind.var(axis=1) / len(targets) + np.finfo(float).tiny
-    shares = np.average(grid, axis=0, weights=np.exp(-np.square(behind.mean(axis=1)) / noise))
-    shares[shares < _SMALLEST_SHARE] = 0.0
-    return shares / shares.sum()
+# The prior's standard deviations: of each weight around an equal share, and of their sum around 1.
+_WEIGHT_SPREAD, _SUM_SPREAD = 0.15, 0.1
+# A model with less than this costs more to run than it changes the result.
+_SMALLEST_SHARE = 0.05
 
 
-def _losses(
-    shares: np.ndarray, scores: np.ndarray, targets: np.ndarray, classifies: bool
+def blend(
+    objective: Objective, targets: Targets, base: np.ndarray, scores: np.ndarray
 ) -> np.ndarray:
-    blended = np.einsum("k,kro->ro", shares, scores)
-    return row_losses(targets, class_probabilities(blended) if classifies else blended[:, 0])
+    """The most probable weights w ≥ 0 in base + Σ wₖ·(scores[k] − base).
+
+    The best weights on the validation rows would follow their noise, so a prior draws them toward
+    the plain mean. Their sum is free, and so calibrates the scores as a temperature does.
+    """
+    leads, equal = scores - base, np.full(len(scores), 1 / len(scores))
+    weights = targets.relative_weights[:, None]
+
+    def loss(shares: np.ndarray) -> tuple[float, np.ndarray]:
+        blended = base + np.tensordot(shares, leads, 1)
+        gradient = derivatives(objective, targets.y, blended)[0] * weights
+        total = len(targets) * objective.mean_loss(targets, objective.outputs(blended))
+        return total * (1 if objective.classifies else 0.5), np.tensordot(leads, gradient, 2)
+
+    noise = 1.0 if objective.classifies else 2 * loss(equal)[0] / len(targets) or 1.0
+
+    def posterior(shares: np.ndarray) -> tuple[float, np.ndarray]:
+        (value, gradient), apart, excess = loss(shares), shares - equal, shares.sum() - 1
+        prior = apart @ apart / _WEIGHT_SPREAD**2 + (excess / _SUM_SPREAD) ** 2
+        pull = apart / _WEIGHT_SPREAD**2 + excess / _SUM_SPREAD**2
+        return value / noise + prior / 2, gradient / noise + pull
+
+    bounds = [(0.0, 2.0)] * len(scores)
+    shares = minimize(posterior, equal, jac=True, bounds=bounds, options={"ftol": 1e-7}).x
+    if not shares.any():
+        return equal
+    kept = np.where(shares >= min(_SMALLEST_SHARE, shares.max()), shares, 0.0)
+    return kept * (shares.sum() / kept.sum())
+
+
+def derivatives(
+    objective: Objective, y: np.ndarray, scores: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The gradient and the curvature of each row's loss in each of its scores."""
+    loss, target = objective.loss, y[:, None].astype(np.float64)
+    if objective.score_count > 1:
+        scores, target = objective.outputs(scores), target == np.arange(objective.score_count)
+    return loss.gradient(scores, target), loss.curvature(scores, target)

@@ -1,26 +1,29 @@
-"""Train one network of the table recipe."""
+"""Train the networks of the ensemble, side by side."""
 
 import itertools
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from clearfit.evaluation.progress import Progress
 from clearfit.learners.ensemble.plans import Plan
-from clearfit.learners.ensemble.predictor import Member, NetworkInputs, blank_model
+from clearfit.learners.ensemble.stack import Stack, Stacked, spread
+from clearfit.learners.ensemble.tasks import side_by_side
 from clearfit.maths.optimisers import Adam
 from clearfit.maths.schedules import Cosine
 from clearfit.network.data import Data
-from clearfit.network.gradient import FullBatch, backpropagate
+from clearfit.network.engine import batch_count
+from clearfit.network.gradient import FullBatch
+from clearfit.network.layout import Architecture
 from clearfit.network.model import Model
-from clearfit.network.trainer import Settings, Trainer
-from clearfit.workflow.job import sample_positions
+from clearfit.network.trainer import Hyperparameters, Trainer
+from clearfit.tables.encode.blocks import NO_SLOT, Blocks
 
-# The most inputs that a network holds at a time. More rows than that are fed in pieces.
-_PIECE_CELLS = 1 << 23
-_CHECKED_ROWS = 10_000
-_CHECKS, _PATIENCE = 16, 5
+# The most inputs that are held at a time. More rows than that are fed in parts.
+_PART_CELLS = 1 << 24
+_CHECKS, _PATIENCE = 12, 4
 _FIRST_WEIGHTS = 1.7
 _WARM_UP = 0.05
 # The share of the run that the moving average of the weights looks back over.
@@ -28,160 +31,157 @@ _MEMORY = 0.05
 _MOST_FOCUS = 4.0
 
 
-@dataclass(frozen=True)
-class Lesson:
-    """The training rows, with what is known of their columns. `targets` are as networks learn them.
+class Member:
+    """One network, trained by AdamW on a cosine schedule with a moving average of its weights.
 
-    `relevance` has a root mean square of 1.
+    With `validation` rows it keeps its best weights, and `length` is the share of the schedule at
+    which it had them. Without, it ends at its plan's length, where others were at their best.
     """
 
-    X: np.ndarray
-    targets: np.ndarray
-    class_count: int
-    inputs: NetworkInputs
-    relevance: np.ndarray
+    def __init__(
+        self, stack: Stack, plan: Plan, seed: int, validation: Stacked | None = None
+    ) -> None:
+        self.stack, self.plan, inputs = stack, plan, stack.inputs
+        self.width = inputs.width if plan.bin_gain else len(inputs.centre)
+        self.best = model = self._first_model(np.random.default_rng(seed))
+        self._trainer = Trainer(model, seed)
+        self._validation = validation and self._data(validation)
+        batch = plan.batch(stack.count)
+        self._epoch = batch_count(stack.count, batch) + len(stack.pieces) - 1
+        self._schedule = updates = round(plan.epochs(stack.count) * self._epoch)
+        self._end = max(self._epoch, round(plan.length * updates))
+        self._hyper = Hyperparameters(
+            Adam(0.9, 0.95, 1e-8),
+            Cosine(plan.rate, updates, _WARM_UP * updates),
+            batch,
+            l1=plan.l1,
+            weight_decay=plan.decay,
+            dropout=plan.dropout,
+            averaging=1 - 1 / max(2.0, _MEMORY * updates),
+            lookup_decay=plan.decay,
+        )
+        self._fed: tuple[Stacked, list[Data]] | None = None
+        self._turns: list[tuple[int, float, float]] = []
+        self._checks: list[float] = []
+        self.length = 1.0
 
-    def data(self, inputs: NetworkInputs, rows: np.ndarray) -> Data:
-        return Data(inputs.transform(self.X[rows]), self.targets[rows])
+    @property
+    def done(self) -> float:
+        return min(1.0, self._trainer.updates / self._end)
+
+    def take_turn(self, rows: Stacked, are_all: bool) -> None:
+        """One pass over some of the rows, or on all of them, as far as the next check."""
+        if self._fed is None or self._fed[0] is not rows:
+            self._fed = rows, [self._data(rows)]
+        trainer = self._trainer
+        stop = min(self._end, -(-self._schedule * (len(self._checks) + 1) // _CHECKS))
+        one_pass = batch_count(len(rows.targets), self._hyper.batch_size)
+        updates = max(1, stop - trainer.updates) if are_all else one_pass
+        loss, held_out = trainer.train(self._fed[1], self._hyper, updates), np.nan
+        if trainer.updates >= stop:
+            held_out = self._check()
+        self._turns.append((trainer.updates, loss, held_out))
+        if self.done == 1:
+            self._fed = None
+            trainer.release_rows()
+
+    def _check(self) -> float:
+        if self._validation is None:
+            self._checks.append(np.nan)
+            self.best = self._trainer.averaged() if self.done == 1 else self.best
+            return np.nan
+        averaged = self._trainer.averaged()
+        self._checks.append(loss := FullBatch(averaged, self._validation).loss())
+        since = len(self._checks) - 1 - int(np.argmin(self._checks))
+        if since == 0:
+            self.best, self.length = averaged, min(1.0, self._trainer.updates / self._schedule)
+        elif since >= _PATIENCE:
+            self._end = self._trainer.updates
+        return loss
+
+    @property
+    def history(self) -> dict[str, np.ndarray]:
+        """By epoch. The validation loss is NaN in the epochs that had no check."""
+        updates, loss, held_out = np.array(self._turns).T
+        ends = np.arange(1, -(-updates[-1] // self._epoch) + 1) * self._epoch
+        history = {"loss": np.interp(ends, updates, loss)}
+        if self._validation is not None:
+            checked = np.isfinite(held_out)
+            history["validation_loss"] = np.full(len(ends), np.nan)
+            history["validation_loss"][ends.searchsorted(updates[checked])] = held_out[checked]
+        return history
+
+    def scores(self, rows: Stacked) -> np.ndarray:
+        return self._offset(rows) + self.stack.unit * self.best.scores(self.seen(rows.inputs))
+
+    def seen(self, inputs: Blocks) -> Blocks:
+        index = inputs.index
+        if self.plan.effects and index.size:
+            is_rare = self.stack.is_rare.take(
+                index + inputs.offsets[:-1] - inputs.offsets[0], mode="clip"
+            )
+            index = np.where(is_rare, np.int32(NO_SLOT), index)
+        return replace(inputs, dense=inputs.dense[:, : self.width], index=index)
+
+    def _offset(self, rows: Stacked) -> np.ndarray:
+        scores = rows.linear_scores
+        return scores if self.plan.boosted else np.broadcast_to(self.stack.base, scores.shape)
+
+    def _data(self, rows: Stacked) -> Data:
+        """Numbers are learned in units that keep them near 1."""
+        objective, y, offset = self.stack.objective, rows.targets.y, self._offset(rows)
+        if objective.log_link:
+            y, offset = y / np.exp(self.stack.base), offset - self.stack.base
+        elif not objective.classifies:
+            y, offset = (y - offset[:, 0]) / self.stack.unit, None
+        return Data(self.seen(rows.inputs), y, rows.targets.weights, offset)
+
+    def _first_model(self, random: np.random.Generator) -> Model:
+        plan, stack, objective = self.plan, self.stack, self.stack.objective
+        if objective.classifies:
+            output, loss = "softmax" if objective.score_count > 1 else "sigmoid", "log_loss"
+        else:
+            output, loss = (
+                ("exp", objective.name) if objective.log_link else ("identity", "squared_error")
+            )
+        sizes = (self.width, *plan.hidden, objective.score_count)
+        activations = (*[plan.activation] * len(plan.hidden), output)
+        lookups = 0 if stack.inputs.embedded is None else len(stack.inputs.embedded)
+        model = Model(Architecture(sizes, activations, loss, lookups))
+        model.initialise(_FIRST_WEIGHTS, random)
+        model.weights[-1][:] *= plan.last
+        focus = stack.relevance**plan.focus
+        focus = np.minimum(focus / spread(focus), _MOST_FOCUS) if len(focus) else focus
+        focus = focus * (plan.effects | ~stack.stand_ins)
+        gains = np.append(plan.number_gain * focus, plan.bin_gain * focus[stack.inputs.source])
+        gains[len(gains) - stack.steps :] = 1.0
+        model.set_scaling(stack.input_means[: self.width], gains[: self.width])
+        if not self.width:
+            # With levels alone, a first layer of zeros would pass no gradient through a ReLU.
+            model.biases[0][:] = random.uniform(-0.5, 0.5, sizes[1])
+        return model
 
 
-class Run(NamedTuple):
-    """A network to train on the rows `fit`.
-
-    With `validation` rows it keeps its best weights. Without, it ends after `length`, a share of
-    its schedule, where others of its plan were at their best.
-    """
-
-    plan: Plan
-    fit: np.ndarray
-    validation: np.ndarray | None
-    seed: int
-    length: float = 1.0
+def train_members(members: Sequence[Member], stage: str, progress: Progress) -> None:
+    """The members take turns together, so that each part of the rows is encoded once for all."""
+    feeds = {id(member.stack): _feed(member.stack) for member in members}
+    while waiting := [member for member in members if member.done < 1]:
+        progress(stage, float(np.mean([member.done for member in members])))
+        keys = list(dict.fromkeys(id(member.stack) for member in waiting))
+        parts = dict(zip(keys, side_by_side([feeds[key].__next__ for key in keys]), strict=True))
+        side_by_side([partial(member.take_turn, *parts[id(member.stack)]) for member in waiting])
 
 
-class Outcome(NamedTuple):
-    """A network, and the share of its schedule at which its weights were taken."""
-
-    network: Member
-    length: float
-
-
-def train_member(lesson: Lesson, run: Run, advance: Callable[[float], None]) -> Outcome:
-    """AdamW on a cosine schedule. `advance` is told of each share of the schedule that is done."""
-    plan, random = run.plan, np.random.default_rng(run.seed)
-    inputs = lesson.inputs if plan.ramp_gain else lesson.inputs.without_ramps()
-    pieces_per_epoch = -(-len(run.fit) * inputs.width // _PIECE_CELLS)
-    pieces = _pieces(lesson, inputs, run.fit, pieces_per_epoch, random)
-    piece, count = next(pieces), plan.epochs * pieces_per_epoch
-    model = _first_model(lesson, plan, inputs, piece, random)
-    settings = _settings(plan, len(piece.y), count)
-    trainer, averaged = Trainer(model, run.seed), model.with_parameters(model.parameters)
-    check = None
-    if run.validation is not None:
-        most = min(_CHECKED_ROWS, _PIECE_CELLS // inputs.width)
-        rows = run.validation[sample_positions(len(run.validation), most, 0)]
-        check = FullBatch(averaged, lesson.data(inputs, rows))
-
-    losses: list[float] = []
-    checks: dict[int, float] = {}
-    best, best_end = model.parameters, 0
-    for end in _stops(max(1, round(count * run.length)), count):
-        while len(losses) < end:
-            passes = end - len(losses) if pieces_per_epoch == 1 else 1
-            losses += trainer.run(next(pieces) if losses else piece, settings, passes).loss.tolist()
-            advance(passes / count)
-        averaged.parameters[:] = trainer.averaged_parameters()
-        if check:
-            checks[end] = check.loss()
-        if not check or checks[end] <= min(checks.values()):
-            best, best_end = averaged.parameters.copy(), end
-        elif sum(later > best_end for later in checks) >= _PATIENCE:
-            break
-    advance(1 - len(losses) / count)
-    network = _member(model.with_parameters(best), _history(losses, checks, pieces_per_epoch))
-    return Outcome(network, best_end / count)
-
-
-def _stops(end: int, count: int) -> list[int]:
-    """Where to look at the weights, in a run of `count` passes that is cut short at `end`."""
-    return sorted({min(end, -(-count * check // _CHECKS)) for check in range(1, _CHECKS + 1)})
-
-
-def _pieces(
-    lesson: Lesson, inputs: NetworkInputs, rows: np.ndarray, count: int, random: np.random.Generator
-) -> Iterator[Data]:
-    """The rows in `count` random pieces of one size, over and over."""
-    if count == 1:
-        yield from itertools.repeat(lesson.data(inputs, rows))
+def _feed(stack: Stack) -> Iterator[tuple[Stacked, bool]]:
+    """The rows in random parts that fit in memory, over and over; and whether a part is all."""
+    random = np.random.default_rng(0)
     while True:
-        for piece in np.resize(random.permutation(rows), (count, -(-len(rows) // count))):
-            yield lesson.data(inputs, np.sort(piece))
-
-
-def _first_model(
-    lesson: Lesson, plan: Plan, inputs: NetworkInputs, rows: Data, random: np.random.Generator
-) -> Model:
-    classes = lesson.class_count
-    output = {0: "identity", 2: "sigmoid"}.get(classes, "softmax")
-    sizes = [inputs.width, *plan.hidden, classes if classes > 2 else 1]
-    model = blank_model(sizes, plan.activation, output).initialise(_FIRST_WEIGHTS, random)
-    focus = lesson.relevance**plan.focus
-    focus = np.minimum(focus / np.sqrt(np.mean(focus**2)), _MOST_FOCUS)
-    gains = np.concatenate([plan.column_gain * focus, plan.ramp_gain * focus[inputs.source]])
-    model.set_scaling(rows.X.mean(axis=0), gains)
-    if classes:
-        # Starting at the class shares spares the first steps a rush away from the rare classes.
-        odds = np.log(np.bincount(rows.y, minlength=classes) + 0.5)
-        model.biases[-1][:] = odds[1] - odds[0] if classes == 2 else odds - odds.mean()
-    return model
-
-
-def _settings(plan: Plan, rows: int, passes: int) -> Settings:
-    # Batches of one size: a last one of a few rows would take a whole step on their noise.
-    batches = max(-(-rows // plan.batch), min(8, rows))
-    batch = -(-rows // batches)
-    steps = passes * -(-rows // batch)
-    return Settings(
-        Adam(0.9, 0.95, 1e-8),
-        Cosine(plan.rate, steps, _WARM_UP * steps),
-        batch,
-        l1=plan.l1,
-        weight_decay=plan.decay,
-        averaging=1 - 1 / max(2.0, _MEMORY * steps),
-    )
-
-
-def _history(
-    losses: list[float], checks: dict[int, float], pieces_per_epoch: int
-) -> dict[str, np.ndarray]:
-    """By epoch. The validation loss is NaN in the epochs that had no check."""
-    epoch = np.arange(len(losses)) // pieces_per_epoch
-    history = {"loss": np.bincount(epoch, losses) / np.bincount(epoch)}
-    if checks:
-        history["validation_loss"] = np.full(epoch[-1] + 1, np.nan)
-        history["validation_loss"][epoch[np.array(list(checks)) - 1]] = list(checks.values())
-    return history
-
-
-def _member(model: Model, history: dict[str, np.ndarray]) -> Member:
-    """The model as plain arrays, with the scaling of its inputs moved into its first layer."""
-    weights, biases = ([a.copy() for a in arrays] for arrays in (model.weights, model.biases))
-    weights[0] *= model.scaling.scale[:, None]
-    biases[0] -= (model.scaling.centre[:, None] * weights[0]).sum(axis=0)
-    activations = model.architecture.activations
-    return Member(weights, biases, activations[0], activations[-1], history_=history)
-
-
-def relevance(network: Member, inputs: np.ndarray, seed: int) -> np.ndarray:
-    """How steeply the scores follow each input, in root mean square over the rows."""
-    sizes = list(network.model_.architecture.sizes)
-    model = blank_model(sizes, network.activation, "identity")
-    model.set_weights(network.weights, network.biases)
-    # Against targets that are 1 off the scores, the loss's slope is that of the scores.
-    scores = model.predict(inputs)
-    targets = scores + np.random.default_rng(seed).choice([-1.0, 1.0], scores.shape)
-    deltas = backpropagate(model, Data(inputs, targets)).deltas[0]
-    slopes = np.sqrt(np.mean(np.square(deltas @ network.weights[0].T), axis=0))
-    # The floor gives a column that this network overlooked its chance with the others.
-    slopes += 0.02 * slopes.max() or 1.0
-    return slopes / np.sqrt(np.mean(slopes**2))
+        for index in random.permutation(len(stack.pieces)):
+            piece = stack.pieces[index]()
+            count = len(piece.targets)
+            parts = -(-count * max(1, stack.inputs.width) // _PART_CELLS)
+            for positions in np.array_split(random.permutation(count), parts) if count else ():
+                rows = stack.own_rows(piece, np.sort(positions))
+                if parts == len(stack.pieces) == 1:
+                    yield from itertools.repeat((rows, True))
+                yield rows, False

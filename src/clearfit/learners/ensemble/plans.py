@@ -1,4 +1,7 @@
-"""The kinds of network that the table recipe tries, and how much it spends on them."""
+"""The kinds of network that the recipe tries, and how much it spends on them.
+
+The values were chosen on the tables of the accuracy benchmark that are not set aside.
+"""
 
 from typing import NamedTuple
 
@@ -8,50 +11,48 @@ import numpy as np
 class Plan(NamedTuple):
     """How to train one kind of network.
 
-    The columns are multiplied by `column_gain` and the ramps by `ramp_gain` (0 leaves them out),
-    and both by their column's relevance to the power `focus`. A larger input learns faster and
-    suffers less from weight decay.
+    The numbers are multiplied by `number_gain` and their bins by `bin_gain` (0 leaves them out),
+    and both by the number's relevance to the power `focus`. A larger input learns faster and
+    suffers less from weight decay. With `effects`, a column of many levels enters by its effect in
+    the linear model, in place of its rare levels' embeddings. A `boosted` network learns what the
+    linear model leaves. `effort` scales the schedule, and `length` is the share of it that is run.
     """
 
     name: str
     activation: str
     rate: float
-    column_gain: float = 1.0
-    ramp_gain: float = 0.0
+    number_gain: float = 1.0
+    bin_gain: float = 0.2
     focus: float = 0.0
+    effects: bool = False
+    boosted: bool = False
     decay: float = 0.15
     l1: float = 0.0
-    hidden: tuple[int, ...] = (64, 64, 64)
-    epochs: int = 64
-    batch: int = 32
+    dropout: float = 0.0
+    last: float = 1.0
+    hidden: tuple[int, ...] = (128, 64)
+    effort: float = 1.0
+    length: float = 1.0
 
+    def batch(self, rows: int) -> int:
+        """About √rows. A small table still gets several updates in an epoch."""
+        return min(int(np.clip(2 ** round(np.log2(rows**0.5)), 32, 512)), -(-rows // 8))
 
-class Budget(NamedTuple):
-    """`pilot` finds the relevant columns, and `plans` compete on the first `folds` folds."""
-
-    pilot: Plan
-    plans: list[Plan]
-    folds: int
-    refits: int
+    def epochs(self, rows: int) -> float:
+        """The work grows with the square root of the rows, until one epoch is all that is left."""
+        return max(1.0, self.effort * min(32.0, 1000 / rows**0.5))
 
 
 # Each is the best on some tables and well behind on others, and they err on different rows.
-_PLANS = [
-    Plan("binned SiLU", "silu", 0.035, ramp_gain=0.2, focus=0.7),
-    Plan("binned ReLU", "relu", 0.015, ramp_gain=0.2),
-    Plan("smooth SiLU", "silu", 0.025, column_gain=2.0, focus=0.5),
+KINDS = [
+    Plan("binned ReLU", "relu", 0.015, decay=0.08, hidden=(128, 64, 64)),
+    Plan("binned SiLU", "silu", 0.03, focus=0.7, hidden=(64, 64, 64)),
+    Plan("smooth SiLU", "silu", 0.025, number_gain=2.0, bin_gain=0.0, focus=0.5, effects=True),
+    Plan("ReLU with dropout", "relu", 0.01, focus=0.5, effects=True, dropout=0.2, last=0.3),
+    Plan("boosted ReLU", "relu", 0.01, effects=True, boosted=True, dropout=0.1, last=0.1),
 ]
-_PILOT = Plan("pilot", "silu", 0.035, l1=1e-4)
-_LARGE = 7_000
-
-
-def budget_for(rows: int) -> Budget:
-    """The work grows with the square root of the rows, until one epoch is all that is left."""
-    epochs = int(np.clip(64 * (4_000 / rows) ** 0.5, 1, 128))
-    batch = 32 << int(np.searchsorted([4_000, 10_000, 60_000], rows))
-    plans = [plan._replace(epochs=epochs, batch=batch) for plan in _PLANS]
-    if rows > _LARGE:
-        plans = [plan._replace(hidden=(128, 128, 128), rate=0.6 * plan.rate) for plan in plans]
-    pilot = _PILOT._replace(hidden=(64, 64), epochs=max(1, epochs // 2), batch=batch)
-    folds = 5 if rows < 200 else 3 if rows < 600 else 2 if rows < 2_500 else 1
-    return Budget(pilot, plans, folds, refits=2 if rows > _LARGE else 4)
+PILOT = Plan("pilot", "silu", 0.03, bin_gain=0.0, effects=True, l1=1e-4, hidden=(64, 64))
+# Every kind is tried at the first efforts. The best go on to a further one if the last one
+# lowered their validation loss by the share that stands beside it.
+FIRST_EFFORTS = (0.4, 1.2)
+FURTHER_EFFORTS = ((3.6, 0.015), (9.0, 0.05))

@@ -10,10 +10,10 @@ import numpy as np
 
 from clearfit.evaluation.progress import Progress, no_progress, part_of
 from clearfit.evaluation.rows import Rows, sample_positions
+from clearfit.learners.choice import Choice, TuningPath
 from clearfit.learners.linear.families import Family, families_for
 from clearfit.learners.linear.fitting import Sample
 from clearfit.learners.predictor import Predictor
-from clearfit.learners.predictors import Choice, TuningPath
 from clearfit.learners.problem import Examples, Problem, Trained, encoded
 from clearfit.solvers.moments import Moments
 from clearfit.solvers.search import Trial, choose, search
