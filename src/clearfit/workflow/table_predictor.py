@@ -11,8 +11,8 @@ from clearfit.diagnosis.records import Diagnosis
 from clearfit.errors import DriftWarning, InputError
 from clearfit.evaluation.intervals import Intervals
 from clearfit.evaluation.objectives import Objective, Task
+from clearfit.learners.choice import Choice
 from clearfit.learners.predictor import Predictor
-from clearfit.learners.predictors import Choice
 from clearfit.learners.time.trend import Trend
 from clearfit.report.records import Evidence
 from clearfit.tables import Encoder, Schema, Table, read_chunks

@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import dask
 import numpy as np
 
 from clearfit.errors import InputError
@@ -41,7 +42,8 @@ def large_job(
 ) -> Iterator[Job]:
     start, chunks = read_in_chunks(data, target, options)
     cells = int(min(_MOST_SAMPLE_CELLS, memory_for(options) / _BYTES_PER_SAMPLE_CELL))
-    with tempfile.TemporaryDirectory(prefix="clearfit-") as folder:
+    budget = dask.config.set({"clearfit.memory": memory_for(options)})
+    with budget, tempfile.TemporaryDirectory(prefix="clearfit-") as folder:
         if client is not None and not all(client.run(os.path.isdir, folder).values()):
             raise InputError(
                 f"The workers cannot see {folder}, where the table's blocks are kept. Set TMPDIR "
