@@ -50,7 +50,7 @@ class Sample(NamedTuple):
         sizes = Blocks.listing(pieces).map(_sizes)
         rows, entries, weight = np.sum(sizes, axis=0)
         starts = np.cumsum([0, *(size[0] for size in sizes[:-1])]).tolist()
-        blocks = Blocks.listing(list(zip(pieces, starts, strict=True))).then(_design_rows, narrow)
+        blocks = Blocks.listing(list(zip(starts, pieces, strict=True))).then(_design_rows, narrow)
         whole = BlockDesign(blocks, int(rows), first.blocks.width, None if narrow else int(entries))
         return cls(whole.kept_if_room(), None, None, float(weight))
 
@@ -64,8 +64,8 @@ def _sizes(piece: Callable[[], Examples]) -> tuple[int, int, float]:
     return len(targets), blocks.entries, weight
 
 
-def _design_rows(placed: tuple[Callable[[], Examples], int], narrow: bool) -> design.Rows | None:
-    (blocks, targets), start = placed[0](), placed[1]
+def _design_rows(placed: tuple[int, Callable[[], Examples]], narrow: bool) -> design.Rows | None:
+    start, (blocks, targets) = placed[0], placed[1]()
     X = blocks.toarray() if narrow else blocks.tocsr()
     return design.Rows(X, targets.y, targets.weights, start) if len(targets) else None
 

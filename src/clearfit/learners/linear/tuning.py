@@ -98,7 +98,7 @@ def _all_rows(problem: Problem, family: Family) -> tuple[Sample, np.ndarray]:
     """What the final fit is given, and the features' means."""
     store, width = problem.store, problem.encoder.width
     is_tall = store.count > 20 * width and store.count * width > _FEWEST_CELLS_FOR_MOMENTS
-    if family.takes_moments and is_tall and width <= _WIDEST_MOMENTS:
+    if family.takes_moments and (is_tall or not store.in_memory) and width <= _WIDEST_MOMENTS:
         moments = store.sum(partial(_moments, problem.encoder))
         return Sample(moments, None, None, moments.weight), moments.mean
     examples = _encoded(problem, np.arange(len(store.sample)), _row_entries(problem))
