@@ -32,9 +32,9 @@ class ErrorSizes:
     sizes: np.ndarray
 
     @classmethod
-    def of(cls, residuals: np.ndarray) -> "ErrorSizes":
+    def of(cls, residuals: np.ndarray, most: int = _MOST_KEPT) -> "ErrorSizes":
         count = len(residuals)
-        ranks = np.linspace(count, 1, min(count, _MOST_KEPT)).round().astype(np.int64)[::-1]
+        ranks = np.linspace(count, 1, min(count, most)).round().astype(np.int64)[::-1]
         return cls(ranks.copy(), np.sort(np.abs(residuals))[ranks - 1])
 
     def supports(self, level: float) -> bool:
@@ -98,7 +98,7 @@ class Intervals:
             ErrorSizes.of(errors),
             log_shift,
             spread,
-            [ErrorSizes.of(errors[band]) for band in bands],
+            [ErrorSizes.of(errors[band], _ROWS_PER_BAND) for band in bands],
             [float(np.median(centre[band])) for band in bands],
             float(np.hypot.reduce(y - y.mean()) / len(y) ** 0.5),
             *limits,
