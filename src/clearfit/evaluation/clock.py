@@ -8,6 +8,7 @@ from clearfit.evaluation.rows import Rows
 
 DAY = 86_400.0
 YEAR = 365.2425 * DAY
+_SHORTEST_MONTH = 28 * DAY
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,15 @@ class Clock:
     def times(self, rows: Rows) -> np.ndarray:
         return rows.table[self.column].values[rows.index]
 
-    def horizons(self, rows: Rows) -> np.ndarray:
-        """The rows' times, in horizons since the end."""
-        return (self.times(rows) - self.end) / self.horizon
+    def horizons(self, times: np.ndarray) -> np.ndarray:
+        """Times in horizons since the end. Where a step is months, they count as equally long."""
+        if self.year == YEAR and self.step >= _SHORTEST_MONTH:
+            return (_months(times) - _months(np.array(self.end))) * (YEAR / 12 / self.horizon)
+        return (times - self.end) / self.horizon
+
+
+def _months(seconds: np.ndarray) -> np.ndarray:
+    """Since 1970, with the share of the month that has passed."""
+    month = np.nan_to_num(seconds).astype("M8[s]").astype("M8[M]")
+    start, end = (m.astype("M8[s]").astype(np.float64) for m in (month, month + 1))
+    return month.astype(np.float64) + (seconds - start) / (end - start)

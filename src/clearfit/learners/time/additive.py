@@ -30,7 +30,7 @@ class Dated:
 
     @classmethod
     def of(cls, rows: Rows, objective: Objective, encoder: Encoder, clock: Clock) -> "Dated":
-        times = clock.horizons(rows)
+        times = clock.horizons(clock.times(rows))
         rows, times = rows.take(np.flatnonzero(~np.isnan(times))), times[~np.isnan(times)]
         blocks = encoder.encode(rows.table, rows.index)
         return cls(Examples(blocks, objective.to_learn(rows.targets)), times)

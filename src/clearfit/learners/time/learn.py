@@ -97,9 +97,13 @@ def plan_time(objective: Objective, rows: Rows, encoder: Encoder, column: str) -
 
     # New rows need not have a column that the encoder has dropped.
     may_trend = not objective.classifies and column in encoder.columns
-    plans = [plan._replace(knots=n) for n in ([*_KNOTS, 0] if may_trend else [0])]
+    # On a series alone, the forecast's own candidates include the model's line and season.
+    has_others = bool(set(encoder.columns) - {column})
+    plans = [
+        plan._replace(knots=n) for n in [*_KNOTS] * may_trend + [0] * (has_others or not may_trend)
+    ]
     plan, best = min(((p, losses(p)) for p in plans), key=lambda tried: checked.mean(tried[1]))
-    for share in _HALF_LIVES if set(encoder.columns) - {column} else ():
+    for share in _HALF_LIVES if has_others else ():
         fresher = plan._replace(half_life=share * clock.span)
         gain = best - losses(fresher)
         if checked.mean(gain) <= 2 * checked.standard_error(gain):
@@ -152,8 +156,9 @@ def _freshness(since_end: np.ndarray, half_life: float) -> np.ndarray:
 
 
 def _tabulated(fit: Additive, forecast: Forecast, clock: Clock) -> Trend:
-    step, series = 1 / _ENTRIES_PER_HORIZON, forecast.series
-    times = np.arange(np.floor(series.times[0] / step), _HORIZONS_AHEAD / step + 1) * step
+    step, series = clock.horizon / _ENTRIES_PER_HORIZON, forecast.series
+    entries = np.arange(-np.ceil(clock.span / step), _HORIZONS_AHEAD * _ENTRIES_PER_HORIZON + 1)
+    times = clock.horizons(clock.end + step * entries)
     levels = forecast.at(times)
     # Within a horizon the variance averages that of the trials. It grows between the rates of a
     # wandering level, h, and of a wrong slope, h².
@@ -163,8 +168,8 @@ def _tabulated(fit: Additive, forecast: Forecast, clock: Clock) -> Trend:
         errors *= np.maximum(levels, series.values.min())
     elif fit.objective.log_link and not forecast.smoother.logs:
         errors /= series.values.mean()
-    start, values = clock.end + times[0] * clock.horizon, fit.offsets(levels, series)
-    return Trend(clock.column, float(start), step * clock.horizon, clock.end, values, errors)
+    start, values = clock.end + step * entries[0], fit.offsets(levels, series)
+    return Trend(clock.column, float(start), step, clock.end, values, errors)
 
 
 def _excess_variance(forecast: Forecast) -> float:

@@ -15,9 +15,10 @@ _HALF_LIVES = np.array([0.5, 1, 2, 4, 8, np.inf])
 _SLOPE_SHARES = np.array([0.0, 0.5, 1.0])
 # The latest residuals may move the level, with these half-lives. So it can turn within a season.
 _LEVEL_HALF_LIVES = np.array([0.1, 0.35])
-# A candidate's weight is its error to the power −16, over ten origins half a horizon apart. On 20
-# public series, 10 to 20 origins and powers from 8 to 32 did equally well.
-_ORIGINS, _SHARPNESS = 10, 16
+# A candidate's weight is its error to the power −16, over ten origins half a horizon apart, each
+# counting 0.8 of the next. On 35 public series, 10 to 20 origins and powers from 8 to 32 did about
+# equally well, and repeating the last year as a further candidate gained nothing.
+_ORIGINS, _SHARPNESS, _DISCOUNT = 10, 16, 0.8
 _MOST_HARMONICS = 12
 # Within a single period, a season cannot be told from a trend.
 _PERIODS_FOR_A_SEASON = 1.2
@@ -115,9 +116,10 @@ class Forecast:
                 trials.append((future, smoother.candidates(past, past.times[-1], future.times)))
         if trials:
             squares = np.array([(fits - f.values) ** 2 @ f.weights for f, fits in trials])
-            # Each origin counts alike, whatever the size of its errors.
+            # An origin's weight must not depend on the size of its errors.
             errors = np.sqrt(squares + np.finfo(float).tiny)
-            errors = (errors / np.median(errors, axis=1, keepdims=True)).mean(axis=0)
+            errors /= np.median(errors, axis=1, keepdims=True)
+            errors = _DISCOUNT ** np.arange(len(trials)) @ errors
             shares = (errors.min() / errors) ** _SHARPNESS
         else:
             shares = np.ones(len(smoother.candidates(series, series.times[-1], series.times[:1])))
