@@ -43,6 +43,8 @@ from .trace.linear_step import trace_step as trace_step
 from .trace.network import Network as Network
 from .workflow.compare.run import compare as compare
 from .workflow.effects import effects as effects
+from .workflow.estimators import TableClassifier as TableClassifier
+from .workflow.estimators import TableRegressor as TableRegressor
 from .workflow.export import to_onnx as to_onnx
 from .workflow.fit import fit as fit
 from .workflow.table_model import TableModel as TableModel

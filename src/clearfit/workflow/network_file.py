@@ -5,9 +5,10 @@ import logging
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from clearfit.errors import InputError
 from clearfit.formats.model_file import load
-from clearfit.learners.predictors import LinearPredictor
 from clearfit.trace.diagram import MAX_NEURONS
 from clearfit.trace.network import Network
 from clearfit.workflow.table_model import TableModel
@@ -23,9 +24,8 @@ def read_network(path: Path) -> tuple[Network, dict[str, Any]]:
     """The network, and whichever arguments of `Network.trace` the file gives."""
     if path.suffix.lower() == ".clearfit":
         model = load(path)
-        return _behind_encoder(model) if isinstance(model, TableModel) else Network.from_model(
-            model
-        ), {}
+        convert = _behind_encoder if isinstance(model, TableModel) else Network.from_model
+        return convert(model), {}
     with path.open("rb") as file:
         content = file.read(MAX_JSON_BYTES + 1)
     if len(content) > MAX_JSON_BYTES:
@@ -46,20 +46,21 @@ def read_network(path: Path) -> tuple[Network, dict[str, Any]]:
 
 def _behind_encoder(model: TableModel) -> Network:
     """A table model's linear part, or the first of its networks."""
-    predictor: Any = model.predictor
-    if isinstance(predictor, LinearPredictor):
-        scores = len(predictor.coef_)
-        output = "softmax" if scores > 1 else "sigmoid"
-        names = ", ".join(feature.name for feature in model.encoder.features[:MAX_NEURONS])
+    predictor, objective = model.predictor, model.objective
+    if not predictor.networks:
+        names = ", ".join(model.encoder.names.head(MAX_NEURONS))
         _log.info("The inputs are the encoded, standardised columns, starting with %s.", names)
-        return Network(
-            [predictor.coef_],
-            [predictor.intercept_],
-            output if predictor.classifies else "identity",
-        )
+        of_classes = "softmax" if objective.class_count > 2 else "sigmoid"
+        of_numbers = "exp" if objective.log_link else "identity"
+        output = of_classes if objective.classifies else of_numbers
+        return Network([predictor.coef.T], [predictor.intercept], output)
     _log.info(
-        "This is network 1 of %d. It reads encoded columns, and a number that it predicts is "
-        "standardised.",
+        "This is network 1 of %d. It reads encoded columns, and its last sums are a part of the "
+        "model's score.",
         len(predictor.networks),
     )
-    return Network.from_engine(predictor.networks[0].model_)
+    layers = predictor.networks[0].folded()
+    first, *rest = layers.weights
+    # A looked-up row is the weight of an input that is 0 or 1.
+    first = first if layers.lookup is None else np.vstack([first, layers.lookup])
+    return Network([weights.T for weights in (first, *rest)], layers.biases, layers.activations)
