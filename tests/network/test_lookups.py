@@ -13,7 +13,9 @@ from scipy import sparse
 from clearfit.errors import InputError
 from clearfit.maths.optimisers import Adam, Momentum
 from clearfit.maths.schedules import Constant, Cosine
+from clearfit.network import engine, pace
 from clearfit.network.data import Data
+from clearfit.network.ensemble import Ensemble
 from clearfit.network.gradient import FullBatch
 from clearfit.network.layout import Architecture
 from clearfit.network.model import Model
@@ -170,3 +172,45 @@ def test_rows_that_do_not_fit_the_network_are_refused():
         FullBatch(model, data._replace(offset=data.offset[:, 0]))
     with pytest.raises(InputError, match="no rows"):
         Trainer(model, 0).train([data.take(slice(0))], Hyperparameters(), 1)
+
+
+@pytest.mark.parametrize("is_matrix", [False, True])
+@pytest.mark.parametrize(
+    ("sizes", "batch_size", "threads"),
+    [((70, 200, 96, 3), 90, 7), ((300, 130, 20, 17), 5, 3), ((9, 160, 161, 1), 600, 24)],
+)
+def test_slicing_the_layers_changes_nothing(sizes, batch_size, threads, is_matrix, monkeypatch):
+    model, data = problem(sizes, HEADS[0], rows=650, dtype=np.float32)
+    if is_matrix:
+        architecture = model.architecture._replace(lookups=0)
+        model = Model(architecture).initialise("glorot", np.random.default_rng(0))
+        data = data._replace(X=sparse.csr_array(data.X.dense))
+    hyper = Hyperparameters(batch_size=batch_size, dropout=0.1, l2=0.01)
+    alone, sliced = Trainer(copy.deepcopy(model), 3), Trainer(model, 3)
+    expected = alone.run(data, hyper, 2).loss
+    monkeypatch.setattr(engine, "thread_count", lambda: threads)
+    monkeypatch.setattr(pace.Pace, "choose", lambda self: (True, False))
+    np.testing.assert_allclose(sliced.run(data, hyper, 2).loss, expected, rtol=1e-6)
+    assert sliced._engine._slices > 1
+    np.testing.assert_array_equal(sliced.model.parameters, alone.model.parameters)
+
+
+@given(
+    st.lists(st.lists(st.integers(1, 140), max_size=3), min_size=1, max_size=3),
+    st.sampled_from([0, 1, 2, 7, 48, 101]),
+    st.integers(1, 9),
+)
+def test_an_ensemble_is_the_sum_of_its_networks(hidden, rows, outputs):
+    X = problem((4, outputs), rows=101)[1].X.take(slice(rows))
+    networks, expected = [], 0
+    for number, units in enumerate(hidden):
+        model, _ = problem((4 - 2 * number, *units, outputs), HEADS[0])
+        layers = as_dense(model, model.parameters)
+        own = np.delete(X.toarray(), range(4 - 2 * number, 4), axis=1)
+        networks.append(model.layers())
+        if number == 1:
+            networks[1].lookup, own[:, 2:] = None, 0
+        expected += (number + 0.5) * reference.outputs(layers, model.architecture.activations, own)
+    ensemble = Ensemble(networks, np.arange(len(hidden)) + 0.5)
+    np.testing.assert_allclose(ensemble.scores(X), expected, atol=2e-5)
+    np.testing.assert_array_equal(ensemble.scores(X.take(slice(1))), ensemble.scores(X)[:1])

@@ -21,6 +21,8 @@ elif platform.machine().lower() in ("aarch64", "arm64"):
 else:
     VECTOR_BYTES, REGISTERS = 16, 16
 
+HAS_BFLOAT16 = "avx512bf16" in _ENABLED and VECTOR_BYTES == 64
+
 CACHE_LINE = 64
 
 

@@ -11,19 +11,34 @@ from clearfit.kernels.formulas import Vector
 from clearfit.kernels.vectors import emit_load, emit_store, lanes, pointer
 
 
-def _emit_transpose(builder: Any, vectors: list[ir.Value]) -> list[ir.Value]:
-    """Interleaving the two halves of the list, log₂ n times over, transposes n vectors."""
-    count = len(vectors)
-    half = count // 2
-    picks = [
-        ir.VectorType(cgutils.int32_t, count)(
-            [start + lane // 2 + lane % 2 * count for lane in range(count)]
-        )
-        for start in (0, half)
-    ]
-    for _ in range(count.bit_length() - 1):
+def _interleave(builder: Any, vectors: list[ir.Value], unit: int, span: int) -> list[ir.Value]:
+    """Transpose n vectors' units of `unit` lanes, within each `span` lanes that hold n of them.
+
+    Interleaving the two halves of the list, log₂ n times over, does that.
+    """
+    count, half = vectors[0].type.count, len(vectors) // 2
+
+    def source(lane: int, start: int) -> int:
+        place = lane % span // unit
+        return lane - lane % span + start + place // 2 * unit + lane % unit + place % 2 * count
+
+    kind = ir.VectorType(cgutils.int32_t, count)
+    picks = [kind([source(lane, start) for lane in range(count)]) for start in (0, span // 2)]
+    for _ in range(len(vectors).bit_length() - 1):
         pairs = zip(vectors[:half], vectors[half:], strict=True)
         vectors = [builder.shuffle_vector(*pair, pick) for pair in pairs for pick in picks]
+    return vectors
+
+
+def _emit_transpose(builder: Any, vectors: list[ir.Value], group: int) -> list[ir.Value]:
+    """First within groups of 16 bytes, then whole groups: x86 has one instruction for either."""
+    vectors, count = list(vectors), len(vectors)
+    for first in range(0, count, group):
+        vectors[first : first + group] = _interleave(
+            builder, vectors[first : first + group], 1, group
+        )
+    for first in range(group):
+        vectors[first::group] = _interleave(builder, vectors[first::group], group, count)
     return vectors
 
 
@@ -41,7 +56,10 @@ def transpose_square(
             return [builder.gep(base, [step]) for step in steps]
 
         loaded = [emit_load(builder, row, vector) for row in rows(*values[:2])]
-        for row, turned in zip(rows(*values[2:]), _emit_transpose(builder, loaded), strict=True):
+        group = 128 // source.dtype.bitwidth
+        for row, turned in zip(
+            rows(*values[2:]), _emit_transpose(builder, loaded, group), strict=True
+        ):
             emit_store(builder, row, turned)
 
     return types.none(source, types.intp, source, types.intp), lower

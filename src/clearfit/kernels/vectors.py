@@ -61,7 +61,12 @@ def emit_store(builder: Any, address: ir.Value, vector: ir.Value, count: Any = N
 
 @intrinsic
 def pointer(typing: Any, source: Any, index: Any) -> Any:
-    """The address of `source[index]`. It can be indexed, with no check for negative indices."""
+    """The address of `source[index]`. It can be indexed, with no check for negative indices.
+
+    None gives None, so that a kernel can be compiled with or without an optional array.
+    """
+    if source is types.none:
+        return types.none(source, types.intp), lambda context, *_: context.get_dummy_value()
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return address_of(context, builder, source, *values)

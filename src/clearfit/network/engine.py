@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clearfit.errors import InputError
-from clearfit.kernels.cpu import aligned_zeros, lane_count
+from clearfit.kernels.bfloat16 import PACKING_SIZE
+from clearfit.kernels.cpu import HAS_BFLOAT16, aligned_zeros, lane_count
 from clearfit.kernels.network.records import LINK, MARK, ROUND, Targets, Task, UpdateRule
 from clearfit.kernels.network.train import train
 from clearfit.kernels.team import new_board
@@ -28,6 +29,8 @@ _PRODUCTS_PER_TRIAL = 40_000_000
 PRODUCTS_PER_CALL = 1_000_000_000
 # Updating a weight costs about as much as this many rows.
 _ROWS_PER_UPDATE = 16
+# A narrower slice of a layer would be a few tiles between two waits.
+_UNITS_PER_SLICE = 32
 _ROWS_PER_ROUND = 8 * PANEL_ROWS
 
 
@@ -39,7 +42,8 @@ class Engine:
     """A model, its rows and their batches, with the memory to work in.
 
     The last batch takes the rows that are left, unless the batches are made `even`. A trainer
-    gives its `marks` of the looked-up features.
+    gives its `marks` of the looked-up features. `bfloat16` asks for products in that format, where
+    the CPU has them and the model is in float32.
     """
 
     def __init__(
@@ -50,6 +54,7 @@ class Engine:
         *,
         even: bool = False,
         keep_sums: bool = False,
+        bfloat16: bool = False,
         marks: NDArray | None = None,
     ) -> None:
         self.model, self.data, self.row_count = model, data, len(data.y)
@@ -76,7 +81,10 @@ class Engine:
         panels = -(-rows // PANEL_ROWS)
         if worthwhile > 1 and rows > lane_count(model.dtype):
             panels += panels % 2
-        shares = min(worthwhile, thread_count(), max(panels, 2))
+        threads = min(worthwhile, thread_count())
+        self._team = min(threads, max(panels, 2))
+        self._slices = min(threads // panels, max(model.architecture.sizes[1:]) // _UNITS_PER_SLICE)
+        shares = max(self._team, self._slices * panels)
         is_sparse = self._source.row_stride == 0
         self.workspace = lay_out(
             model.architecture, model.dtype, is_sparse, rows, panels, shares, keep_sums
@@ -84,6 +92,9 @@ class Engine:
         self.work = aligned_zeros(self.workspace.size, model.dtype)
         self._marks = np.zeros(model.architecture.lookups, MARK) if marks is None else marks
         self._links = np.empty((shares, most_entries + 1), LINK)
+        self._packing = None
+        if bfloat16 and HAS_BFLOAT16 and model.dtype == np.float32:
+            self._packing = aligned_zeros(shares * PACKING_SIZE, np.float32)
 
     @functools.cached_property
     def _epoch_rounds(self) -> NDArray:
@@ -134,23 +145,32 @@ class Engine:
         row_bytes = self._source.row_stride * self._source.values.itemsize
         layout = layout._replace(fetch_rows=int(self.row_count * row_bytes > CORE_CACHE_BYTES))
         memory = (self.model.parameters, state, gradient, self.work, self._marks, self._links)
-        task = Task(rounds, order, self._targets, self._lookups, layout, layers, *memory)
+        task = Task(
+            rounds, order, self._targets, self._lookups, layout, layers, *memory, self._packing
+        )
         has_team = layout.shares > 1 and len(rounds) * self._round_products >= _PRODUCTS_PER_TEAM
-        pace = pace_of((self.model.architecture, self.model.dtype, layout, rule.kind))
+        work = (self.model.architecture, self.model.dtype, layout, rule.kind, self._packing is None)
+        teamwork, slicing = pace_of((work, "team")), pace_of((work, "slices"))
         losses = np.empty(len(rounds))
         done = 0
         while done < len(rounds):
-            in_team, is_trial = pace.choose() if has_team else (False, False)
-            products = _PRODUCTS_PER_TRIAL if is_trial else PRODUCTS_PER_CALL
+            in_team, tries_team = teamwork.choose() if has_team else (False, False)
+            can_slice = in_team and self._slices > 1
+            is_sliced, tries_slices = slicing.choose() if can_slice else (False, False)
+            products = _PRODUCTS_PER_TRIAL if tries_team or tries_slices else PRODUCTS_PER_CALL
             count = max(2, products // self._round_products)
             # A short call at the end would be mostly overhead, and mislead the pace.
             some = rounds[done : done + count if done + 2 * count <= len(rounds) else None]
-            shares = layout.shares if in_team else 1
-            part = task._replace(rounds=some, layout=layout._replace(shares=shares))
+            slices = self._slices if is_sliced else 1
+            shares = slices * layout.panels if is_sliced else self._team if in_team else 1
+            part = task._replace(rounds=some, layout=layout._replace(shares=shares, slices=slices))
             start = time.perf_counter()
             losses[done : done + len(some)] = self._run_call(part, rule)
+            seconds = (time.perf_counter() - start) / some["count"].sum()
+            if can_slice:
+                slicing.record(is_sliced, seconds)
             if has_team:
-                pace.record(in_team, (time.perf_counter() - start) / some["count"].sum())
+                teamwork.record(in_team, slicing.fastest if can_slice else seconds)
             done += len(some)
         return losses
 

@@ -18,6 +18,10 @@ class Pace:
         self._team: float | None = None
         self._rest = self._next_rest = 0
 
+    @property
+    def fastest(self) -> float:
+        return min(time for time in (self._alone, self._team) if time is not None)
+
     def choose(self) -> tuple[bool, bool]:
         """Whether the next call should use a team, and whether it is a trial, best kept short."""
         if self._team is None or self._alone is None:

@@ -34,6 +34,7 @@ class Hyperparameters(NamedTuple):
     scikit-learn. `weight_decay` multiplies the weights by 1 − rate·weight_decay at each update.
     `averaging` is the decay per update of a moving average of the weights, or 0 for none.
     `label_smoothing` is the share of each target that is spread evenly over the classes.
+    `bfloat16` rounds the operands of matrix products to that format, on a CPU that has it.
 
     A looked-up feature's weights w are updated only by the batches that hold it, at r = rate·
     `lookup_rate`. If k updates have passed since the last, w is multiplied by exp(−k·r·
@@ -56,6 +57,7 @@ class Hyperparameters(NamedTuple):
     lookup_rate: float = 1.0
     lookup_decay: float = 0.0
     lookup_l2: float = 0.0
+    bfloat16: bool = False
 
 
 Settings = Hyperparameters
@@ -128,7 +130,7 @@ class Trainer:
 
     def run(self, data: Data, hyper: Hyperparameters, epochs: int = 1) -> Epochs:
         """Train for whole epochs. The rows and the settings may change from call to call."""
-        engine = self._engine_for(data, hyper.batch_size, even=False)
+        engine = self._engine_for(data, hyper, even=False)
         self._blocks = self._batches = 0
         parts = []
         for done in range(0, epochs, most := engine.epochs_per_call):
@@ -156,7 +158,7 @@ class Trainer:
             if empty >= 2 * len(blocks):
                 raise InputError("There are no rows to train on.")
             if not empty:
-                engine = self._engine_for(data, hyper.batch_size, even=True)
+                engine = self._engine_for(data, hyper, even=True)
                 self._batches %= engine.batches
                 most = engine.epochs_per_call if len(blocks) == 1 else 1
                 count = min(updates, most * engine.batches - self._batches)
@@ -223,7 +225,7 @@ class Trainer:
     def release_rows(self) -> None:
         """Drop the rows and the working memory that are kept between calls."""
         self._engine: Engine | None = None
-        self._batching: tuple[int, bool] | None = None
+        self._setup: tuple[int, bool, bool] | None = None
         self._stream: Sequence[Data] | None = None
 
     def averaged(self) -> Model:
@@ -253,12 +255,15 @@ class Trainer:
         self._averaging, self._average_start = decay, self.updates
         self._marks["update"] = self.updates
 
-    def _engine_for(self, data: Data, batch_size: int, even: bool) -> Engine:
+    def _engine_for(self, data: Data, hyper: Hyperparameters, even: bool) -> Engine:
+        size, bfloat16 = hyper.batch_size, hyper.bfloat16
         if not (
-            self._engine and self._engine.data is data and self._batching == (batch_size, even)
+            self._engine and self._engine.data is data and self._setup == (size, even, bfloat16)
         ):
-            self._engine = Engine(self.model, data, batch_size, even=even, marks=self._marks)
-            self._batching = (batch_size, even)
+            self._engine = Engine(
+                self.model, data, size, even=even, bfloat16=bfloat16, marks=self._marks
+            )
+            self._setup = (size, even, bfloat16)
         return self._engine
 
     def _order(self, count: int, epochs: int, shuffle: bool) -> NDArray:

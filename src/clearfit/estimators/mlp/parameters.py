@@ -77,8 +77,8 @@ RULES = {
     "augment": NONE | CALLABLE,
     "standardize": BOOLEAN,
     "dtype": Rule(
-        "'float32' or 'float64'",
-        lambda value: value in ("float32", "float64", np.float32, np.float64),
+        "'float32', 'float64' or 'bfloat16'",
+        lambda value: value in ("float32", "float64", "bfloat16", np.float32, np.float64),
     ),
 }
 
@@ -139,7 +139,13 @@ def refuse_weightless(mlp: MLPParameters, batch_weight: float) -> None:
 
 def training_dtype(mlp: MLPParameters) -> np.dtype:
     # A line search compares losses that float32 cannot tell apart.
-    return np.dtype(np.float64 if mlp.solver == "lbfgs" else mlp.dtype)
+    if mlp.solver == "lbfgs":
+        return np.dtype(np.float64)
+    return np.dtype(np.float32 if _is_bfloat16(mlp) else mlp.dtype)
+
+
+def _is_bfloat16(mlp: MLPParameters) -> bool:
+    return isinstance(mlp.dtype, str) and mlp.dtype == "bfloat16"
 
 
 def batch_size(mlp: MLPParameters) -> int:
@@ -167,4 +173,5 @@ def hyperparameters(mlp: MLPParameters, batches: int, schedule_start: int) -> Hy
         dropout=mlp.dropout,
         averaging=mlp.averaging,
         schedule_start=schedule_start,
+        bfloat16=_is_bfloat16(mlp),
     )

@@ -2,42 +2,34 @@
 
 from typing import Any
 
+from clearfit.kernels.bfloat16 import multiply_as
 from clearfit.kernels.compile import inlined, routine
-from clearfit.kernels.product import multiply_ahead
+from clearfit.kernels.network.records import slice_of
 from clearfit.kernels.transpose import transpose
 from clearfit.kernels.vectors import lanes, load, pointer, splat, store, total
 
 
 @inlined
 def add_gradient(
-    layer: Any,
-    panel: Any,
-    count: int,
-    width: int,
-    top: int,
-    tall: int,
-    slab: Any,
-    accumulate: bool,
-    queue: Any,
+    layer: Any, worker: Any, count: int, top: int, tall: int, slab: Any, accumulate: bool
 ) -> None:
     """A panel's part of the gradient of some rows of weights: their inputs times the deltas."""
-    below, turned = pointer(panel, layer.below + top * width), pointer(panel, layer.turned)
-    stride = layer.stride
-    multiply_ahead(
-        tall, stride, count, below, width, 1, turned, stride, slab, stride, accumulate, queue
-    )
+    width, stride = worker.width, layer.stride
+    below = (pointer(worker.panel, layer.below + top * width), width, 1)
+    turned, shape = (pointer(worker.panel, layer.turned), stride), (tall, stride, count)
+    multiply_as(worker.packing, shape, below, turned, (slab, stride), accumulate, worker.queue)
 
 
 @inlined
-def _narrow_gradient(
-    layer: Any, below: Any, deltas: Any, count: int, width: int, partial: Any
-) -> None:
+def _narrow_gradient(layer: Any, worker: Any, count: int, top: int, end: int, partial: Any) -> None:
     """The same by dot products, for a layer whose few outputs would leave most lanes empty."""
+    below, deltas = pointer(worker.panel, layer.below), pointer(worker.shared, layer.deltas)
+    width = worker.width
     last = width - lanes(below)
     for output in range(layer.outputs):
         own = pointer(deltas, output * width)
         last_deltas = load(own, last, count - last)
-        for unit in range(layer.inputs + 1):
+        for unit in range(top, end):
             values = pointer(below, unit * width)
             sums = load(values, last, count - last) * last_deltas
             row = 0
@@ -47,41 +39,53 @@ def _narrow_gradient(
             partial[unit * layer.stride + output] = total(sums)
 
 
+@inlined
+def turn_deltas(layer: Any, worker: Any, count: int, first: int, end: int) -> None:
+    """Lay these units' deltas out table row by table row, as the gradient's product takes them."""
+    deltas, width = pointer(worker.shared, layer.deltas), worker.width
+    if layer.stride % lanes(deltas) == 0:
+        # The padding of the weights gets a gradient of 0, and so stays 0.
+        for index in range(
+            end * width, layer.stride * width * (end == layer.outputs), lanes(deltas)
+        ):
+            store(deltas, index, splat(deltas, 0.0))
+        turned = pointer(worker.panel, layer.turned + first)
+        transpose(end - first, count, pointer(deltas, first * width), width, turned, layer.stride)
+
+
 @routine
-def backward(
-    layers: Any, parameters: Any, panel: Any, scratch: Any, count: int, width: int, queue: Any
-) -> None:
-    """From the last layer's deltas, find those of the others and lay all out for the gradient."""
-    for number in range(len(layers) - 1, -1, -1):
+def backward(layers: Any, start: int, stop: int, worker: Any, count: int) -> None:
+    """From the turned deltas of layer `stop` − 1, go back through the layers down to `start`."""
+    width, scratch = worker.width, worker.scratch
+    for number in range(stop - 1, start - 1, -1):
         layer = layers[number]
-        deltas, partial = pointer(scratch, layer.deltas), pointer(panel, layer.partial)
-        if layer.stride % lanes(panel):
-            _narrow_gradient(layer, pointer(panel, layer.below), deltas, count, width, partial)
-        else:
-            # The padding of the weights gets a gradient of 0, and so stays 0.
-            for index in range(layer.outputs * width, layer.stride * width, lanes(deltas)):
-                store(deltas, index, splat(deltas, 0.0))
-            transpose(
-                layer.outputs, count, deltas, width, pointer(panel, layer.turned), layer.stride
-            )
-            if layer.partial >= 0:
-                add_gradient(layer, panel, count, width, 0, layer.inputs + 1, partial, False, queue)
-        if number > 0:
-            weights, stride = pointer(parameters, layer.weights), layer.stride
-            multiply_ahead(
-                layer.inputs,
-                width,
-                layer.outputs,
-                weights,
-                stride,
+        first, end = slice_of(layer.inputs + 1, worker)
+        if layer.stride % lanes(scratch):
+            _narrow_gradient(layer, worker, count, first, end, pointer(worker.panel, layer.partial))
+        elif layer.partial >= 0:
+            partial = pointer(worker.panel, layer.partial + first * layer.stride)
+            add_gradient(layer, worker, count, first, end - first, partial, False)
+        end = min(end, layer.inputs)
+        if number > 0 and first < end:
+            weights = (
+                pointer(worker.weights, layer.weights + first * layer.stride),
+                layer.stride,
                 1,
-                deltas,
-                width,
-                scratch,
-                width,
-                False,
-                queue,
             )
-            earlier = pointer(scratch, layers[number - 1].deltas)
-            for index in range(0, layer.inputs * width, lanes(earlier)):
+            shape, deltas = (
+                (end - first, width, layer.outputs),
+                pointer(worker.shared, layer.deltas),
+            )
+            multiply_as(
+                worker.packing,
+                shape,
+                weights,
+                (deltas, width),
+                (scratch, width),
+                False,
+                worker.queue,
+            )
+            earlier = pointer(worker.shared, layers[number - 1].deltas + first * width)
+            for index in range(0, (end - first) * width, lanes(earlier)):
                 store(earlier, index, load(earlier, index) * load(scratch, index))
+            turn_deltas(layers[number - 1], worker, count, first, end)

@@ -23,13 +23,13 @@ _PER_LINE = CACHE_LINE // 4
 
 
 @inlined
-def entry_count(lookups: Any, row: int) -> int:
+def _entry_count(lookups: Any, row: int) -> int:
     stored = lookups.starts[row + 1] - lookups.starts[row] if len(lookups.starts) else 0
     return lookups.slots.shape[1] + stored
 
 
 @inlined
-def entry(lookups: Any, row: int, number: int) -> tuple[int, float]:
+def _entry(lookups: Any, row: int, number: int) -> tuple[int, float]:
     """A row's feature and its value, which is 0 where a group has no slot."""
     groups = lookups.slots.shape[1]
     if number < groups:
@@ -45,23 +45,35 @@ def _fetch(memory: Any, start: int, count: int) -> None:
         prefetch(memory, index)
 
 
+@inlined
+def add_looked_up(lookups: Any, row: int, table: Any, stride: int, sums: Any) -> None:
+    """Add value·table[feature] for each of a row's entries."""
+    entries = _entry_count(lookups, row)
+    for number in range(entries):
+        if number + _AHEAD < entries:
+            _fetch(table, _entry(lookups, row, number + _AHEAD)[0] * stride, stride)
+        feature, value = _entry(lookups, row, number)
+        if value != 0:
+            add_multiple(sums, value, pointer(table, feature * stride), stride)
+
+
 @routine
 def lookup_sums(
-    blocks: Any, table: Any, stride: int, rows: Any, count: int, scratch: Any, sums: Any, width: int
+    lookups: Any,
+    table: Any,
+    stride: int,
+    rows: Any,
+    count: int,
+    scratch: Any,
+    sums: Any,
+    width: int,
 ) -> None:
-    """Σ value·table[feature] over the entries of each of `count` rows."""
-    lookups = blocks[0]
+    """The looked-up part of the first layer's sums, for a panel of `count` rows."""
     for first in range(0, count, lanes(sums)):
         clear(scratch, lanes(sums) * stride)
         for lane in range(min(lanes(sums), count - first)):
-            staged, row = pointer(scratch, lane * stride), rows[first + lane]
-            entries = entry_count(lookups, row)
-            for number in range(entries):
-                if number + _AHEAD < entries:
-                    _fetch(table, entry(lookups, row, number + _AHEAD)[0] * stride, stride)
-                feature, value = entry(lookups, row, number)
-                if value != 0:
-                    add_multiple(staged, value, pointer(table, feature * stride), stride)
+            staged = pointer(scratch, lane * stride)
+            add_looked_up(lookups[0], rows[first + lane], table, stride, staged)
         transpose(lanes(sums), stride, scratch, stride, pointer(sums, first), width)
 
 
@@ -79,8 +91,8 @@ def _link_entries(task: Any, turn: Any, share: int, links: Any) -> int:
         first, count, _ = panel_rows(turn.count, part, layout.panels, lanes(task[0].work))
         for position in range(count):
             row = task[0].order[turn.start + first + position]
-            for number in range(entry_count(lookups, row)):
-                feature, value = entry(lookups, row, number)
+            for number in range(_entry_count(lookups, row)):
+                feature, value = _entry(lookups, row, number)
                 # Shares take turns by eights, which keeps them out of each other's cache lines.
                 if value == 0 or (layout.shares > 1 and (feature >> 3) % layout.shares != share):
                     continue

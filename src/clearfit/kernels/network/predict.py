@@ -7,30 +7,30 @@ from typing import Any
 
 from clearfit.kernels.compile import inlined, kernel
 from clearfit.kernels.lookahead import as_queue
-from clearfit.kernels.network.backward import backward
+from clearfit.kernels.network.backward import backward, turn_deltas
 from clearfit.kernels.network.forward import activate, enter, forward
-from clearfit.kernels.network.records import FROZEN
+from clearfit.kernels.network.records import FROZEN, Worker
 from clearfit.kernels.vectors import lanes, load_as, pointer, reference, store
+
+
+@inlined
+def _worker(network: Any) -> Any:
+    layout, _, parameters, work, _ = network
+    weights, scratch = pointer(parameters, 0), pointer(work, layout.panel_size)
+    queue = as_queue(pointer(scratch, layout.queue))
+    return Worker(weights, pointer(work, 0), layout.width, scratch, scratch, queue, None, 0, 1)
 
 
 @inlined
 def _forward_rows(
     network: Any, source: Any, lookups: Any, first: int, count: int, is_first: bool
 ) -> None:
-    layout, layers, parameters, work, rows = network
-    panel, scratch, weights = (
-        pointer(work, 0),
-        pointer(work, layout.panel_size),
-        pointer(parameters, 0),
-    )
-    queue, width = as_queue(pointer(scratch, layout.queue)), layout.width
+    (layout, layers, parameters, _, rows), worker = network, _worker(network)
     for row in range(count):
         rows[row] = first + row
-    inputs = (source, lookups, pointer(weights, layout.table))
-    enter(inputs, layers[0], weights, pointer(rows, 0), count, width, panel, scratch, is_first)
-    forward(
-        layers, weights, panel, scratch, width, reference(FROZEN), 0, queue, layout.is_large > 0
-    )
+    inputs = (source, lookups, pointer(parameters, layout.table))
+    enter(inputs, layers[0], worker, pointer(rows, 0), count, is_first)
+    forward(layers, 0, len(layers), worker, reference(FROZEN), 0, layout.is_large > 0)
 
 
 @kernel
@@ -68,16 +68,21 @@ def pull_back(
     start: int, stop: int, network: Any, source: Any, lookups: Any, seeds: Any, deltas: Any
 ) -> None:
     """Rows `start` to `stop` of the first layer's deltas, where `seeds` are those of the last."""
-    layout, layers, parameters, work, _ = network
-    panel, scratch, width = pointer(work, 0), pointer(work, layout.panel_size), layout.width
-    queue, last = as_queue(pointer(scratch, layout.queue)), layers[len(layers) - 1]
+    layers, worker = network[1], _worker(network)
+    panel, scratch, width, last = (
+        worker.panel,
+        worker.scratch,
+        worker.width,
+        layers[len(layers) - 1],
+    )
     for first in range(start, stop, width):
         count = min(width, stop - first)
         _forward_rows(network, reference(source), reference(lookups), first, count, first == start)
         for unit in range(last.outputs):
             for row in range(count):
                 scratch[last.deltas + unit * width + row] = seeds[first + row, unit]
-        backward(layers, pointer(parameters, 0), panel, scratch, count, width, queue)
+        turn_deltas(last, worker, count, 0, last.outputs)
+        backward(layers, 1, len(layers), worker, count)
         for row in range(count):
             for unit in range(deltas.shape[1]):
                 deltas[first + row, unit] = panel[layers[0].turned + row * layers[0].stride + unit]

@@ -89,6 +89,7 @@ class Layout(NamedTuple):
     table: int  # offset in the parameters of the looked-up rows, which come last
     is_large: int  # whether weights and moments outgrow a core's own cache
     fetch_rows: int = 0  # whether X does
+    slices: int = 1  # how many shares work on each panel, each on a slice of every layer's units
 
 
 class Source(NamedTuple):
@@ -154,6 +155,21 @@ class Task(NamedTuple):
     work: Any
     marks: Any  # a MARK for each looked-up feature
     links: Any  # for each share, a LINK more than a round has entries
+    packing: Any  # for each share, room for bfloat16 operands; None for plain products
+
+
+class Worker(NamedTuple):
+    """A share at work on a panel: pointers to their memory, and its slice of the units."""
+
+    weights: Any
+    panel: Any
+    width: int
+    shared: Any  # the scratch that holds the panel's deltas
+    scratch: Any  # the share's own, which is the same unless the panel is sliced
+    queue: Any
+    packing: Any
+    slice: int
+    slices: int
 
 
 FROZEN = UpdateRule(GRADIENT_ONLY, Momentum(), Adam(), 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0, 0)
@@ -165,3 +181,10 @@ def panel_rows(count: int, panel: int, panels: int, lane_count: int) -> tuple[in
     first, end = portion((count + lane_count - 1) // lane_count, panel, panels)
     first, end = first * lane_count, end * lane_count
     return first, min(end, count) - first, end - first
+
+
+@inlined
+def slice_of(units: int, worker: Any) -> tuple[int, int]:
+    """A worker's first unit and the one after its last, cut at whole cache lines of weights."""
+    first, end = portion((units + 15) >> 4, worker.slice, worker.slices)
+    return first << 4, min(end << 4, units)

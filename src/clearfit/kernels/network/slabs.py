@@ -1,12 +1,20 @@
-"""The second phase of a round: a share's slabs of weights get their gradient and are updated."""
+"""The last phase of a round: a share's slabs of weights get their gradient and are updated."""
 
 from typing import Any
 
+from clearfit.kernels.bfloat16 import PACKING_SIZE
 from clearfit.kernels.compile import inlined, routine
 from clearfit.kernels.lookahead import as_queue, expect, fetch_now
 from clearfit.kernels.network.backward import add_gradient
 from clearfit.kernels.network.lookup import update_lookups
-from clearfit.kernels.network.records import ADAM, EVERYTHING, GRADIENT_ONLY, LOOKED_UP, panel_rows
+from clearfit.kernels.network.records import (
+    ADAM,
+    EVERYTHING,
+    GRADIENT_ONLY,
+    LOOKED_UP,
+    Worker,
+    panel_rows,
+)
 from clearfit.kernels.network.sparse import add_sparse_gradient
 from clearfit.kernels.network.update import update
 from clearfit.kernels.team import portion
@@ -22,7 +30,15 @@ def _share_of(layer: Any, share: int, shares: int) -> tuple[int, int]:
 
 @routine
 def _slab_gradient(
-    task: Any, source: Any, turn: Any, depth: int, top: int, tall: int, slab: Any, scratch: Any
+    task: Any,
+    source: Any,
+    turn: Any,
+    depth: int,
+    top: int,
+    tall: int,
+    slab: Any,
+    share: int,
+    scratch: Any,
 ) -> None:
     """Add up over the panels the gradient of `tall` rows of weights, from row `top`."""
     layout, layer = task[0].layout, task[0].layers[depth]
@@ -42,7 +58,14 @@ def _slab_gradient(
             totals = pointer(scratch, layer.zero_sums)
             add_sparse_gradient(source, rows, count, turned, stride, top, tall, slab, totals, begun)
         else:
-            add_gradient(layer, panel, count, width, top, tall, slab, begun, queue)
+            weights, packing = (
+                pointer(task[0].parameters, 0),
+                pointer(task[0].packing, share * PACKING_SIZE),
+            )
+            worker = Worker(
+                weights, panel, width, scratch, scratch, queue, packing, share, layout.shares
+            )
+            add_gradient(layer, worker, count, top, tall, slab, begun)
         begun = True
 
 
@@ -99,7 +122,7 @@ def update_slabs(task: Any, source: Any, rule: Any, turn: Any, share: int, scrat
                 if layer.partial >= 0:
                     fetch_now(queue)
             slab = pointer(gradient, offset) if len(gradient) else scratch
-            _slab_gradient(task, source, turn, depth, top, tall, slab, scratch)
+            _slab_gradient(task, source, turn, depth, top, tall, slab, share, scratch)
             if updates:
                 penalty += update(task, rule, turn, layer, top, tall, slab)
             top += tall

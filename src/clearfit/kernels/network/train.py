@@ -1,9 +1,9 @@
 """The fused training kernel.
 
-A round has two phases. First each panel of rows goes forward and back. Then each slab of weights
-gets its gradient over all panels and is updated at once, while that gradient is still in cache.
-Threads split the panels in the first phase and the weights in the second, so every sum runs in
-the same order however many there are.
+First each panel of a round's rows goes forward and back. Then each slab of weights gets its
+gradient over all panels and is updated at once, while that gradient is still in cache. Threads
+split the panels, and their units if there are too few panels, and then the weights. No sum is
+split, so each runs in the same order however many threads there are.
 """
 
 from typing import Any
@@ -22,24 +22,22 @@ def train(thread: int, board: Any, task: Any, source: Any, rule: Any, losses: An
     """Run the rounds as one thread of a team. `losses[share, round]` gets loss and penalty."""
     mode, layout = flush_denormals(), task.layout
     the_task, the_source, the_rule = reference(task), reference(source), reference(rule)
-    phase = 1
-    while phase <= 2 * len(task.rounds):
-        share = next_share(board, phase, thread, layout.shares)
-        if share < 0:
-            phase += 1
-            continue
-        number = (phase - 1) >> 1
+    steps = 2 * len(task.layers) + 2 if layout.slices > 1 else 1
+    phase = 0
+    for number in range(len(task.rounds)):
         turn = task.rounds[number]
-        scratch = pointer(
-            task.work, layout.panels * layout.panel_size + share * layout.scratch_size
-        )
-        if phase & 1:
-            losses[share, number] += pass_panels(
-                the_task, the_source, the_rule, turn, share, scratch
-            )
-        elif rule.kind != LOSS_ONLY:
-            losses[share, number] += update_slabs(
-                the_task, the_source, the_rule, turn, share, scratch
-            )
-        finish_share(board, phase, share)
+        for step in range(steps + (rule.kind != LOSS_ONLY)):
+            phase += 1
+            while True:
+                share = next_share(board, phase, thread, layout.shares)
+                if share < 0:
+                    break
+                at = layout.panels * layout.panel_size + share * layout.scratch_size
+                scratch = pointer(task.work, at)
+                if step < steps:
+                    loss = pass_panels(the_task, the_source, the_rule, turn, share, step, scratch)
+                else:
+                    loss = update_slabs(the_task, the_source, the_rule, turn, share, scratch)
+                losses[share, number] += loss
+                finish_share(board, phase, share)
     restore_denormals(mode)
