@@ -84,6 +84,27 @@ def test_every_split_holds_rows_out(folder, options, kind):
     summary = clearfit.fit(folder, "price", model="ridge", memory=LITTLE, **options).summary_
     assert summary["split"] == kind
     assert 0.6 * ROWS < summary["train_rows"] < 0.9 * ROWS
+    assert summary["train_rows"] + summary["test_rows"] == summary["fitted_rows"] == ROWS
+
+
+def test_weights_exposures_and_text_count_as_in_memory(tmp_path):
+    rng = np.random.default_rng(0)
+    x, years, w = rng.normal(size=ROWS), rng.uniform(0.5, 2, ROWS), rng.integers(0, 4, ROWS)
+    words = rng.choice([f"word{letter}" for letter in "abcdefgh"], (ROWS, 2))
+    rate = np.exp(np.where(w > 2, x, -x) / 2 + (words == "worda").any(axis=1))
+    note = [" ".join(pair) for pair in words]
+    table = pl.DataFrame(
+        {"x": x, "note": note, "years": years, "w": w, "y": rng.poisson(years * rate)}
+    )
+    table.write_parquet(path := tmp_path / "claims.parquet")
+    options = {"model": "ridge", "weight": "w", "exposure": "years", "text": "note"}
+    large, whole = (clearfit.fit(path, "y", memory=memory, **options) for memory in (LITTLE, None))
+    assert large.summary_["fitted_rows"] == np.count_nonzero(w)
+    np.testing.assert_allclose(large.predict(table), whole.predict(table), rtol=0.03)
+    assert w @ large.predict(table) == pytest.approx(w @ table["y"].to_numpy())
+    table.with_columns(table["w"].clone().scatter(31_000, -1)).write_parquet(path)
+    with pytest.raises(InputError, match="'w' is negative in row 31001 "):
+        clearfit.fit(path, "y", memory=LITTLE, **options)
 
 
 def test_a_full_temporary_folder_is_named(folder, tmp_path, monkeypatch, capsys):
@@ -178,7 +199,7 @@ def test_what_the_sample_misses_is_still_learned_and_counted(sales, tmp_path):
 def test_the_test_scores_are_those_of_all_the_test_rows(sales):
     frame = sales.with_columns(time=np.random.default_rng(0).permutation(ROWS)).sort("time")
     lazy = dd.from_pandas(frame.to_pandas(), npartitions=3)
-    model = clearfit.fit(lazy, "price", model="ridge", memory=LITTLE, time="time")
+    model = clearfit.fit(lazy, "price", model="ridge", memory=LITTLE, time="time", refit=False)
     held_out = frame[model.summary_["train_rows"] :]
     assert model.summary_["test_rows"] == len(held_out)
     assert model.summary_["test"] == pytest.approx(model.evaluate(held_out)["test"])
