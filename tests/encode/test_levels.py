@@ -1,5 +1,6 @@
 """Categories of any size, and the blocks that hold them."""
 
+from datetime import datetime, timedelta
 from functools import reduce
 
 import numpy as np
@@ -11,6 +12,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 from clearfit.tables import Blocks, Column, Table, learn_encoder, read_like, read_table
 from clearfit.tables.encode import summary
+from clearfit.tables.encode.calendar import PARTS, part_codes
 from clearfit.tables.encode.learn import encoder_from
 from clearfit.tables.encode.levels import Codes, Levels
 
@@ -83,3 +85,27 @@ def test_merged_summaries_keep_the_commonest_levels(monkeypatch):
     merged = reduce(summary.merge, [summary.summarise(chunk, ["k"]) for chunk in chunks])
     assert (len(merged["k"].texts.keys), merged["k"].distinct) == (10, 16)
     assert encoder_from(merged).names.to_list()[-3:] == ["k=Often", "k=seldom", "k=(other)"]
+
+
+@given(st.datetimes(datetime(1, 1, 1), datetime(9999, 12, 1)))
+def test_calendar_parts_agree_with_the_standard_library(stamp):
+    seconds = np.array([(stamp - datetime(1970, 1, 1)) // timedelta(seconds=1)], float)
+    found = {name: [*PARTS[name].labels, None][part_codes(seconds, name)[0]] for name in PARTS}
+    nth, is_last = (stamp.day + 6) // 7, (stamp + timedelta(7)).month != stamp.month
+    assert found == {
+        "month": f"{stamp:%b}",
+        "weekday": f"{stamp:%a}",
+        "hour": str(stamp.hour),
+        "day": f"{stamp:%b} {stamp.day}",
+        "weekday of month": f"{nth}{['st', 'nd', 'rd', 'th', 'th'][nth - 1]} {stamp:%a of %b}",
+        "last weekday": f"{stamp:%a of %b}" if is_last else None,
+    }
+
+
+def test_only_years_of_daily_rows_show_holidays():
+    days = np.arange("2015-01-01", "2021-01-01", dtype="datetime64[D]")
+    table = read_table(pl.DataFrame({"date": days}))
+    daily, short = (learn_encoder(table, ["date"], rows) for rows in (None, slice(500)))
+    holidays = {"date day=Dec 25", "date weekday of month=4th Thu of Nov"}
+    assert holidays | {"date last weekday=Mon of May"} <= set(daily.names)
+    assert short.width == 1 + 12 + 7

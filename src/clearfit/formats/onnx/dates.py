@@ -4,6 +4,7 @@ import numpy as np
 
 from clearfit.formats.onnx.graph import Tensor
 from clearfit.tables.columns.dates import DAY
+from clearfit.tables.encode.calendar import EPOCH_DAY, PARTS, days_before
 from clearfit.tables.names import quoted
 
 _MONTH, _DAY = "(0?[1-9]|1[0-2])", "(0?[1-9]|[12][0-9]|3[01])"
@@ -13,8 +14,6 @@ _DAYS = {
     "mdy": rf"{_MONTH}[-/.]{_DAY}[-/.]\d{{4}}",
 }
 _CLOCK = r"([ T]([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?(Z|[+-]\d\d:\d\d)?)?"
-# Years are counted from March, which puts the leap day last. This is 1970-01-01 on that count.
-_EPOCH_DAY = 719_468
 
 
 def read_seconds(text: Tensor, column: str, order: str) -> Tensor:
@@ -41,25 +40,12 @@ def read_seconds(text: Tensor, column: str, order: str) -> Tensor:
 
 
 def calendar_part(seconds: Tensor, part: str) -> Tensor:
-    """As `tables.columns.dates.calendar_part`."""
-    if part == "hour":
-        return seconds // 3600 % 24
-    days = seconds // DAY
-    if part == "weekday":
-        return (days + 3) % 7
-    in_era = (days + _EPOCH_DAY) % 146_097
-    years = (in_era - in_era // 1460 + in_era // 36_524 - in_era // 146_096) // 365
-    since_march = in_era - _days_before(years)
-    return ((since_march * 5 + 2) // 153 + 2) % 12
-
-
-def _days_before(years: Tensor) -> Tensor:
-    return years * 365 + years // 4 - years // 100 + years // 400
+    return PARTS[part].code(seconds // PARTS[part].unit)
 
 
 def _days(year: Tensor, month: Tensor, day: Tensor) -> Tensor:
     years, since_march = (month > 2).choose(year, year - 1), (month + 9) % 12
-    return _days_before(years) + (since_march * 153 + 2) // 5 + day - (1 + _EPOCH_DAY)
+    return days_before(years) + (since_march * 153 + 2) // 5 + day - (1 + EPOCH_DAY)
 
 
 def _clock_seconds(clock: Tensor) -> Tensor:

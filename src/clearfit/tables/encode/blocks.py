@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -53,10 +53,10 @@ class Blocks:
     def __len__(self) -> int:
         return len(self.dense)
 
-    @cached_property
+    @property
     def offsets(self) -> np.ndarray:
         """The first feature of each group, and then that of the sparse block."""
-        return np.concatenate([[self.dense.shape[1]], self.sizes]).cumsum()
+        return _offsets(self.dense.shape[1], *self.sizes.tolist())
 
     @property
     def width(self) -> int:
@@ -79,10 +79,11 @@ class Blocks:
     def dot(self, coef: np.ndarray) -> np.ndarray:
         """X @ coef, for ``coef`` of shape (width,) or (width, outputs)."""
         scores = self.dense @ coef[: self.dense.shape[1]]
-        for slots, offset in zip(self.index.T, self.offsets, strict=False):
-            effects = coef.take(slots + offset, axis=0)
-            effects[slots == NO_SLOT] = 0
-            scores += effects
+        step = _FEW_ENTRIES // (len(self.sizes) * coef[:1].size + 1) + 1
+        for start in range(0, len(self) if len(self.sizes) else 0, step):
+            slots = self.index[start : start + step]
+            effects = coef.take(slots + self.offsets[:-1], axis=0)
+            scores[start : start + step] += np.einsum("rg...,rg->r...", effects, slots != NO_SLOT)
         if self.sparse is not None:
             scores += self.sparse @ coef[self.offsets[-1] :]
         return scores
@@ -142,6 +143,13 @@ class Blocks:
         np.cumsum(held.sum(axis=1), out=starts[1:])
         X = csr_array((values[held], features[held], starts), shape=(count, offsets[-1]))
         return X if self.sparse is None else hstack([X, self.sparse], format="csr")
+
+
+@lru_cache(maxsize=64)
+def _offsets(*widths: int) -> np.ndarray:
+    offsets = np.cumsum(widths)
+    offsets.flags.writeable = False
+    return offsets
 
 
 def require_matrix_fits(size: int) -> None:

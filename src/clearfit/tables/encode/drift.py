@@ -82,7 +82,7 @@ class Watch:
     def findings(self) -> list[Drift]:
         """At most one for each column: the gravest."""
         found: dict[str, Drift] = {}
-        for column, sentence, code in self._changes():
+        for column, sentence, code in self._changes() if self._far or self._sampled else ():
             message = f"Column {quoted(column)} {sentence}."
             found.setdefault(column, Drift(code, message, [column], _REMEDIES[code]))
         return list(found.values())
@@ -100,8 +100,8 @@ class Watch:
     def _count(self, chunk: Table, rows: np.ndarray) -> Iterator[tuple[str | None, np.ndarray]]:
         """The filled cells, those that training has no like of, and those in each known share."""
         if numbers := self._numbers:
-            values, (low, high) = numbers.values(chunk, rows), numbers.bounds
-            marked = np.count_nonzero([~np.isnan(values), (values < low) | (values > high)], axis=2)
+            values = numbers.values(chunk, rows)
+            marked = np.count_nonzero([~np.isnan(values), numbers.outside(values)], axis=2)
             yield None, np.vstack([marked, counts_under(values, numbers.quantiles)])
         for text in self._texts:
             filled = rows[~chunk[text.column].gaps[rows]]

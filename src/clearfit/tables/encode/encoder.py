@@ -107,10 +107,10 @@ class Encoder:
         rows, count = selection(table, rows)
         dense = np.empty((count, self.dense_width), dtype)
         index = np.empty((count, len(self.index)), np.int32)
-        size = max(_BATCH_CELLS // (self.dense_width + len(self.index) + 1), _FEWEST_BATCH_ROWS)
+        size = max(_BATCH_CELLS // (self.dense_width + 1), _FEWEST_BATCH_ROWS)
         for start in range(0, count, size):
             batch = slice(start, start + size)
-            chosen, end = batch if rows is None else rows[batch], 0
+            chosen, end = rows if count <= size else part_of(rows, batch), 0
             for step in self.dense:
                 end += step.width
                 dense[batch, end - step.width : end] = step.values(table, chosen).T
@@ -183,9 +183,19 @@ class Features(Sequence[Feature]):
         return repr(self[:20])[:-1] + (", ...]" if len(self) > 20 else "]")
 
 
-def selection(table: Table, rows: Rows) -> tuple[np.ndarray | None, int]:
-    """The chosen rows as positions, or ``None`` for all, and their number."""
+def selection(table: Table, rows: Rows) -> tuple[Rows, int]:
+    """The chosen rows and their number. A run of rows stays a slice, which copies nothing."""
     if rows is None:
         return None, table.rows
-    rows = np.arange(*rows.indices(table.rows)) if isinstance(rows, slice) else positions(rows)
+    if isinstance(rows, slice):
+        run = range(table.rows)[rows]
+        return slice(run.start, run.stop) if run.step == 1 else np.array(run, np.intp), len(run)
+    rows = positions(rows)
     return rows, len(rows)
+
+
+def part_of(rows: Rows, part: slice) -> np.ndarray | slice:
+    """A run of the rows of a ``selection``."""
+    if isinstance(rows, slice):
+        return slice(rows.start + part.start, min(rows.start + part.stop, rows.stop))
+    return part if rows is None else rows[part]

@@ -1,12 +1,11 @@
 """Find the new values that lie further out than a column's training tail can explain."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from clearfit.tables.columns.dates import DAY
-from clearfit.tables.encode.profile import FALSE_ALARMS, NumberProfile
+from clearfit.tables.encode.profile import FALSE_ALARMS, SAMPLE_ROWS, NumberProfile
 from clearfit.tables.names import counted
 from clearfit.tables.table import Table
 
@@ -42,15 +41,19 @@ def far_values(
     profile: NumberProfile, chunk: Table, rows_before: int, found: dict[int, Far]
 ) -> None:
     """Add the chunk's far values to those ``found`` in the rows before it."""
-    values = profile.values(chunk)
-    low, high = profile.bounds
-    outside = (values < low) | (values > high)
+    outside = profile.outside(_extremes(profile, chunk))
     if not np.count_nonzero(outside):
         return
     lowest, highest = _fences(profile, rows_before + chunk.rows)
-    for place, rows in _by_column(outside):
-        cells = values[place, rows]
-        codes = _are_gap_codes(cells, profile.low[place], profile.high[place])
+    for place in np.flatnonzero(outside.any(axis=1)).tolist():
+        values, low, high = (
+            chunk[profile.columns[place]].values,
+            profile.low[place],
+            profile.high[place],
+        )
+        rows = np.flatnonzero((values < low) | (values > high))
+        cells = values[rows]
+        codes = _are_gap_codes(cells, low, high)
         far = np.flatnonzero(codes | (cells < lowest[place]) | (cells > highest[place]))
         if len(far):
             entry = found.setdefault(place, Far(place, cells[far[0]], codes[far[0]]))
@@ -58,9 +61,12 @@ def far_values(
             entry.rows += (rows[far[: _ROWS_TO_NAME - len(entry.rows)]] + rows_before + 1).tolist()
 
 
-def _by_column(marked: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    for place in np.flatnonzero(marked.any(axis=1)).tolist():
-        yield place, np.flatnonzero(marked[place])
+def _extremes(profile: NumberProfile, chunk: Table) -> np.ndarray:
+    """Some cells of each column, with its least and greatest among them."""
+    if chunk.rows <= SAMPLE_ROWS:
+        return profile.values(chunk)
+    columns = (chunk[name].values for name in profile.columns)
+    return np.array([(np.fmin.reduce(values), np.fmax.reduce(values)) for values in columns])
 
 
 def _fences(profile: NumberProfile, rows: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,5 @@
 """Decide from the training rows what becomes of each column."""
 
-import calendar
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
@@ -12,6 +11,7 @@ from clearfit.errors import InputError
 from clearfit.tables.columns.dates import DAY
 from clearfit.tables.columns.levels import as_text
 from clearfit.tables.encode.blocks import NO_SLOT
+from clearfit.tables.encode.calendar import PARTS
 from clearfit.tables.encode.encoder import Encoder
 from clearfit.tables.encode.keys import ABSENT, find
 from clearfit.tables.encode.levels import Codes, Levels
@@ -34,11 +34,6 @@ _WELL_KNOWN = 20
 _FEW_LEVELS = 20
 # Pieces, which cost six times as much as words, pay where this share of the words is unknown.
 _OFTEN_UNKNOWN = 0.01
-_CALENDAR_LABELS = {
-    "month": pl.Series(list(calendar.month_abbr)[1:]),
-    "weekday": pl.Series(list(calendar.day_abbr)),
-    "hour": pl.Series([str(hour) for hour in range(24)]),
-}
 # pandas reads these words as gaps.
 _READ_AS_GAPS = pl.Series(["na", "n/a", "none", "?"])
 _MISSING, _OTHER = pl.Series(["(missing)"]), pl.Series(["(other)"])
@@ -257,15 +252,17 @@ def _add_codes(plan: _Plan, name: str, summary: Summary) -> None:
 
 def _add_calendar(plan: _Plan, name: str, summary: Summary) -> None:
     """Add each cycle that the dates go through, and are fine enough to show."""
-    days = (summary.high - summary.low) / DAY
-    spacing = np.diff(np.unique(summary.sample // DAY)).min(initial=np.inf)
+    days, present = (summary.high - summary.low) / DAY, np.unique(summary.sample // DAY)
+    spacing = np.diff(present).min(initial=np.inf)
     useful = {"month": days >= 300, "weekday": days >= 13 and spacing < 7, "hour": True}
+    # The other parts are for holidays, which only daily rows of several years can show.
+    shows_holidays = days >= 2 * 365 and len(present) > days / 2
     added = []
-    for part, labels in _CALENDAR_LABELS.items():
-        keys, counts = summary.codes[part]
-        keys = keys[counts >= _fewest_rows(summary)]
-        if useful[part] and len(keys) > 1:
-            plan.index.append(Codes(name, keys, labels.gather(keys.astype(np.intp)), part=part))
+    for part, (keys, counts) in summary.codes.items():
+        keys = keys[(counts >= _fewest_rows(summary)) & (keys >= 0)]
+        if useful.get(part, shows_holidays) and len(keys) > 1:
+            labels = pl.Series(PARTS[part].labels).gather(keys.astype(np.intp))
+            plan.index.append(Codes(name, keys, labels, part=part))
             added.append(part)
     if added:
         plan.description += f" Used as categories too: {', '.join(added)}."

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from clearfit.tables.columns.cells import GAP_WORDS
-from clearfit.tables.columns.dates import calendar_part
 from clearfit.tables.encode.blocks import NO_SLOT
+from clearfit.tables.encode.calendar import PARTS, part_codes
 from clearfit.tables.encode.keys import ABSENT, find, remembered
 from clearfit.tables.encode.steps import Feature
 from clearfit.tables.table import Rows, Table
@@ -106,7 +106,7 @@ def _unpadded(keys: pl.Series) -> pl.Series:
 
 @dataclass(frozen=True, eq=False)
 class Codes(_Group):
-    """The whole numbers of a column, or a ``part`` of its dates: "month", "weekday" or "hour"."""
+    """The whole numbers of a column, or one of the calendar ``PARTS`` of its dates."""
 
     keys: np.ndarray
     part: str = "code"
@@ -123,15 +123,22 @@ class Codes(_Group):
         slots[1:-1:2], slots[-1] = np.arange(len(self.keys)), self.gap
         return np.append(edges, np.nan), slots
 
+    @cached_property
+    def _span(self) -> float:
+        return float(self.keys[-1] - self.keys[0] + 1) if len(self.keys) else np.inf
+
+    @cached_property
+    def _slots_of_parts(self) -> np.ndarray:
+        return self._search(np.r_[: len(PARTS[self.part].labels), np.nan, -1])
+
     def slots(self, table: Table, rows: Rows) -> np.ndarray:
         values = table[self.column].at(rows)
         if self.part != "code":
-            values = calendar_part(values, self.part)
-        span = self.keys[-1] - self.keys[0] + 1 if len(self.keys) else np.inf
-        if len(values) < 16 * span:
+            return self._slots_of_parts.take(part_codes(values, self.part))
+        if len(values) < 16 * self._span:
             return self._search(values)
         # With many rows to a code, a table of the codes is several times as fast as the search.
-        whole = self.keys[0] + np.arange(span)
+        whole = self.keys[0] + np.arange(self._span)
         with np.errstate(invalid="ignore"):
             nearest = (values - whole[0]).astype(np.intp)
         slots = self._search(whole).take(nearest, mode="clip")

@@ -11,7 +11,7 @@ from clearfit.kernels.linear.gram import gram
 from clearfit.kernels.threads import map_parts
 from clearfit.solvers.moments import Moments
 from clearfit.tables.encode.blocks import require_matrix_fits
-from clearfit.tables.encode.encoder import Encoder, selection
+from clearfit.tables.encode.encoder import Encoder, part_of, selection
 from clearfit.tables.table import Rows, Table
 
 _PART_ROWS = 2**16
@@ -59,7 +59,7 @@ def encoded_moments(
 def _products(
     encoder: Encoder,
     table: Table,
-    rows: np.ndarray | None,
+    rows: Rows,
     targets: np.ndarray,
     weights: np.ndarray | None,
     part: range,
@@ -76,11 +76,7 @@ def _products(
     buffer[:, used - 1] = 1
     for start in part[::_BATCH_ROWS]:
         batch = slice(start, min(start + _BATCH_ROWS, part.stop))
-        X = (
-            encoder.encode(table.take(batch))
-            if rows is None
-            else encoder.encode(table, rows[batch])
-        )
+        X = encoder.encode(table, part_of(rows, batch))
         Z, weight = buffer[: len(X)], None if weights is None else np.array(weights[batch], float)
         Z[:, :n_dense], Z[:, n_features : used - 1] = X.dense, targets[batch]
         if X.sparse is not None:

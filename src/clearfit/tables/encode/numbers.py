@@ -55,10 +55,15 @@ class Numbers:
 
     def values(self, table: Table, rows: Rows) -> np.ndarray:
         values = np.array([table[column].at(rows) for column in self.columns], np.float64)
-        np.copyto(values, self.fill[:, None], where=np.isnan(values))
-        values -= self.centre[:, None]
-        values *= 1 / self.scale[:, None]
+        fill, centre, factor = self._by_row
+        np.copyto(values, fill, where=np.isnan(values))
+        values -= centre
+        values *= factor
         return values
+
+    @cached_property
+    def _by_row(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self.fill[:, None], self.centre[:, None], 1 / self.scale[:, None]
 
 
 def _standard(summary: Summary) -> tuple[float, float, float]:

@@ -75,6 +75,10 @@ class NumberProfile:
         """The cells, as (columns, rows)."""
         return np.array([table[column].at(rows) for column in self.columns], np.float64)
 
+    def outside(self, values: np.ndarray) -> np.ndarray:
+        low, high = self.bounds
+        return (values < low) | (values > high)
+
     def distance(self, table: Table, rows: Rows, without: Collection[str]) -> np.ndarray:
         values, (low, high) = self.values(table, rows), self.bounds
         beyond = np.fmax(np.fmax(low - values, values - high), 0) / self.spread[:, None]

@@ -11,11 +11,10 @@ import polars as pl
 from clearfit.errors import InputError
 from clearfit.tables.columns.cells import distinct_codes
 from clearfit.tables.columns.counters import predicts_target
-from clearfit.tables.columns.dates import calendar_part
+from clearfit.tables.encode.calendar import PARTS, part_codes
 from clearfit.tables.names import names_a_key, quoted
 from clearfit.tables.table import Column, Kind, Rows, Table, positions
 
-CALENDAR_PARTS = ("month", "weekday", "hour")
 WIDEST_CODES = 64
 MOST_LEVELS = 1_000_000
 # Scripts that put no spaces between words.
@@ -173,7 +172,7 @@ def _of_numbers(column: Column, cells: np.ndarray) -> Summary:
     whole = np.array_equal(sample, np.rint(sample)) and np.array_equal(values, np.rint(values))
     codes = {}
     if column.kind == "date":
-        codes = {part: _tally(calendar_part(values, part), 0) for part in CALENDAR_PARTS}
+        codes = {part: _tally(part_codes(values, part), -1) for part in PARTS}
     elif whole and high - low <= WIDEST_CODES:
         codes = {"code": _tally(values, low)}
     elif whole and names_a_key(column.name):
