@@ -206,11 +206,9 @@ def summarise_least_squares(
     names: list[str],
     coef: np.ndarray,
     intercept: float,
-    inference: Inference | float,
+    inference: Inference,
 ) -> Summary:
     """The fit must be the least-squares one for this problem."""
-    if not isinstance(inference, Inference):
-        inference = Inference(inference)
     gradients, (errors,) = problem.slopes(coef[None], compensated=True)
     (at_zero,) = problem.target_squares
     terms = np.abs(coef) @ np.abs(problem.centre) + abs(intercept)

@@ -39,7 +39,7 @@ class GeneralisedLinearModel(LinearModel):
 
     def _model(self) -> np.ndarray:
         """The coefficients and then the intercepts: (outputs, columns + 1)."""
-        coef = np.array(self._dense_coef(), np.float64, ndmin=2)
+        coef = np.array(self._dense_coef(), np.float64, order="C", ndmin=2)
         return np.column_stack([coef, np.broadcast_to(self.intercept_, len(coef))])
 
     def _warm_model(self, outputs: int) -> np.ndarray | None:

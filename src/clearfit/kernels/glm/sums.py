@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clearfit.kernels.compile import inlined, kernel
+from clearfit.kernels.compile import inlined, kernel, routine
 from clearfit.kernels.formulas import one_of
 from clearfit.kernels.glm.curvature import NO_CURVATURE, add_curvature, new_curvature
 from clearfit.kernels.linear.layout import frozen
@@ -70,11 +70,16 @@ _POWERS = [PoissonLoss(), GammaLoss(), TweedieLoss()]
 _LOSSES = [LogLoss(), SquaredError(), *_POWERS, *map(IdentityLink, _POWERS)]
 
 
-def _kind(loss: Any) -> tuple[type, type]:
-    return type(loss), type(getattr(loss, "loss", loss))
+_NUMBERS = {
+    (type(loss), type(getattr(loss, "loss", loss))): number for number, loss in enumerate(_LOSSES)
+}
 
 
-_NUMBERS = {_kind(loss): number for number, loss in enumerate(_LOSSES)}
+def _encoded(family: Family) -> tuple[int, float, float]:
+    """The loss's number, its power and `expected`. One compiled kernel so serves every loss."""
+    inner = getattr(family.loss, "loss", family.loss)
+    number = _NUMBERS.get((type(family.loss), type(inner)), 0)
+    return number, float(getattr(inner, "power", 0)), float(family.expected)
 
 
 def _with_power(loss: Any, power: Any) -> Any:
@@ -104,7 +109,7 @@ def _row_weights(weight: Any, first: int, left: int) -> Any:
     return np.where(lane_numbers(weight) < left, splat(weight, 1.0), 0.0)
 
 
-@inlined
+@routine
 def _single_link(rows: Any, family: Any, first: int, count: int, mode: int, space: Any) -> None:
     """Replaces each score by its weighted gradient or by h·δ, fills `h`, and adds to `totals`."""
     targets, weights, offsets = rows
@@ -161,7 +166,7 @@ def _to_shares(scores: Any, classes: int, tile: int, code: Any) -> Any:
     return np.where(others < 0.5, -np.log1p(-others), loss), others
 
 
-@inlined
+@routine
 def _softmax_link(rows: Any, family: Any, first: int, count: int, mode: int, space: Any) -> None:
     codes, weights, _ = rows
     scores, moves, moved, h, totals = space
@@ -210,19 +215,27 @@ def _softmax_link(rows: Any, family: Any, first: int, count: int, mode: int, spa
     totals[FAR] += total(far)
 
 
-_link = by_rank(_single_link, _softmax_link)
+# A routine is compiled once for every kind of table, but `by_rank` can only choose among functions.
+_link = by_rank(
+    inlined(lambda *arguments: _single_link(*arguments)),
+    inlined(lambda *arguments: _softmax_link(*arguments)),
+)
 
 
 @kernel
 def _sweep(
     table: Any, rows: Any, family: Any, models: Any, every: int, mode: int, space: Any, more: Any
 ) -> None:
-    scratch, sums, curvature = more
+    scratch, sums, curvature, known = more
     scores, moves, _, h, _ = space
     tile = scores.shape[1]
     for first in range(0, table.n_rows, tile * every):
         count = tile if first + tile < table.n_rows else table.n_rows - first
-        for which in range(1 if mode == _GRADIENT else 2):
+        if len(known):
+            for output in range(len(scores)):
+                for row in range(count):
+                    scores[output, row] = known[(first + row) * len(scores) + output]
+        for which in range(1 if len(known) else 0, 1 if mode == _GRADIENT else 2):
             (coef, intercept), out = models[which], moves if which else scores
             start_scores(out, intercept)
             project((table, coef))(table, first, count, coef, out, scratch)
@@ -254,11 +267,20 @@ def loss_sums(
 
 
 def product_sums(
-    rows: Any, family: Family, theta: np.ndarray, direction: np.ndarray, every: int, with_loss: bool
+    rows: Any, family: Family, theta: np.ndarray, direction: np.ndarray, every: int
 ) -> tuple[np.ndarray, ...]:
-    """The totals and the Hessian times `direction`. `with_loss`, LOSS is that at θ + direction."""
-    mode = _PRODUCT_AND_LOSS if with_loss else _PRODUCT
-    return _run(rows, family, [theta, direction], every, mode)
+    """The totals, with LOSS at θ + direction, and the Hessian at θ times `direction`."""
+    return _run(rows, family, [theta, direction], every, _PRODUCT_AND_LOSS)
+
+
+def hessian_product(
+    rows: Any, family: Family, at: np.ndarray, direction: np.ndarray, is_scored: bool
+) -> np.ndarray:
+    """`at` is θ or, if it `is_scored`, θ·(x, 1) for all the design's rows, which saves a third."""
+    if not is_scored:
+        return _run(rows, family, [at, direction], 1, _PRODUCT)[1]
+    known = frozen(at[rows.start : rows.start + len(rows.y)].ravel())
+    return _run(rows, family, [direction], 1, _PRODUCT, known=known)[1]
 
 
 def _run(
@@ -269,6 +291,7 @@ def _run(
     mode: int,
     columns: Any = None,
     shift: Any = None,
+    known: np.ndarray = _ABSENT,
 ) -> tuple[np.ndarray, ...]:
     table, outputs = table_of(rows.X), len(thetas[0])
     tile = tile_rows(table, outputs) if columns is None and every == 1 else _HESSIAN_TILE
@@ -280,12 +303,10 @@ def _run(
     models = []
     for theta in thetas:
         arranged, scratch = arrange(table, theta[:, :-1], tile)
-        models.append((np.ascontiguousarray(arranged), theta[:, -1].copy()))
+        models.append((arranged, theta[:, -1].copy()))
     sums, totals = zero_sums(arranged), np.zeros(_INTERCEPTS + outputs)
     room = np.zeros((3 * outputs + h_rows, tile))
     scores, moves, moved = room[:outputs], room[outputs : 2 * outputs], room[2 * outputs :]
-    loss = family.loss
-    power = getattr(getattr(loss, "loss", loss), "power", 0.0)
     _sweep(
         table,
         (
@@ -293,13 +314,18 @@ def _run(
             _ABSENT if rows.weight is None else frozen(rows.weight),
             _ABSENT if rows.offset is None else frozen(rows.offset),
         ),
-        (_NUMBERS.get(_kind(loss), 0), float(power), float(family.expected)),
+        _encoded(family),
         (models[0], models[-1]),
         every,
         mode,
         (scores, moves, moved, room[3 * outputs :], totals),
-        (scratch, sums, curvature),
+        (scratch, sums, curvature, known),
     )
-    gradient = np.empty(thetas[0].shape)
-    gradient[:, :-1], gradient[:, -1] = restore(table, sums, outputs), totals[_INTERCEPTS:]
+    if outputs == 1:
+        # The sums have room to spare after the last column.
+        gradient = sums[None, : table.n_columns + 1]
+    else:
+        gradient = np.empty(thetas[0].shape)
+        gradient[:, :-1] = restore(table, sums, outputs)
+    gradient[:, -1] = totals[_INTERCEPTS:]
     return totals, gradient, *blocks

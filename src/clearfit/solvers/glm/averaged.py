@@ -51,5 +51,6 @@ class AveragedGradient(Stepper):
             visits = (places, rows, self._codes[rows], self._weight[rows])
             average_gradient_rows(table, visits, *self._shares, self._columns, self._state)
         vectors, biases, *_ = self._state
-        theta = np.column_stack([vectors[0, :, : len(self.problem.columns)], biases[0]])
+        theta = np.empty(fit.point.theta.shape)
+        theta[:, :-1], theta[:, -1] = vectors[0, :, : len(self.problem.columns)], biases[0]
         return self.problem.balanced(self.problem.data.scaling.shifted(theta, -1)) - fit.point.theta

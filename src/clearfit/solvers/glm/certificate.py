@@ -22,6 +22,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clearfit.kernels.glm.sums import CURVATURE, FAR, LOSS, Family, product_sums
+from clearfit.kernels.glm.vectors import weighted_dot
 from clearfit.maths.losses import IdentityLink, SquaredError
 from clearfit.maths.penalties import Penalty
 from clearfit.solvers.design import Rows
@@ -61,11 +62,11 @@ def prove(problem: Problem, point: Point, witness: Witness, wanted: float) -> Pr
     if start is None:
         step = -hessian.solve(left)
     else:
-        step = start - hessian.solve(left + times_hessian(problem, theta, start, scaling))
+        step = start - hessian.solve(left + problem.hessian_operator(theta, scaling)(start))
     # The rows of a sample make up for all the others, and so move further.
     move = scaling.shifted(step * hessian.sample_factor, -1)
     totals, bent = problem.design.sum_over_rows(
-        product_sums, problem.data.family, theta, move, hessian.every, hessian.every == 1
+        product_sums, problem.data.family, theta, move, hessian.every
     )
     end = theta + move
     value = totals[LOSS] + problem.penalty_at(end) if hessian.every == 1 else np.inf
@@ -95,29 +96,14 @@ def _gap(problem: Problem, point: Point, pull: np.ndarray, rows_term: float) -> 
     """
     l1, l2 = problem.penalty
     sizes, is_hard = np.abs(pull), l2 == 0
-    largest = sizes[:, is_hard].max(axis=0)
-    over = largest > l1[is_hard]
-    kept = (l1[is_hard][over] / largest[over]).min(initial=1.0)
+    _, over = places = ((sizes > l1) & is_hard).nonzero()
+    kept = (l1[over] / sizes[places]).min() if len(over) else 1.0
     gap = rows_term + (1 - kept) * point.loss + (point.value - point.loss)
     gap -= kept * inner(pull, point.theta)
     if problem.has_l2:
         excess = np.maximum(kept * sizes - l1, 0.0) if problem.has_l1 else kept * sizes
-        with np.errstate(over="ignore"):
-            gap += 0.5 * inner(excess, excess / np.where(is_hard, np.inf, l2))
+        gap += 0.5 * weighted_dot(excess, excess, ~is_hard / np.maximum(l2, 1e-300))
     return gap / problem.size(point) if gap < np.inf else np.inf
-
-
-def times_hessian(
-    problem: Problem, theta: np.ndarray, vector: np.ndarray, scaling: Scaling
-) -> np.ndarray:
-    """The Hessian of the loss and the L2 term times a vector, in centred coordinates: one pass."""
-    move = scaling.shifted(vector.copy(), -1)
-    _, bent = problem.design.sum_over_rows(
-        product_sums, problem.data.family, theta, move, problem.every, False
-    )
-    bent = problem.centred(bent, scaling)
-    bent += problem.penalty.l2 * vector
-    return bent
 
 
 def rounding_errors(problem: Problem, theta: np.ndarray, scaling: Scaling) -> np.ndarray:

@@ -9,6 +9,7 @@ from scipy import special
 
 from clearfit.errors import InputError
 from clearfit.kernels.glm.sums import Family, derivatives, sampled_rows
+from clearfit.kernels.glm.vectors import shift_intercepts
 from clearfit.kernels.linear.predict import predict_rows
 from clearfit.maths.losses import (
     GammaLoss,
@@ -41,16 +42,9 @@ class Scaling(NamedTuple):
     centre: np.ndarray
     spread: np.ndarray
 
-    def centred(self, gradient: np.ndarray) -> np.ndarray:
-        """A gradient in centred coordinates, as a new array."""
-        centred = gradient.copy()
-        if self.centre.any():
-            centred[:, :-1] -= gradient[:, -1:] * self.centre
-        return centred
-
     def shifted(self, theta: np.ndarray, sign: float) -> np.ndarray:
         """In place: θ or a step into centred coordinates for a `sign` of 1, and back for −1."""
-        theta[:, -1] += sign * np.einsum("kp,p", theta[:, :-1], self.centre)
+        shift_intercepts(theta, self.centre, float(sign))
         return theta
 
 
@@ -103,7 +97,7 @@ class Data(NamedTuple):
         return model
 
     def theta(self, model: np.ndarray) -> np.ndarray:
-        return model if self.family.outputs is None else model[self.present]
+        return np.ascontiguousarray(model if self.family.outputs is None else model[self.present])
 
 
 def power_of(loss: Loss | SoftmaxLoss) -> float | None:

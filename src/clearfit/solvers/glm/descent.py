@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from clearfit.kernels.glm.orthant import l1_growth
+from clearfit.kernels.glm.vectors import weighted_dot
 from clearfit.solvers.glm.certificate import Witness, prove
 from clearfit.solvers.glm.hessian import Hessian
 from clearfit.solvers.glm.problem import Point, Problem, inner
@@ -53,9 +54,13 @@ class Stepper:
     flatness = 0.9
     # It aims this much lower than it is asked to, where that is cheaper than a proof that fails.
     margin = 1.0
-    # The longest stride through the rows that shows every direction.
+    # Under an L1 term and with no Hessian, the gap follows the optimality and not its square. It is
+    # then held to `tol` itself, as the lasso's is.
+    has_linear_gap = False
+    # A stride through the rows that shows every column.
     every: int | None = None
-    is_last_resort = False
+    # Whether it goes on where progress is slow, and where proofs fail too.
+    is_patient = is_last_resort = False
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
@@ -66,9 +71,12 @@ class Stepper:
     def witness(self, point: Point) -> Witness:
         """The Hessian of the columns in use if that is cheap, and else of the unpenalised ones."""
         problem, shape = self.problem, self.problem.shape
-        is_smooth = point.theta.any(axis=0) | (problem.penalty.l1 == 0)
-        columns = np.flatnonzero(is_smooth[:-1]) if problem.has_l1 else problem.columns
-        every = self.every or shape.stride(len(columns))
+        columns = problem.columns
+        if problem.has_l1:
+            columns = np.flatnonzero((point.theta.any(axis=0) | (problem.penalty.l1 == 0))[:-1])
+        every = shape.longest_stride(len(columns))
+        if len(problem.unpenalised):
+            every = self.every or shape.stride(len(columns))
         if not shape.is_cheap(len(columns), every):
             columns = problem.unpenalised
             if shape.hessian_cost(len(columns)) == np.inf:
@@ -92,7 +100,9 @@ def descend(
     iterations.
     """
     problem, length, proofs = stepper.problem, 1.0, 0
-    fit.converged, fit.aim = False, tol * stepper.margin
+    fit.converged, fit.aim = False, tol if wanted_gap is None else tol * stepper.margin
+    if wanted_gap is not None and stepper.has_linear_gap:
+        wanted_gap = max(wanted_gap, tol)
     progress = fit.progress = []
     while len(fit.values) < max_iter and fit.point.value > floor:
         point = fit.point
@@ -121,9 +131,8 @@ def descend(
             falls_short = left > 0.15 and taken >= 1 and optimality > 0.07
             length = 1.7 if falls_short and not problem.has_l1 else 1.0
         _record(fit, problem, optimality)
-        is_slow = (
-            _has_stalled(progress, _PATIENCE, 0.3) and fit.values[-1] > fit.values[-_PATIENCE] / 2
-        )
+        is_slow = not stepper.is_patient and _has_stalled(progress, _PATIENCE, 0.3)
+        is_slow = is_slow and fit.values[-1] > fit.values[-_PATIENCE] / 2
         gives_way = (is_slow or is_stuck or proofs >= _MOST_PROOFS) and not stepper.is_last_resort
         if fit.converged or not found or gives_way:
             return
@@ -148,7 +157,7 @@ def _is_proven(fit: Fit, stepper: Stepper, wanted_gap: float) -> bool:
 def _record(fit: Fit, problem: Problem, optimality: float) -> None:
     point = fit.point
     gradient = problem.steepest(point.theta, problem.centred(point.gradient))
-    squares = np.einsum("kp,kp,p", gradient, gradient, problem.inverse_spread)
+    squares = weighted_dot(gradient, gradient, problem.inverse_spread)
     fit.values.append(point.value)
     fit.gradient_norms.append(squares**0.5 / problem.data.weight)
     fit.optimality.append(optimality)

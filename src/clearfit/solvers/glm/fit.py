@@ -43,11 +43,6 @@ class Settings(NamedTuple):
         each = self.factor * (units * strength)
         return Problem(data, each * l1_ratio, each * (units * (1 - l1_ratio)))
 
-    @property
-    def wanted_gap(self) -> float:
-        """`tol` is for an estimate. A bound is looser, and is allowed ten times the optimality."""
-        return max((10 * self.tol) ** 2, _LEAST_GAP)
-
 
 class Result(NamedTuple):
     """`model` is θ, with a row for every class. `history` has the objective as a sum over rows.
@@ -75,7 +70,7 @@ def fit_glm(
         return _without_empty_columns(data, settings, strength, l1_ratio, start, kept)
     problem = settings.problem(data, strength, l1_ratio)
     theta = None if start is None else data.theta(start)
-    return _solve(problem, settings, settings.wanted_gap, theta, check=True)[0]
+    return _solve(problem, settings, theta, check=True)[0]
 
 
 def fit_path(
@@ -85,15 +80,14 @@ def fit_path(
     l1_ratio: float,
     start: np.ndarray | None = None,
 ) -> Iterator[Result]:
-    """A fit for each strength, each from the one before. Their gaps need only be within `tol`."""
+    """A fit for each strength, each from the one before."""
     former: Problem | None = None
     begin: Point | np.ndarray | None = None if start is None else data.theta(start)
-    wanted_gap = max(settings.wanted_gap, settings.tol)
     for strength in strengths:
         problem = settings.problem(data, strength, l1_ratio)
         if former and isinstance(begin, Point):
             begin = problem.repriced(begin, former)
-        result, begin = _solve(problem, settings, wanted_gap, begin, check=False)
+        result, begin = _solve(problem, settings, begin, check=False)
         former = problem
         yield result
 
@@ -127,12 +121,13 @@ def _renumbered(found: Separation | None, columns: np.ndarray) -> Separation | N
 def _solve(
     problem: Problem,
     settings: Settings,
-    wanted_gap: float,
     start: Point | np.ndarray | None,
     check: bool,
 ) -> tuple[Result, Point | None]:
     """`check` also looks into a singular Hessian, for separation and for aliased columns."""
     data, free, max_iter = problem.data, problem.unpenalised, settings.max_iter
+    # `tol` is for an estimate. A bound is looser, and is allowed ten times the optimality.
+    wanted_gap = max((10 * settings.tol) ** 2, _LEAST_GAP)
     if data.is_constant:
         history = {name: np.zeros(1) for name in ("loss", "gradient_norm", "optimality")}
         return Result(data.model(problem.null()), history, True), None

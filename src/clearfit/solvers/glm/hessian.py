@@ -52,8 +52,9 @@ class Hessian:
     ) -> None:
         self.problem, self.every, self.theta = problem, every, point.theta
         self.scaling = scaling or problem.data.scaling
-        self.places = np.append(columns, len(problem.columns))
-        outputs, size = problem.outputs, len(self.places)
+        outputs, size = problem.outputs, len(columns) + 1
+        is_whole = len(columns) == len(problem.columns)
+        self.places = slice(None) if is_whole else np.append(columns, len(problem.columns))
         if point.blocks is None or every > 1 or scaling or point.blocks.shape[-1] != size:
             point = problem.evaluate(point.theta, columns, every, scaling)
         # Even the loss of a sample is finite where that of all rows is.
@@ -62,8 +63,9 @@ class Hessian:
         self.matrix = matrix = assemble(point.blocks, outputs)
         if point.factor != 1:
             matrix *= point.factor
-        l1, l2 = (strength[self.places] for strength in problem.penalty)
+        l1, l2 = problem.penalty.l1[self.places], problem.penalty.l2[self.places]
         matrix.ravel()[:: len(matrix) + 1].reshape(outputs, size)[...] += l2
+        self._factor: Factor | None = None
         if outputs > 1:
             self._pin_common_shifts(np.flatnonzero(l1 == 0), l2)
 
@@ -80,16 +82,20 @@ class Hessian:
         pin = own[:, :, None] * shares[:, None, :]
         blocks[:, free, :, free] += pin - (l2[free] / outputs)[:, None, None]
 
-    @functools.cached_property
+    @property
     def factor(self) -> "Factor":
         """Of the coordinates in which the objective is smooth here. It uses up `matrix`."""
-        problem, places = self.problem, self.places
-        is_smooth = (self.theta[:, places] != 0) | (problem.penalty.l1[places] == 0)
-        return Factor(self.matrix, is_smooth & problem.live[places])
+        if self._factor is None:
+            problem, places = self.problem, self.places
+            free = problem.live[places]
+            if problem.has_l1:
+                free = free & ((self.theta[:, places] != 0) | (problem.penalty.l1[places] == 0))
+            self._factor = Factor(self.matrix, free, problem.outputs)
+        return self._factor
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
         """H⁻¹·gradient, with zeros for the coordinates that `factor` leaves out."""
-        if len(self.places) == gradient.shape[1]:
+        if isinstance(self.places, slice):
             return self.problem.balanced(self.factor.solve(gradient))
         step = np.zeros(gradient.shape)
         step[:, self.places] = self.factor.solve(gradient[:, self.places])
@@ -97,27 +103,26 @@ class Hessian:
 
 
 class Factor:
-    """The Cholesky factor of the `free` coordinates of an upper triangle, which it overwrites.
+    """The Cholesky factor of the `free` coordinates of an upper triangle, which it overwrites."""
 
-    It `is_sound` unless some direction has all but no curvature, as aliased columns have.
-    """
-
-    def __init__(self, matrix: np.ndarray, free: np.ndarray) -> None:
-        diagonal = matrix.ravel()[:: len(matrix) + 1]
-        self.free = free & (diagonal > 1e-300).reshape(free.shape)
-        if not self.free.all():
+    def __init__(self, matrix: np.ndarray, free: np.ndarray, outputs: int) -> None:
+        self._diagonal = diagonal = matrix.ravel()[:: len(matrix) + 1]
+        self._wanted, self.free = free, free & (diagonal > 1e-300).reshape(outputs, -1)
+        if np.count_nonzero(self.free) < len(matrix):
             idle = np.flatnonzero(~self.free)
             matrix[idle] = matrix[:, idle] = 0.0
             diagonal[idle] = 1.0
-        for damping in DAMPING * 100.0 ** np.arange(9):
-            diagonal *= 1 + damping
+        self._damping, failed = DAMPING / 100, True
+        while failed and self._damping < len(matrix):
+            self._damping *= 100
+            diagonal *= 1 + self._damping
             self._lower, failed = lapack.dpotrf(matrix.T, lower=True, clean=False)
-            if not failed:
-                break
-        has_pivots = (
-            damping == DAMPING and (self._lower.diagonal() ** 2 > _SOUND_PIVOT * diagonal).all()
-        )
-        self.is_sound = bool(has_pivots and np.count_nonzero(self.free) == np.count_nonzero(free))
+
+    @functools.cached_property
+    def is_sound(self) -> bool:
+        """Whether every direction has some curvature, which that of aliased columns has not."""
+        pivots = (self._lower.diagonal() ** 2 > _SOUND_PIVOT * self._diagonal).all()
+        return bool(pivots and self._damping < 10 * DAMPING and (self.free == self._wanted).all())
 
     def solve(self, vector: np.ndarray) -> np.ndarray:
         solved = lapack.dpotrs(self._lower, (vector * self.free).ravel(), lower=True)[0]

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from clearfit.kernels.glm.recursion import add_then_dot
-from clearfit.solvers.glm.certificate import Witness, times_hessian
+from clearfit.kernels.glm.vectors import add_then_dot
+from clearfit.solvers.glm.certificate import Witness
 from clearfit.solvers.glm.data import Scaling
 from clearfit.solvers.glm.descent import NEAR, Fit, Stepper
 from clearfit.solvers.glm.hessian import Hessian
@@ -17,6 +17,8 @@ _MOST_PRODUCTS = 300
 
 class Newton(Stepper):
     """The true Hessian at every point."""
+
+    is_patient = True
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.columns = problem, problem.columns
@@ -32,12 +34,22 @@ class Newton(Stepper):
 
 
 class NewtonCG(Stepper):
-    """Conjugate gradients never need the Hessian itself. Its diagonal preconditions them."""
+    """Conjugate gradients never need the Hessian itself.
+
+    They are preconditioned by its diagonal, and by a sample of it once that is worth its cost.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self._schedule = problem, Schedule(problem)
+        self._hessian: Hessian | None = None
+        self._passes = 1
 
     def step(self, fit: Fit) -> np.ndarray:
-        scaling = self.problem.data.scaling
-        inverse = 1 / self.problem.diagonal(fit.point)
-        step, _ = conjugate_gradients(self.problem, fit, scaling, inverse.__mul__)
+        problem, scaling = self.problem, self.problem.data.scaling
+        if self._schedule.is_due(fit.progress, self._passes):
+            self._hessian = self._schedule.measure(fit.point)
+        divide = self._hessian.solve if self._hessian else (1 / problem.diagonal(fit.point)).__mul__
+        step, self._passes = conjugate_gradients(problem, fit, scaling, divide)
         return scaling.shifted(step, -1)
 
 
@@ -60,9 +72,9 @@ def conjugate_gradients(
         residual[np.abs(residual) <= rounding] = 0.0
     direction = precondition(residual)
     first = steepness = inner(residual, direction)
-    gain, count = 0.0, 0
+    gain, count, times_hessian = 0.0, 0, problem.hessian_operator(point.theta, scaling)
     while steepness > 0 and count < _MOST_PRODUCTS:
-        bent = times_hessian(problem, point.theta, direction, scaling)
+        bent = times_hessian(direction)
         count += 1
         if not (curvature := inner(direction, bent)) > 0:
             return step if gain else direction, count
@@ -94,9 +106,9 @@ class Schedule:
         self.problem, self.every = problem, problem.shape.stride(len(problem.columns))
         self._passes, self._measured_near = 0, False
 
-    def is_due(self, progress: list[float]) -> bool:
+    def is_due(self, progress: list[float], passes: int = 1) -> bool:
         shape = self.problem.shape
-        self._passes += 1
+        self._passes += passes
         is_slow = len(progress) < 2 or progress[-1] > min(0.25 * progress[-2], NEAR)
         # A sample that serves badly near the optimum is too small, or lacks some rare rows.
         widens = self._measured_near or len(progress) > 6
@@ -114,7 +126,7 @@ class Schedule:
         problem = self.problem
         hessian = Hessian(problem, point, problem.columns, self.every)
         if self.every > 1:
-            size = len(hessian.places)
+            size = len(problem.live)
             squares, with_ones = hessian.matrix.diagonal()[:size], hessian.matrix[:size, size - 1]
             is_constant = squares * with_ones[-1] <= (1 + 1e-9) * with_ones**2
             if (is_constant & problem.live)[:-1].any():

@@ -22,6 +22,8 @@ _PASSES_SAVED = 25
 # A fit to a sample costs about ten passes over it, and saves about three over all rows.
 _LEAST_STRIDE, _COARSEST_STRIDE = 4, 12
 _MOST_FETCHED_ENTRIES = 2_000_000
+# A working set starts with about this many columns anyway.
+_FEW_COLUMNS = 128
 
 
 class Shape(NamedTuple):
@@ -75,10 +77,14 @@ class Shape(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """`methods` run in turn, each while it pays. A fit to one row in `start_every` comes first."""
+    """`methods` run in turn, each while it pays. A fit to one row in `start_every` comes first.
+
+    A prelude is a first method that the user named. It prepares the way, and proves nothing.
+    """
 
     methods: tuple[Method, ...]
     start_every: int = 1
+    has_prelude: bool = False
 
 
 def choose_plan(
@@ -92,7 +98,7 @@ def choose_plan(
     methods: tuple[Method, ...]
     if shape.is_cheap(width) or (solver == "newton-cholesky" and is_held and not has_l1):
         methods = ("newton",)
-    elif has_l1 and not is_screened and sampled > 4 * (one_pass + _CALL):
+    elif has_l1 and not is_screened and width > _FEW_COLUMNS and sampled > 4 * (one_pass + _CALL):
         methods = ("working set",)
     elif solver == "newton-cg" and not has_l1:
         methods = ("cg",)
@@ -101,6 +107,7 @@ def choose_plan(
     else:
         methods = ("lbfgs", "sampled") if is_held else ("lbfgs",) if has_l1 else ("lbfgs", "cg")
 
+    own = len(methods)
     if solver in ("sag", "saga") and not shape.overhead:
         # SAG's biased steps have no proof under an L1 term.
         methods = ("sag" if solver == "sag" and not has_l1 else "saga", *methods)
@@ -111,4 +118,4 @@ def choose_plan(
     if shape.overhead and every >= _LEAST_STRIDE:
         every = max(_COARSEST_STRIDE, -(-shape.entries // _MOST_FETCHED_ENTRIES))
     is_worth_it = _LEAST_STRIDE <= every <= shape.longest_stride(width) and (pays or shape.overhead)
-    return Plan(methods, every if is_worth_it else 1)
+    return Plan(methods, every if is_worth_it else 1, len(methods) > own)

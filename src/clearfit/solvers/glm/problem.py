@@ -4,16 +4,17 @@
 multinomial model has one output for each class, and every other model has one.
 """
 
-import functools
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from clearfit.kernels.glm.orthant import shortest_subgradient
-from clearfit.kernels.glm.sums import CURVATURE, LOSS, WEIGHT, loss_sums
+from clearfit.kernels.glm.sums import CURVATURE, LOSS, WEIGHT, hessian_product, loss_sums
+from clearfit.kernels.glm.vectors import centre_gradient, weighted_dot
 from clearfit.maths.penalties import Penalty
 from clearfit.solvers.design import LocalDesign
-from clearfit.solvers.glm.data import Data, Scaling, curvature_moments
+from clearfit.solvers.glm.data import Data, Scaling, curvature_moments, row_scores
 from clearfit.solvers.moments import column_moments
 from clearfit.solvers.scaling import centre_and_spread
 
@@ -45,18 +46,15 @@ class Problem:
         self.shape, self.outputs = data.shape(every), len(data.null)
         self.columns = np.arange(self.shape.columns)
         # The other coordinates stay at 0.
-        self.live = np.append(data.scaling.spread > 0, data.fit_intercept)
-        self._dead = np.flatnonzero(~self.live)
-        strengths = np.zeros((2, len(self.live)))
+        spread = np.concatenate([data.scaling.spread, [data.fit_intercept]])
+        self.live = spread > 0
+        self.inverse_spread = self.live / (spread + ~self.live)
+        strengths = np.zeros((2, len(spread)))
         strengths[0, :-1], strengths[1, :-1] = l1, l2
-        strengths[:, self._dead] = 0.0
-        self.penalty = Penalty(*strengths)
-        self.has_l1, self.has_l2 = map(bool, strengths.any(axis=1))
-        self.unpenalised = np.flatnonzero(self.live[:-1] & ~strengths[:, :-1].any(axis=0))
-
-    @functools.cached_property
-    def inverse_spread(self) -> np.ndarray:
-        return self.live / np.where(self.live, np.append(self.data.scaling.spread, 1.0), 1.0)
+        strengths *= self.live
+        self.penalty = Penalty(strengths[0], strengths[1])
+        self.has_l1, self.has_l2 = strengths.any(axis=1).tolist()
+        self.unpenalised = (self.live & (strengths[0] + strengths[1] == 0))[:-1].nonzero()[0]
 
     def size(self, point: Point) -> float:
         """What a gain is measured against: the objective, unless that is lost in rounding."""
@@ -74,10 +72,10 @@ class Problem:
         return theta
 
     def penalty_at(self, theta: np.ndarray) -> float:
-        value = 0.5 * np.einsum("kp,kp,p", theta, theta, self.penalty.l2) if self.has_l2 else 0.0
+        value = 0.5 * weighted_dot(theta, theta, self.penalty.l2) if self.has_l2 else 0.0
         if self.has_l1:
-            value += np.einsum("kp,p->", np.abs(theta), self.penalty.l1)
-        return float(value)
+            value += weighted_dot(theta, np.sign(theta), self.penalty.l1)
+        return value
 
     def evaluate(
         self,
@@ -96,7 +94,7 @@ class Problem:
             loss_sums, self.data.family, theta, every, columns, shift
         )
         factor = self.data.weight / totals[WEIGHT] if every > 1 and totals[WEIGHT] > 0 else 1.0
-        loss = value = float(factor * totals[LOSS])
+        loss = float(factor * totals[LOSS])
         if not loss < np.inf:
             if np.isnan(loss):
                 # This names any NaN or infinity in X. If there is none, the step was too long.
@@ -105,13 +103,26 @@ class Problem:
         if every > 1:
             gradient *= factor
         if self.has_l2:
-            shrinking = self.penalty.l2 * theta
-            gradient += shrinking
-            value += 0.5 * inner(shrinking, theta)
-        if self.has_l1:
-            value += float(np.einsum("kp,p->", np.abs(theta), self.penalty.l1))
+            gradient += self.penalty.l2 * theta
+        value = loss + self.penalty_at(theta)
         curvature = factor * totals[CURVATURE] / self.outputs
         return Point(theta, loss, value, gradient, curvature, factor, *blocks)
+
+    def hessian_operator(
+        self, theta: np.ndarray, scaling: Scaling
+    ) -> Callable[[np.ndarray], np.ndarray]:
+        """Multiplies by the centred Hessian of the loss and the L2 term, in one pass."""
+        design, is_local = self.design, isinstance(self.design, LocalDesign)
+        at = np.concatenate(design.map_rows(row_scores, theta)) if is_local else theta
+
+        def times_hessian(vector: np.ndarray) -> np.ndarray:
+            move = scaling.shifted(vector.copy(), -1)
+            bent = design.sum_over_rows(hessian_product, self.data.family, at, move, is_local)
+            bent = self.centred(bent, scaling)
+            bent += np.multiply(self.penalty.l2, vector, out=move)
+            return bent
+
+        return times_hessian
 
     def repriced(self, point: Point, former: "Problem") -> Point:
         """A point of the same rows under another penalty, without a pass."""
@@ -121,9 +132,9 @@ class Problem:
 
     def centred(self, gradient: np.ndarray, scaling: Scaling | None = None) -> np.ndarray:
         """A gradient in centred coordinates, with 0 for those that cannot move."""
-        gradient = (scaling or self.data.scaling).centred(gradient)
-        gradient[:, self._dead] = 0.0
-        return gradient
+        centred = np.empty(gradient.shape)
+        centre_gradient(gradient, (scaling or self.data.scaling).centre, self.live, centred)
+        return centred
 
     def steepest(self, theta: np.ndarray, gradient: np.ndarray) -> np.ndarray:
         """The shortest subgradient, which is zero at the optimum."""
@@ -135,10 +146,10 @@ class Problem:
 
     def diagonal(self, point: Point, scaling: Scaling | None = None) -> np.ndarray:
         """The centred Hessian's diagonal, if rows count as in `scaling`; 1 in place of 0."""
-        diagonal = np.append((scaling or self.data.scaling).spread, 1.0)
-        diagonal *= point.curvature
-        diagonal += self.penalty.l2
-        diagonal[diagonal < 1e-300] = 1.0
+        diagonal = self.penalty.l2.copy()
+        diagonal[:-1] += point.curvature * (scaling or self.data.scaling).spread
+        diagonal[-1] = point.curvature
+        diagonal += diagonal < 1e-300
         return diagonal
 
     def scaling_at(self, theta: np.ndarray) -> Scaling:

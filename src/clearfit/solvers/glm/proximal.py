@@ -13,6 +13,8 @@ from clearfit.solvers.squares.descent import minimise_quadratic
 class ProximalNewton(Stepper):
     """With the true Hessian at every point."""
 
+    is_patient = True
+
     def __init__(self, problem: Problem) -> None:
         self.problem, self.columns = problem, problem.columns
 
@@ -54,7 +56,7 @@ def minimise_model(problem: Problem, fit: Fit, hessian: Hessian, matrix: np.ndar
 
     The intercepts are solved out first, since descent would only ever approach them.
     """
-    point, places = fit.point, hessian.places
+    point, places = fit.point, np.arange(len(problem.live))[hessian.places]
     outputs, width = problem.outputs, len(places) - 1
     count, blocks = outputs * width, matrix.reshape(outputs, width + 1, outputs, width + 1)
     gradient = problem.centred(point.gradient, hessian.scaling)[:, places]
@@ -90,7 +92,7 @@ def minimise_model(problem: Problem, fit: Fit, hessian: Hessian, matrix: np.ndar
 def working_columns(
     problem: Problem, point: Point, gradient: np.ndarray
 ) -> tuple[np.ndarray, bool]:
-    """The columns in use and those most eager to be, and whether no eager one is left out.
+    """The columns in use and those most eager to be, and whether few are new.
 
     `gradient` is centred. A column is eager if it breaks the optimality conditions.
     """
@@ -102,5 +104,5 @@ def working_columns(
     # Sparse columns seldom stand in for each other, so most of the eager ones will stay.
     room = (20_000 if problem.design.is_sparse else 100) + 2 * np.count_nonzero(used)
     if len(wanted) <= room:
-        return wanted, True
+        return wanted, len(wanted) < 1.5 * np.count_nonzero(used) + 20
     return np.sort(wanted[np.argpartition(urge[wanted], -room)[-room:]]), False

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from clearfit.kernels.glm.orthant import hold_signs
-from clearfit.kernels.glm.recursion import add_then_dot
+from clearfit.kernels.glm.vectors import add_then_dot
 from clearfit.solvers.glm.data import Scaling
 from clearfit.solvers.glm.descent import NEAR, Fit, Stepper
 from clearfit.solvers.glm.hessian import Hessian
@@ -96,6 +96,8 @@ class SampledNewton(QuasiNewton):
 
 class OrthantWise(QuasiNewton):
     """Under an L1 term: a step in which no coefficient changes sign (Andrew and Gao, 2007)."""
+
+    margin, has_linear_gap = 0.05, True
 
     def step(self, fit: Fit) -> np.ndarray:
         problem, theta = self.problem, fit.point.theta

@@ -40,13 +40,9 @@ def minimise(
         every = plan.start_every if max_iter > 1 else 1
         start = _first_point(problem, start, every, columns)
     fit = Fit.at(start)
-    for method in plan.methods:
+    for number, method in enumerate(plan.methods):
         stepper = stepper_for(method, problem, fit.theta, seed)
-        # A named method that stands before a better one only prepares the way for it.
-        is_prelude = (
-            method != plan.methods[-1]
-            and method != choose_plan(problem.shape, problem.has_l1).methods[0]
-        )
+        is_prelude = number == 0 and plan.has_prelude
         limit = len(fit.values) + (max_iter - len(fit.values) + (not is_prelude)) // 2
         descend(fit, stepper, tol, limit, None if is_prelude else wanted_gap, floor)
         if fit.converged and not is_prelude:
@@ -86,8 +82,7 @@ class WorkingSet(Stepper):
     Each step so costs one pass over all columns, to see which of the others want to join.
     """
 
-    # Without a Hessian, the gap is proportional to the optimality and not to its square.
-    margin = 0.003
+    margin, has_linear_gap = 0.05, True
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
@@ -96,7 +91,7 @@ class WorkingSet(Stepper):
     def step(self, fit: Fit) -> np.ndarray:
         problem, point = self.problem, fit.point
         gradient = problem.centred(point.gradient)
-        columns, is_complete = working_columns(problem, point, gradient)
+        columns, is_settled = working_columns(problem, point, gradient)
         if len(columns) == 0:
             columns = problem.columns[:1]
         if self._part is problem or not np.isin(columns, self._held, assume_unique=True).all():
@@ -113,7 +108,7 @@ class WorkingSet(Stepper):
         for method in choose_plan(part.shape, True, is_screened=True).methods:
             stepper = stepper_for(method, part, theta)
             descend(inner, stepper, 0.0, len(inner.values) + 1)
-            tol = fit.aim if is_complete else max(fit.aim, 0.02 * inner.optimality[0])
+            tol = fit.aim if is_settled else max(fit.aim, 0.02 * inner.optimality[0])
             if inner.optimality[-1] > tol:
                 descend(inner, stepper, tol, _MOST_INNER_ITERATIONS)
             if inner.optimality[-1] <= tol:
