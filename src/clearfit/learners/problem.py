@@ -36,7 +36,8 @@ class Problem:
     """Rows to learn from. Their targets have only y and weights, whose mean is about 1.
 
     The `folds` are positions in `examples`. When `chronological`, each is fitted on its past, and
-    the latest comes first. `quick` asks for a rough fit, to tell whether a change helps.
+    the latest comes first. `quick` asks for a rough fit, to tell whether a change helps, and
+    `final` for one that will be saved as it is.
     """
 
     objective: Objective
@@ -46,6 +47,7 @@ class Problem:
     chronological: bool
     seed: int
     quick: bool = False
+    final: bool = False
 
     @cached_property
     def examples(self) -> Examples:
@@ -74,6 +76,9 @@ class Problem:
         return self.store.sample.targets.take(positions), outputs
 
 
+Refit = Callable[[Problem, Progress], Predictor]
+
+
 class Trained(NamedTuple):
     """A predictor to score, and the evidence for it.
 
@@ -85,7 +90,7 @@ class Trained(NamedTuple):
     predictor: Predictor
     choice: Choice
     validation: list[np.ndarray]
-    refit: Callable[[Problem, Progress], Predictor]
+    refit: Refit
 
 
 def encoded(rows: Rows, encoder: Encoder, dtype: DTypeLike = np.float32) -> Examples:

@@ -185,3 +185,7 @@ def _feed(stack: Stack) -> Iterator[tuple[Stacked, bool]]:
                 if parts == len(stack.pieces) == 1:
                     yield from itertools.repeat((rows, True))
                 yield rows, False
+
+
+def draw(seeds: np.random.Generator) -> int:
+    return int(seeds.integers(2**31))

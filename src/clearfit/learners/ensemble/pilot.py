@@ -6,10 +6,10 @@ import numpy as np
 
 from clearfit.evaluation.rows import sample_positions
 from clearfit.learners.ensemble.binning import quantile_bins, with_bins
-from clearfit.learners.ensemble.blend import derivatives
 from clearfit.learners.ensemble.member import Member
 from clearfit.learners.ensemble.plans import PILOT
 from clearfit.learners.ensemble.stack import Stack, Stacked, spread
+from clearfit.learners.ensemble.stacking import derivatives
 from clearfit.learners.ensemble.steps import find_steps
 
 _BINS, _BINS_PER_NUMBER = 160, 32

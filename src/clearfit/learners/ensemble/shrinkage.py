@@ -5,43 +5,78 @@ mean nothing. So a group's effects are taken as drawn from N(0, φ/λ), as in a 
 λ is the one under which its levels' residuals are most likely.
 """
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from clearfit.learners.ensemble.blend import derivatives
-from clearfit.learners.ensemble.stack import TOLERANCE
+from clearfit.evaluation.progress import Progress
+from clearfit.learners.ensemble.selection import FEW_LEVELS
+from clearfit.learners.ensemble.stacking import derivatives
 from clearfit.learners.ensemble.tasks import side_by_side
+from clearfit.learners.linear.families import TUNING_TOL
 from clearfit.learners.linear.fitting import Sample, fit_linear
 from clearfit.learners.predictor import Predictor
 from clearfit.learners.problem import Examples, Problem
 from clearfit.tables import Encoder
 
 _ROUNDS = 3
+# Another round is made only after one that lowered the validation loss by this share.
+_WORTHWHILE = 0.003
 # The factors by which one round may change a penalty.
 _FACTORS = np.logspace(-2, 2, 17)
+
+
+class GroupRidge(NamedTuple):
+    """The penalty `l2` of each feature of `encoder`, and the `common` one that they began from."""
+
+    encoder: Encoder
+    l2: np.ndarray
+    common: float
+
+    def penalties(self, problem: Problem) -> np.ndarray:
+        """For the features of another encoder. A new level gets the penalty of its group."""
+        if problem.encoder is self.encoder:
+            return self.l2
+        positions, blocks = problem.encoder.positions_in(self.encoder), problem.examples.blocks
+        l2 = np.full(blocks.width, self.common)
+        for first, size in zip(blocks.offsets, blocks.sizes, strict=False):
+            if (known := positions[first : first + size].max(initial=-1)) >= 0:
+                l2[first : first + size] = self.l2[known]
+        return l2
+
+    def fit(self, problem: Problem, progress: Progress) -> Predictor:
+        progress("Fitting on all the rows", 0.0)
+        rows = Sample.of_pieces(problem.pieces())
+        fit = fit_linear(problem.objective, rows, self.penalties(problem))
+        return replace(fit, means=problem.examples.blocks.means())
 
 
 def group_penalties(problem: Problem, folds: int, penalty: float) -> np.ndarray:
     """Each feature's penalty, starting from a common one. Validation says when to stop."""
     objective, examples = problem.objective, problem.examples
-    fitted = [examples.take(fold.fit) for fold in problem.folds[:folds]]
-    samples = [Sample.of(rows) for rows in fitted]
-    held_out = [examples.blocks.take(fold.validation) for fold in problem.folds[:folds]]
     best = l2 = np.full(examples.blocks.width, penalty)
-    fits: list[Predictor | None] = [None] * folds
+    if problem.quick or not (examples.blocks.sizes > FEW_LEVELS).any():
+        return l2
+    samples = [Sample.of(examples.take(fold.fit)) for fold in problem.folds[:folds]]
+    held_out = [examples.blocks.take(fold.validation) for fold in problem.folds[:folds]]
+    starts: Sequence[Predictor | None] = [None] * folds
     lowest = np.inf
-    for _ in range(_ROUNDS + 1 if examples.blocks.sizes.size else 0):
-        pairs = zip(samples, fits, strict=True)
-        fits = side_by_side(
-            [partial(fit_linear, objective, s, l2, fit, TOLERANCE) for s, fit in pairs]
-        )
-        scores = [fit.scores(rows) for fit, rows in zip(fits, held_out, strict=True)]
+    for rounds_left in range(_ROUNDS, -1, -1):
+        fit = partial(fit_linear, objective, l2=l2, tol=TUNING_TOL)
+        tasks = [partial(fit, rows, start=at) for rows, at in zip(samples, starts, strict=True)]
+        starts = fits = side_by_side(tasks)
+        scores = [each.scores(rows) for each, rows in zip(fits, held_out, strict=True)]
         loss = objective.mean_loss(*problem.validated(scores))
-        if not loss < lowest:
+        best = l2 if loss < lowest else best
+        if not (rounds_left and loss < (1 - _WORTHWHILE) * lowest):
             break
-        best, lowest = l2, loss
-        l2 = _likeliest(problem, fitted[0], fits[0], l2, loss)
+        l2, lowest = (
+            _likeliest(problem, examples.take(problem.folds[0].fit), fits[0], l2, loss),
+            loss,
+        )
     return best
 
 
@@ -73,13 +108,3 @@ def _likeliest(
         # A few levels say little about their spread, so a prior holds λ near where it was.
         l2[levels] *= _FACTORS[np.argmin(deviances + (np.log(_FACTORS) / 2) ** 2)]
     return l2
-
-
-def carried(l2: np.ndarray, old: Encoder, new: Problem, penalty: float) -> np.ndarray:
-    """The same penalties for another encoder's features. A new level gets that of its group."""
-    positions, blocks = new.encoder.positions_in(old), new.examples.blocks
-    result = np.full(blocks.width, penalty)
-    for first, size in zip(blocks.offsets, blocks.sizes, strict=False):
-        if (known := positions[first : first + size].max(initial=-1)) >= 0:
-            result[first : first + size] = l2[known]
-    return result

@@ -8,7 +8,7 @@ import numpy as np
 
 from clearfit.evaluation.progress import Progress, part_of
 from clearfit.evaluation.splits import Fold
-from clearfit.learners.ensemble.member import Member, train_members
+from clearfit.learners.ensemble.member import Member, draw, train_members
 from clearfit.learners.ensemble.pilot import after_pilot
 from clearfit.learners.ensemble.plans import FIRST_EFFORTS, FURTHER_EFFORTS, KINDS, Plan
 from clearfit.learners.ensemble.stack import Stack, Stacked, stack_on
@@ -40,11 +40,8 @@ class Trials:
 
     def _ready(self, fold: Fold, l2: np.ndarray) -> tuple[Stack, Stacked]:
         """Nothing here sees the fold's validation rows, so their scores are honest."""
-        problem, rows = self.problem, self.problem.examples.take(fold.fit)
-        stack = stack_on(
-            problem.objective, problem.encoder, [lambda: rows], len(fold.fit), rows, l2
-        )
-        stack = after_pilot(stack, problem.seed)
+        problem = self.problem
+        stack = after_pilot(stack_on(problem, l2, not problem.quick, fold.fit), problem.seed)
         return stack, stack.new_rows(problem.examples.take(fold.validation))
 
     def best_of_each_kind(self, progress: Progress) -> list[Tried]:
@@ -82,7 +79,3 @@ class Trials:
         return Tried(
             plan, scores, self.problem.objective.mean_loss(*self.problem.validated(scores))
         )
-
-
-def draw(seeds: np.random.Generator) -> int:
-    return int(seeds.integers(2**31))

@@ -14,7 +14,7 @@ import numpy as np
 import clearfit
 from clearfit.evaluation.objectives import Objective
 from clearfit.evaluation.targets import Targets
-from clearfit.learners.linear.fitting import Sample, estimator_for, predictor_of
+from clearfit.learners.linear.fitting import Sample, estimator_for, glm_fits, predictor_of
 from clearfit.learners.predictor import Predictor
 from clearfit.learners.problem import Problem
 
@@ -22,7 +22,7 @@ _PENALTY_NAMES = {0.0: "ridge", 0.5: "elastic-net", 1.0: "lasso"}
 _L1_RATIOS = {name: ratio for ratio, name in _PENALTY_NAMES.items()}
 _WHOLE_PATH = 1000
 # Ranking penalties takes fewer digits than the final fit does.
-_TUNING_TOL = 3e-3
+TUNING_TOL = 5e-3
 
 
 def _falling(largest: float, smallest: float, per_decade: int) -> np.ndarray:
@@ -100,11 +100,8 @@ class Family:
 
     def path(self, sample: Sample, penalties: np.ndarray) -> Iterator[Predictor]:
         """A fit for each penalty, made only when it is asked for."""
-        estimator = self.estimator(penalties[0], sample)
-        for penalty in penalties:
-            settings = self.estimator(penalty, sample).get_params()
-            estimator.set_params(**settings | {"warm_start": True, "tol": _TUNING_TOL})
-            yield self.predictor(sample.fit(estimator), sample)
+        penalties = penalties / (self._l1_stretch(sample) if self.l1_ratio else 1.0)
+        return glm_fits(self.objective, sample, penalties.tolist(), self.l1_ratio, TUNING_TOL)
 
     def _l1_stretch(self, sample: Sample) -> float:
         return (self.rows / sample.weight) ** 0.5

@@ -1,6 +1,6 @@
 """One linear fit, under any objective, to rows in memory or on disk."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -10,7 +10,11 @@ from clearfit.estimators.glm.regressors import TweedieRegressor
 from clearfit.evaluation.objectives import Objective
 from clearfit.learners.predictor import Predictor
 from clearfit.learners.problem import Examples
+from clearfit.maths.losses import tweedie_loss
 from clearfit.solvers import design
+from clearfit.solvers.blas import with_one_blas_thread
+from clearfit.solvers.glm.data import measure
+from clearfit.solvers.glm.fit import Settings, fit_path
 from clearfit.solvers.moments import Moments
 
 if TYPE_CHECKING:
@@ -102,18 +106,36 @@ def fit_linear(
     sample: Sample,
     l2: float | np.ndarray,
     start: Predictor | None = None,
-    tol: float | None = None,
+    tol: float = 1e-4,
 ) -> Predictor:
     """Minimise Σ weight·loss + Σⱼ l2ⱼ·wⱼ²/2. `start` is a fit with a penalty near this one."""
     penalty = float(np.median(l2))
-    estimator = estimator_for(objective, penalty, 0.0, sample.weight)
-    if np.ndim(l2):
-        estimator.set_params(penalty_factor=l2 / penalty)
-    if tol is not None:
-        estimator.set_params(tol=tol)
-    can_start = "warm_start" in estimator.get_params()
-    if start is not None and can_start and _ABSENT not in start.intercept:
-        estimator.set_params(warm_start=True)
-        one = slice(None) if objective.classifies else 0
-        estimator.coef_, estimator.intercept_ = start.coef.T[one], start.intercept[one]
-    return predictor_of(sample.fit(estimator), objective)
+    factor = l2 / penalty if isinstance(l2, np.ndarray) else None
+    if objective.name != "squared":
+        return next(glm_fits(objective, sample, [penalty], 0.0, tol, factor, start))
+    ridge = clearfit.Ridge(alpha=penalty, penalty_factor=factor, tol=tol)
+    return predictor_of(sample.fit(ridge), objective)
+
+
+def glm_fits(
+    objective: Objective,
+    sample: Sample,
+    penalties: Sequence[float],
+    l1_ratio: float,
+    tol: float,
+    factor: np.ndarray | None = None,
+    start: Predictor | None = None,
+) -> Iterator[Predictor]:
+    """A fit for each penalty, each from the one before, made only when it is asked for."""
+    rows = sample.X
+    if not isinstance(rows, design.Design):
+        assert sample.y is not None
+        y = sample.y.astype(np.intp if objective.classifies else np.float64)
+        rows = design.LocalDesign(rows, y, sample.weights)
+    data = measure(rows, objective.class_count or tweedie_loss(objective.power))
+    settings = Settings(np.ones(rows.n_columns) if factor is None else factor, tol=tol)
+    first = start and np.column_stack([start.coef.T, start.intercept])
+    results = fit_path(data, settings, penalties, l1_ratio, first)
+    for _ in penalties:
+        model, history, *_ = with_one_blas_thread(next)(results)
+        yield Predictor(np.ascontiguousarray(model[:, :-1].T), model[:, -1].copy(), history)

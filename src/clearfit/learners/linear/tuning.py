@@ -23,6 +23,8 @@ from clearfit.tables.encode.moments import encoded_moments
 # More folds are used only until this many rows have been validated on, or until one pass over
 # the folds takes this many multiplications.
 _ENOUGH_VALIDATION_ROWS, _MOST_TUNING_WORK = 3000, 30_000_000
+# An entry of a sparse matrix costs about this many of a dense one.
+_SPARSE_COST = 8
 # Beyond this, more rows would barely move the penalty: it is tuned on a sample.
 _MOST_TUNING_ENTRIES = 10_000_000
 _TUNING_ROWS_PER_FEATURE = 200
@@ -30,6 +32,7 @@ _TUNING_ROWS_PER_FEATURE = 200
 _MOST_FLOAT64_ENTRIES = 2**24
 # Of penalties whose losses differ by a smaller share than this, the stronger one is kept.
 _TIE = 2e-5
+_CLEAR_RISE = 0.01
 # Least squares on a table this large and narrow needs only its moments, and no matrix.
 _FEWEST_CELLS_FOR_MOMENTS, _WIDEST_MOMENTS = 2**20, 1000
 _FEATURES_ON_PATH = 100
@@ -69,11 +72,7 @@ class TunedLinear:
 def train_linear(problem: Problem, progress: Progress, model: str) -> Trained:
     tuned = tune_linear(problem, model, part_of(progress, 0.0, 0.8))
     predictor = tuned.fit(problem, part_of(progress, 0.8, 1.0))
-
-    def refit(other: Problem, progress: Progress) -> Predictor:
-        return predictor if other is problem else tuned.fit(other, progress)
-
-    return Trained(predictor, tuned.choice, tuned.validation, refit)
+    return Trained(predictor, tuned.choice, tuned.validation, tuned.fit)
 
 
 def tune_linear(problem: Problem, model: str, progress: Progress = no_progress) -> TunedLinear:
@@ -125,11 +124,11 @@ def _encoded(problem: Problem, positions: np.ndarray, row_entries: float) -> Exa
 def _encoded_folds(problem: Problem) -> list[_EncodedFold]:
     entries, width = _row_entries(problem), problem.encoder.width
     most_rows = max(int(_MOST_TUNING_ENTRIES / entries), _TUNING_ROWS_PER_FEATURE * width)
-    folds, validated, work = [], 0, 0.0
+    folds, validated, work, scores = [], 0, 0.0, problem.objective.score_count
     for fit, validation in problem.folds:
         folds.append((_sample_with_every_class(problem, fit, most_rows), validation))
         validated += _evidence(problem, validation)
-        work += len(folds[-1][0]) * entries * problem.objective.score_count
+        work += len(folds[-1][0]) * min(_SPARSE_COST * entries, width) * scores
         if problem.quick or validated >= _ENOUGH_VALIDATION_ROWS or work > _MOST_TUNING_WORK:
             break
     # Each row is encoded once, however many folds it is in.
@@ -165,16 +164,22 @@ def _walk_path(
 ) -> tuple[TuningPath, list[np.ndarray]]:
     """Weaken the penalty in all folds together until validation has stopped gaining by it."""
 
+    first = folds[0].sample
+    ends_early = family.patience(first) <= 2
+
     def trials(penalties: np.ndarray) -> Iterator[Trial[tuple[list[np.ndarray], np.ndarray]]]:
+        lowest = np.inf
         for fits in zip(*(family.path(fold.sample, penalties) for fold in folds), strict=True):
             scores = [fit.scores(fold.validation) for fit, fold in zip(fits, folds, strict=True)]
             targets, outputs = problem.validated(scores)
             losses, coef = problem.objective.row_losses(targets.y, outputs), fits[0].coef
             sizes = coef[:, 0] if coef.shape[1] == 1 else np.linalg.norm(coef, axis=1)
             details = scores, sizes.astype(np.float32)
-            yield Trial(targets.mean(losses), targets.standard_error(losses), details)
+            yield Trial(loss := targets.mean(losses), targets.standard_error(losses), details)
+            # The weaker the penalty, the slower the fit, and a clear rise is not undone.
+            if ends_early and loss > (1 + _CLEAR_RISE) * (lowest := min(lowest, loss)):
+                return
 
-    first = folds[0].sample
     curve = search(trials, family.penalties(first), patience=family.patience(first))
     best = choose(curve.penalties, curve.loss, curve.error, tie=_TIE)
     scores, sizes = zip(*curve.details, strict=True)

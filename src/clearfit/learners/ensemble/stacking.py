@@ -12,15 +12,15 @@ _WEIGHT_SPREAD, _SUM_SPREAD = 0.15, 0.1
 _SMALLEST_SHARE = 0.05
 
 
-def blend(
-    objective: Objective, targets: Targets, base: np.ndarray, scores: np.ndarray
+def stacking_shares(
+    objective: Objective, targets: Targets, base: np.ndarray, leads: np.ndarray
 ) -> np.ndarray:
-    """The most probable weights w ≥ 0 in base + Σ wₖ·(scores[k] − base).
+    """The most probable weights w ≥ 0 in the scores base + Σ wₖ·leads[k].
 
     The best weights on the validation rows would follow their noise, so a prior draws them toward
     the plain mean. Their sum is free, and so calibrates the scores as a temperature does.
     """
-    leads, equal = scores - base, np.full(len(scores), 1 / len(scores))
+    equal = np.full(len(leads), 1 / len(leads))
     weights = targets.relative_weights[:, None]
 
     def loss(shares: np.ndarray) -> tuple[float, np.ndarray]:
@@ -37,7 +37,7 @@ def blend(
         pull = apart / _WEIGHT_SPREAD**2 + excess / _SUM_SPREAD**2
         return value / noise + prior / 2, gradient / noise + pull
 
-    bounds = [(0.0, 2.0)] * len(scores)
+    bounds = [(0.0, 2.0)] * len(leads)
     shares = minimize(posterior, equal, jac=True, bounds=bounds, options={"ftol": 1e-7}).x
     if not shares.any():
         return equal
