@@ -194,22 +194,27 @@ class _Rows:
     def labelled_as_summaries(self) -> Iterator[int]:
         """Rows with a word such as "Total" where the others have a year, a date or a number."""
         for position, cells in enumerate(self.frame[:, :2]):
-            if cells.dtype != pl.String:
-                continue
-            # Most long columns are text, or dates of one length, and are spared the search.
-            if len(cells) > _LONG_BLOCK and (
-                not self.holds_values[position]
-                or (sizes := cells.str.len_bytes()).min() == sizes.max()
-            ):
-                continue
-            if (found := cells.str.contains(TOTAL)).any() and self.holds_values[position]:
-                yield from found.arg_true()
+            if self._may_hold_labels(position):
+                found = cells.str.contains(TOTAL).arg_true()
+                yield from found if len(found) and self.holds_values[position] else ()
         if self.block.last and (cells := self.frame.to_series(0)).dtype == pl.String:
             row = len(cells) - 1
             while row and STATISTIC.fullmatch((cells[row] or "").strip()) and self.holds_values[0]:
                 if (cells == cells[row]).sum() == 1:
                     yield row
                 row -= 1
+
+    def _may_hold_labels(self, position: int) -> bool:
+        """Plain numbers, and long columns of text or of dates of one length, need no search."""
+        cells = self.frame.to_series(position)
+        if cells.dtype != pl.String:
+            return False
+        if len(cells) > _LONG_BLOCK:
+            if not any(is_value(cell.strip()) for cell in cells.head(_SAMPLE_ROWS) if cell):
+                return False
+            if (sizes := cells.str.len_bytes()).min() == sizes.max():
+                return False
+        return cells.cast(pl.Float64, strict=False).count() < cells.count()
 
     def _is_sparse(self, row: int) -> bool:
         cells = self[row]

@@ -113,7 +113,7 @@ def _chunks(
                 name: without_named_gaps(block.frame[stored[name]], gap_codes) for name in columns
             }
             if formats is None:
-                formats = _adapt(cells, schema, opened.separator, options)
+                formats = _adapt(cells, schema, opened.separator, options, block.last)
                 plain |= {
                     stored[name]: form.decimal
                     for name, form in formats.items()
@@ -237,7 +237,11 @@ def _by_position(opened: Source, schema: Schema, columns: Sequence[str]) -> dict
 
 
 def _adapt(
-    cells: dict[str, pl.Series], schema: Schema, separator: str | None, options: ReadOptions
+    cells: dict[str, pl.Series],
+    schema: Schema,
+    separator: str | None,
+    options: ReadOptions,
+    only_block: bool,
 ) -> dict[str, ColumnFormat]:
     """The training formats, changed where the first block shows another dialect."""
     formats = {name: schema.formats[name] for name in cells}
@@ -256,7 +260,8 @@ def _adapt(
         if decimal != formats[name].decimal:
             formats[name] = replace(formats[name], decimal=decimal)
     for name, form in formats.items():
-        if form.kind == "date":
+        # With no order to overrule or to hand on to later blocks, the dates are read just once.
+        if form.kind == "date" and (options.date_format or form.dates or not only_block):
             spelling = options.date_format or read_dates(cells[name], form.dates).spelling
             formats[name] = form = replace(form, dates=spelling)
         if options.missing:
