@@ -1,9 +1,10 @@
-"""The same network, batches and epochs in each library: Adam at 0.001, float32, no penalty.
+"""The same network, batches and epochs in each library: Adam at 0.001, and no penalty.
 
 Each trainer takes a `Problem` and returns a job to time; the job returns a function from rows to
 outputs. JAX runs the whole training as one jitted scan, and its compilation is not timed.
 """
 
+import contextlib
 import itertools
 from typing import NamedTuple
 
@@ -24,13 +25,14 @@ class Problem(NamedTuple):
     batch: int
     epochs: int
     activation: str
+    bfloat16: bool = False  # products in that format, and weights in float32
 
     @property
     def is_regression(self):
         return self.sizes[-1] == 1
 
 
-def _estimator_job(library, problem):
+def _estimator_job(library, problem, **options):
     estimator = library.MLPRegressor if problem.is_regression else library.MLPClassifier
 
     def job(seed=0):
@@ -42,6 +44,7 @@ def _estimator_job(library, problem):
             n_iter_no_change=problem.epochs,
             alpha=0,
             random_state=seed,
+            **options,
         ).fit(problem.X, problem.y)
         return model.predict if problem.is_regression else model.predict_proba
 
@@ -49,7 +52,7 @@ def _estimator_job(library, problem):
 
 
 def with_clearfit(problem):
-    return _estimator_job(clearfit, problem)
+    return _estimator_job(clearfit, problem, dtype="bfloat16" if problem.bfloat16 else "float32")
 
 
 def with_scikit_learn(problem):
@@ -71,7 +74,8 @@ def with_pytorch(problem):
         optimiser = torch.optim.Adam(network.parameters(), fused=True)
         for _ in range(problem.epochs):
             for rows in torch.randperm(len(X)).split(problem.batch):
-                scores = network(X.index_select(0, rows))
+                with torch.autocast("cpu") if problem.bfloat16 else contextlib.nullcontext():
+                    scores = network(X.index_select(0, rows)).float()
                 optimiser.zero_grad()
                 if problem.is_regression:
                     functional.mse_loss(scores[:, 0], y[rows]).backward()
@@ -87,10 +91,14 @@ def with_jax(problem):
     activation = {"relu": jax.nn.relu, "tanh": jnp.tanh, "silu": jax.nn.silu}[problem.activation]
     optimiser = optax.adam(0.001)
 
+    def product(rows, weights):
+        kind = jnp.bfloat16 if problem.bfloat16 else jnp.float32
+        return jnp.dot(rows.astype(kind), weights.astype(kind), preferred_element_type=jnp.float32)
+
     def forward(layers, rows):
         for weights, biases in layers[:-1]:
-            rows = activation(rows @ weights + biases)
-        return rows @ layers[-1][0] + layers[-1][1]
+            rows = activation(product(rows, weights) + biases)
+        return product(rows, layers[-1][0]) + layers[-1][1]
 
     def loss(layers, rows, targets):
         scores = forward(layers, rows)

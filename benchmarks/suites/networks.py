@@ -1,4 +1,7 @@
-"""MLP training against scikit-learn, PyTorch and JAX. An argument picks groups by name."""
+"""MLP training against scikit-learn, PyTorch and JAX.
+
+Arguments pick groups by name, in place of the usual ones; "all" picks every group.
+"""
 
 import itertools
 import sys
@@ -9,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from benchmarks.network_peers import PEERS, Problem, with_clearfit
 from benchmarks.timing import best_time, geometric_mean, print_header, print_row
+from clearfit.kernels.cpu import HAS_BFLOAT16
 
 # Rows, layer sizes, batch, epochs.
 STANDARD = [
@@ -18,6 +22,10 @@ STANDARD = [
     (20_000, (50, 256, 256, 256, 5), 256, 3),
     (10_000, (784, 256, 128, 10), 128, 3),
 ]
+WIDE = [
+    (19_200, (63, 200, 200, 200, 4), 192, 2),
+    (9_600, (600, 300, 100, 12), 96, 2),
+]
 ODD = [
     (500, (3, 7, 9, 3), 10, 100),
     (20_000, (21, 90, 3), 200, 10),
@@ -26,12 +34,15 @@ ODD = [
     (10_000, (777, 250, 123, 11), 125, 3),
 ]
 GROUPS = {
-    "relu": (STANDARD, "relu"),
+    "relu": (STANDARD + WIDE, "relu"),
+    "bfloat16": (STANDARD[3:] + WIDE, "relu"),
     "odd widths": (ODD, "relu"),
     "tanh": (STANDARD, "tanh"),
     "silu": (STANDARD, "silu"),
     "regression": ([(n, (*sizes[:-1], 1), *rest) for n, sizes, *rest in STANDARD], "relu"),
 }
+USUAL = ["relu", "bfloat16"] if HAS_BFLOAT16 else ["relu"]
+HALVING = ("PyTorch", "JAX")
 TEST_ROWS = 5000
 
 
@@ -66,18 +77,23 @@ def matrix_rate():
 
 def in_turns(jobs):
     """Each job's best time and result. The machine has slow spells, which all should meet alike."""
-    rounds = [[job and best_time(job, repeats=5, seconds=0.2) for job in jobs] for _ in range(3)]
+    rounds = [[job and best_time(job, repeats=5, seconds=0.2) for job in jobs] for _ in range(2)]
     return [runs[0] and min(runs, key=lambda run: run[0]) for runs in zip(*rounds, strict=True)]
 
 
 def race(name, shapes, activation, peak):
-    columns = ["rows × layers, batch, epochs", "clearfit ms", *PEERS, "ratio to fastest"]
+    peers = [*PEERS, *(f"{peer}, bfloat16" for peer in HALVING if name == "bfloat16")]
+    columns = ["rows × layers, batch, epochs", "clearfit ms", *peers, "ratio to fastest"]
     print_header(f"Networks: {name}", [*columns, "score (peers)", "share of matrix rate"])
     ratios = []
     for count, sizes, batch, epochs in shapes:
         X, y = make_rows(count + TEST_ROWS, sizes)
         problem = Problem(X[:count], y[:count], sizes, batch, epochs, activation)
         jobs = [with_clearfit(problem), *(peer(problem) for peer in PEERS.values())]
+        if name == "bfloat16":
+            # Each peer is counted at the faster of its two precisions.
+            halved = problem._replace(bfloat16=True)
+            jobs = [with_clearfit(halved), *jobs[1:], *(PEERS[peer](halved) for peer in HALVING)]
         (seconds, predict), *results = in_turns(jobs)
         scores = [score(result[1], X[count:], y[count:]) for result in results if result]
         ours = score(predict, X[count:], y[count:])
@@ -102,5 +118,5 @@ if __name__ == "__main__":
     rate = matrix_rate()
     print(f"NumPy's float32 matrix product: {rate / 1e9:.0f} GFLOP/s")
     for group, (group_shapes, group_activation) in GROUPS.items():
-        if not sys.argv[1:] or any(word in group for word in sys.argv[1:]):
+        if any(word in group or word == "all" for word in sys.argv[1:] or USUAL):
             race(group, group_shapes, group_activation, rate)

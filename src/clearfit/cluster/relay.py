@@ -1,10 +1,7 @@
-"""Trains networks on blocks by passing each trainer from block to block.
+"""Trains a network on blocks by passing its trainer from block to block.
 
 Only weights and moments travel, and the updates are those of one machine with enough memory.
-Several networks go side by side, each starting at another block.
 """
-
-from collections.abc import Callable, Sequence
 
 import dask
 import numpy as np
@@ -22,15 +19,10 @@ _Baton = tuple[TrainerState, list[tuple[float, float, float]]]
 
 
 class MixedRows:
-    """Rows for a network, in blocks of `Data` that are each a fair sample of them all.
+    """Rows for a network, in blocks of `Data` that are each a fair sample of them all."""
 
-    A block may also be a function that gives its `Data`, whose `sizes` are then given. It is
-    called at each visit, so that no block waits in memory for its turn.
-    """
-
-    def __init__(self, blocks: Blocks, sizes: Sequence[int] | None = None) -> None:
-        self._blocks = blocks
-        self._sizes = blocks.map(_count) if sizes is None else sizes
+    def __init__(self, blocks: Blocks) -> None:
+        self._blocks, self._sizes = blocks, blocks.map(_count)
         self.count = sum(self._sizes)
 
     def batches(self, batch_size: int) -> int:
@@ -45,28 +37,16 @@ class MixedRows:
 
     def train(self, trainer: Trainer, hyper: Hyperparameters, epochs: int) -> Epochs:
         """`Trainer.run` on these rows."""
-        return self.train_all([trainer], hyper, epochs)[0]
-
-    def train_all(
-        self, trainers: Sequence[Trainer], hyper: Hyperparameters, epochs: int
-    ) -> list[Epochs]:
-        visits = [pair for pair in zip(self._blocks.delayed(), self._sizes, strict=True) if pair[1]]
-        chains = []
-        for number, trainer in enumerate(trainers):
-            start = number * len(visits) // len(trainers)
-            baton = dask.delayed(Call(_first_baton, trainer.state()))()
-            for _ in range(epochs):
-                done = 0
-                for block, size in visits[start:] + visits[:start]:
-                    baton = dask.delayed(Call(_visit, hyper, done, self.count))(baton, block)
-                    done += size
-            chains.append(baton)
-        results = []
-        for trainer, (trained, records) in zip(trainers, compute(*chains), strict=True):
-            trainer.restore(trained)
-            weight, loss, rate = np.reshape(records, (epochs, -1, 3)).transpose(2, 0, 1)
-            results.append(Epochs(np.average(loss, axis=1, weights=weight), rate[:, -1]))
-        return results
+        visits = [
+            block for block, size in zip(self._blocks.delayed(), self._sizes, strict=True) if size
+        ]
+        baton = dask.delayed(Call(_first_baton, trainer.state()))()
+        for block in visits * epochs:
+            baton = dask.delayed(Call(_visit, hyper, block is visits[-1]))(baton, block)
+        ((trained, records),) = compute(baton)
+        trainer.restore(trained)
+        weight, loss, rate = np.reshape(records, (epochs, -1, 3)).transpose(2, 0, 1)
+        return Epochs(np.average(loss, axis=1, weights=weight), rate[:, -1])
 
     def full_batch(self, model: Model) -> "_BlockBatch":
         return _BlockBatch(self._blocks, model)
@@ -103,15 +83,12 @@ def _first_baton(state: TrainerState) -> _Baton:
     return state, []
 
 
-def _visit(
-    baton: _Baton, block: Data | Callable[[], Data], hyper: Hyperparameters, done: int, count: int
-) -> _Baton:
-    block = block() if callable(block) else block
+def _visit(baton: _Baton, block: Data, hyper: Hyperparameters, is_last: bool) -> _Baton:
     trainer, size = Trainer.from_state(baton[0]), len(block.y)
     even = -(-size // batch_count(size, hyper.batch_size))
     loss, rate = trainer.run(block, hyper._replace(batch_size=even))
     # The trainer took this block for an epoch.
-    trainer.epochs -= done + size < count
+    trainer.epochs -= not is_last
     return trainer.state(), [*baton[1], (_weight(block), loss[0], rate[0])]
 
 

@@ -45,8 +45,8 @@ def _emit_dot(builder: Any, left: ir.Value, right: ir.Value, sums: ir.Value) -> 
     # and lets everything around it be tested on any CPU.
     words = [_words(builder, pairs) for pairs in (left, right)]
     for extract, amount in ((builder.and_, _UPPER_HALF), (builder.shl, 16)):
-        numbers = (builder.bitcast(extract(w, w.type(amount)), sums.type) for w in words)
-        sums = emit_multiply_add(builder, *numbers, sums)
+        factor, other = (builder.bitcast(extract(w, w.type(amount)), sums.type) for w in words)
+        sums = emit_multiply_add(builder, factor, other, sums)
     return sums
 
 

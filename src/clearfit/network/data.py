@@ -4,7 +4,7 @@ from typing import NamedTuple, Protocol, Self, TypeAlias, TypeGuard
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from scipy.sparse import csr_array, issparse
 
 from clearfit.errors import InputError
@@ -117,7 +117,7 @@ def matrix_of(X: Inputs) -> Matrix:
 
 
 def take_rows(X: Inputs, rows: NDArray | slice) -> Inputs:
-    return X.take(rows) if _are_blocks(X) else X[rows]
+    return X.take(rows) if _are_blocks(X) else matrix_of(X)[rows]
 
 
 def lookups_of(X: Inputs, features: int, dtype: np.dtype) -> Lookups:
@@ -128,9 +128,9 @@ def lookups_of(X: Inputs, features: int, dtype: np.dtype) -> Lookups:
     if found != features or (slots >= sizes).any():
         raise InputError(f"The rows do not match a network that looks up {features} features.")
     parts = ((), (), ()) if stored is None else (stored.data, stored.indices, stored.indptr)
+    kinds: tuple[DTypeLike, ...] = (dtype, np.int32, np.intp)
     values, columns, starts = (
-        np.require(part, kind, ["C", "W"])
-        for part, kind in zip(parts, (dtype, np.int32, np.intp), strict=True)
+        np.require(part, kind, ["C", "W"]) for part, kind in zip(parts, kinds, strict=True)
     )
     return Lookups(np.require(slots, np.int32, ["C", "W"]), firsts, values, columns, starts)
 

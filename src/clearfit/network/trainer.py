@@ -60,9 +60,6 @@ class Hyperparameters(NamedTuple):
     bfloat16: bool = False
 
 
-Settings = Hyperparameters
-
-
 class Epochs(NamedTuple):
     """For each epoch run, its mean batch objective and the rate of its last update."""
 
@@ -126,7 +123,9 @@ class Trainer:
         # The average's decay, and the update after which it began.
         self._averaging, self._average_start = 0.0, 0.0
         self._first_loss: float | None = None
-        self.release_rows()
+        self._engine: Engine | None = None
+        self._setup: tuple[int, bool, bool] | None = None
+        self._stream: Sequence[Data] | None = None
 
     def run(self, data: Data, hyper: Hyperparameters, epochs: int = 1) -> Epochs:
         """Train for whole epochs. The rows and the settings may change from call to call."""
@@ -224,9 +223,7 @@ class Trainer:
 
     def release_rows(self) -> None:
         """Drop the rows and the working memory that are kept between calls."""
-        self._engine: Engine | None = None
-        self._setup: tuple[int, bool, bool] | None = None
-        self._stream: Sequence[Data] | None = None
+        self._engine = self._stream = None
 
     def averaged(self) -> Model:
         """A new model with the moving average of the weights; without averaging, a copy."""
@@ -240,9 +237,6 @@ class Trainer:
         # The average started from 0, which this makes up for, as in Adam.
         average.parameters /= 1 - self._averaging ** (self.updates - self._average_start)
         return average
-
-    def averaged_parameters(self) -> NDArray:
-        return self.averaged().parameters
 
     def restart(self) -> None:
         """Forget the moving average and the first loss, since the weights were set by hand."""

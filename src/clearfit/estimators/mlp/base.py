@@ -148,7 +148,7 @@ class BaseMLP(MLPParameters):
     def _forget(self) -> None:
         """Become unfitted, so that a fit that fails leaves no old weights beside its classes."""
         for name in _LIVE_STATE:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
 
     def _is_trained(self) -> bool:
         return "_model" in vars(self) and bool(self._curves["loss"])
@@ -364,7 +364,7 @@ class BaseMLP(MLPParameters):
             model = self._start(self._architecture(tuple(hidden)))
             raw.write(model, self.target_centre_, self.target_scale_)
             self._model = model
-            vars(self).pop("_trainer", None)
+            self.__dict__.pop("_trainer", None)
         elif raw.is_edited():
             raw.write(self._model, self.target_centre_, self.target_scale_)
             if "_trainer" in vars(self):

@@ -38,7 +38,7 @@ _STRONGEST_PENALTY = 1e15
 
 
 def hidden_sizes(sizes: Sequence[int] | int) -> tuple[int, ...]:
-    return tuple(sizes) if np.iterable(sizes) else (sizes,)  # type: ignore[return-value]
+    return tuple(sizes) if np.iterable(sizes) else (sizes,)
 
 
 RULES = {
