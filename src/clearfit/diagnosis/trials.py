@@ -75,24 +75,24 @@ Advisor = Callable[[Symptom], Iterable[Remedy]]
 def treat(symptoms: Iterable[Symptom], advise: Advisor, trials: Trials) -> list[Finding]:
     """A finding for each symptom. Doubts about the scores lead, and then the greatest gains."""
     in_order = sorted(symptoms, key=lambda symptom: CODES.index(symptom.code))
-    findings = [_finding(symptom, list(advise(symptom)), trials) for symptom in in_order]
-    return sorted(findings, key=lambda found: (found.code not in SERIOUS, _share_left(found.tried)))
+    ranked = [_finding(symptom, list(advise(symptom)), trials) for symptom in in_order]
+    ranked.sort(key=lambda pair: (pair[1].code not in SERIOUS, pair[0]))
+    return [finding for _, finding in ranked]
 
 
-def _share_left(tried: Tried | None) -> float:
-    gains = tried is not None and tried.after < (1 - _NEGLIGIBLE) * tried.before
-    return tried.after / tried.before if tried and gains else 1.0
-
-
-def _finding(symptom: Symptom, remedies: list[Remedy], trials: Trials) -> Finding:
+def _finding(symptom: Symptom, remedies: list[Remedy], trials: Trials) -> tuple[float, Finding]:
+    """With the remedy that leaves the smallest share of the error, and that share."""
     known = symptom.code, symptom.message, list(symptom.columns)
     working = [
-        Finding(*known, remedy.advice, tried, remedy.change)
+        (
+            1.0 if remedy.cosmetic else tried.after / tried.before,
+            Finding(*known, remedy.advice, tried, remedy.change),
+        )
         for remedy in remedies
         if remedy.change and (tried := _tried(remedy.change, remedy, remedy.trials or trials))
     ]
     advice = next((remedy.advice for remedy in remedies if not remedy.change), _NO_REMEDY)
-    return min(working, key=lambda each: _share_left(each.tried), default=Finding(*known, advice))
+    return min(working, key=lambda pair: pair[0], default=(1.0, Finding(*known, advice)))
 
 
 def _tried(change: Change, remedy: Remedy, trials: Trials) -> Tried | None:

@@ -72,7 +72,7 @@ def measure_importance(
     budget = int(np.clip(CELLS // (len(columns) * probe.width), 50, SCORED_ROWS))
     count = min(len(targets), budget)
     # A small sample is shuffled several times, so that the luck of one shuffle does not show.
-    repeats = min(10, budget // count)
+    repeats = int(np.clip(budget // (2 * count), 1, 10))
     outputs = _predict_shuffled(probe, np.repeat(columns, repeats)[:, None], count, donors, rng)
     before, *losses = (
         weighted_losses(objective, targets.take(slice(count)), x if probe.classes else x[:, 0])
