@@ -13,7 +13,6 @@ from clearfit.tables import Blocks
 
 _MOST_CONDITIONS, _MOST_WEIGHTS, _MOST_CONJUNCTIONS, _LEAST_ROWS = 600, 2500, 300, 5
 _PENALTIES = np.logspace(3, -2, 6)
-_TOL = 3e-3
 
 
 def train_conjunctions(problem: Problem, progress: Progress) -> Trained:
@@ -36,7 +35,7 @@ def train_conjunctions(problem: Problem, progress: Progress) -> Trained:
     sample, held_out = Sample.of(examples.take(fit)), examples.take(validation)
     best, best_penalty, least = None, _PENALTIES[0], np.inf
     for penalty in _PENALTIES:
-        tried = fit_linear(objective, sample, penalty, best, _TOL)
+        tried = fit_linear(objective, sample, penalty, best, rough=True)
         loss = objective.mean_loss(
             held_out.targets, objective.outputs(tried.scores(held_out.blocks))
         )
@@ -44,7 +43,7 @@ def train_conjunctions(problem: Problem, progress: Progress) -> Trained:
             break
         if loss < least:
             best, best_penalty, least = tried, penalty, loss
-    final = fit_linear(objective, Sample.of(examples), best_penalty, best, _TOL)
+    final = fit_linear(objective, Sample.of(examples), best_penalty, best, rough=True)
 
     def outputs(rows: Blocks) -> np.ndarray:
         return objective.outputs(final.scores(widened(rows)))

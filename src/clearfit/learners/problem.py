@@ -17,8 +17,10 @@ from clearfit.learners.choice import Choice
 from clearfit.learners.predictor import Predictor
 from clearfit.tables import Blocks, Encoder
 
-# A piece of a table on disk has about this many entries, from this many places in the file.
-_PIECE_ENTRIES, _PLACES_PER_PIECE = 4_000_000, 32
+# A piece of a table on disk is as large as its sample, within these numbers of entries.
+_PIECE_ENTRIES = (250_000, 4_000_000)
+# It comes from this many places in the file.
+_PLACES_PER_PIECE = 32
 
 
 class Examples(NamedTuple):
@@ -61,7 +63,7 @@ class Problem:
         loaders, sample = self.store.loaders, self.examples.blocks
         entries = self.store.count * sample.entries / len(sample)
         stride = -(-len(loaders) // _PLACES_PER_PIECE)
-        size = min(_PIECE_ENTRIES, sample.entries)
+        size = np.clip(sample.entries, *_PIECE_ENTRIES)
         parts = int(-(-entries // (stride * size)))
         return [
             partial(_piece, loaders[first::stride], part, parts, self.encoder)

@@ -16,7 +16,6 @@ from clearfit.evaluation.progress import Progress
 from clearfit.learners.ensemble.selection import FEW_LEVELS
 from clearfit.learners.ensemble.stacking import derivatives
 from clearfit.learners.ensemble.tasks import side_by_side
-from clearfit.learners.linear.families import TUNING_TOL
 from clearfit.learners.linear.fitting import Sample, fit_linear
 from clearfit.learners.predictor import Predictor
 from clearfit.learners.problem import Examples, Problem
@@ -65,7 +64,7 @@ def group_penalties(problem: Problem, folds: int, penalty: float) -> np.ndarray:
     starts: Sequence[Predictor | None] = [None] * folds
     lowest = np.inf
     for rounds_left in range(_ROUNDS, -1, -1):
-        fit = partial(fit_linear, objective, l2=l2, tol=TUNING_TOL)
+        fit = partial(fit_linear, objective, l2=l2, rough=True)
         tasks = [partial(fit, rows, start=at) for rows, at in zip(samples, starts, strict=True)]
         starts = fits = side_by_side(tasks)
         scores = [each.scores(rows) for each, rows in zip(fits, held_out, strict=True)]

@@ -18,7 +18,6 @@ from clearfit.evaluation.targets import Targets
 from clearfit.learners.ensemble.selection import MOST_NUMBERS, select_inputs, with_effects
 from clearfit.learners.ensemble.tasks import side_by_side
 from clearfit.learners.inputs import InputMap
-from clearfit.learners.linear.families import TUNING_TOL
 from clearfit.learners.linear.fitting import Sample, fit_linear
 from clearfit.learners.predictor import Predictor
 from clearfit.learners.problem import Examples, Problem
@@ -111,11 +110,11 @@ def stack_on(
     # Without limits, a linear model would follow an odd row as far as it goes.
     limits = np.array([blocks.dense.min(axis=0), blocks.dense.max(axis=0)], np.float64)
 
-    def fit(rows: Sequence[Piece], start: Predictor | None) -> Predictor:
-        fitted = fit_linear(objective, Sample.of_pieces(rows), l2, start, TUNING_TOL)
+    def fit(rows: Sequence[Piece]) -> Predictor:
+        fitted = fit_linear(objective, Sample.of_pieces(rows), l2, rough=True)
         return replace(fitted, limits=limits)
 
-    linear = fit(pieces, None)
+    linear = fit(pieces)
     unit = spread(targets.y - targets.mean(targets.y)) if objective.name == "squared" else 1.0
     most = _SAMPLED_CELLS // max(1, min(blocks.offsets[0], MOST_NUMBERS))
     sample = examples.take(sample_positions(len(blocks), min(_SAMPLED_ROWS, most), 0))
@@ -125,7 +124,8 @@ def stack_on(
     cross_fits = [linear]
     if boosts or selection.inputs.projection is not None:
         others = [[partial(_without, part, parts, p) for p in pieces] for part in range(parts)]
-        cross_fits = side_by_side([partial(fit, rows, linear) for rows in others])
+        # From zero, since a rough fit that began at the whole one would remember every row.
+        cross_fits = side_by_side([partial(fit, rows) for rows in others])
     base, relevance = _base(objective, targets), np.ones(len(selection.inputs.centre))
     fits = linear, cross_fits
     return Stack(objective, pieces, count, sample, base, unit, *fits, *selection, relevance)

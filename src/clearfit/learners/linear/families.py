@@ -21,8 +21,6 @@ from clearfit.learners.problem import Problem
 _PENALTY_NAMES = {0.0: "ridge", 0.5: "elastic-net", 1.0: "lasso"}
 _L1_RATIOS = {name: ratio for ratio, name in _PENALTY_NAMES.items()}
 _WHOLE_PATH = 1000
-# Ranking penalties takes fewer digits than the final fit does.
-TUNING_TOL = 5e-3
 
 
 def _falling(largest: float, smallest: float, per_decade: int) -> np.ndarray:
@@ -101,7 +99,7 @@ class Family:
     def path(self, sample: Sample, penalties: np.ndarray) -> Iterator[Predictor]:
         """A fit for each penalty, made only when it is asked for."""
         penalties = penalties / (self._l1_stretch(sample) if self.l1_ratio else 1.0)
-        return glm_fits(self.objective, sample, penalties.tolist(), self.l1_ratio, TUNING_TOL)
+        return glm_fits(self.objective, sample, penalties.tolist(), self.l1_ratio)
 
     def _l1_stretch(self, sample: Sample) -> float:
         return (self.rows / sample.weight) ** 0.5

@@ -13,8 +13,11 @@ from clearfit.learners.problem import Examples
 from clearfit.maths.losses import tweedie_loss
 from clearfit.solvers import design
 from clearfit.solvers.blas import with_one_blas_thread
-from clearfit.solvers.glm.data import measure
-from clearfit.solvers.glm.fit import Settings, fit_path
+from clearfit.solvers.glm.data import Data, measure
+from clearfit.solvers.glm.descent import Fit, descend
+from clearfit.solvers.glm.fit import Result, Settings, fit_glm
+from clearfit.solvers.glm.plan import choose_plan
+from clearfit.solvers.glm.solve import stepper_for
 from clearfit.solvers.moments import Moments
 
 if TYPE_CHECKING:
@@ -22,6 +25,8 @@ if TYPE_CHECKING:
 
 # The score of a class that the rows lack: a probability of about 1e-13.
 _ABSENT = -30.0
+# On text, the held-out loss is within a thousandth of its final value after 20 steps of L-BFGS.
+_ROUGH_TOL, _ROUGH_STEPS = 5e-3, 25
 
 
 class Sample(NamedTuple):
@@ -106,15 +111,15 @@ def fit_linear(
     sample: Sample,
     l2: float | np.ndarray,
     start: Predictor | None = None,
-    tol: float = 1e-4,
+    rough: bool = False,
 ) -> Predictor:
     """Minimise Σ weight·loss + Σⱼ l2ⱼ·wⱼ²/2. `start` is a fit with a penalty near this one."""
     penalty = float(np.median(l2))
     factor = l2 / penalty if isinstance(l2, np.ndarray) else None
     if objective.name != "squared":
-        return next(glm_fits(objective, sample, [penalty], 0.0, tol, factor, start))
-    ridge = clearfit.Ridge(alpha=penalty, penalty_factor=factor, tol=tol)
-    return predictor_of(sample.fit(ridge), objective)
+        return next(glm_fits(objective, sample, [penalty], 0.0, factor, start, rough))
+    ridge = clearfit.Ridge(alpha=penalty, penalty_factor=factor)
+    return predictor_of(sample.fit(ridge.set_params(tol=_ROUGH_TOL) if rough else ridge), objective)
 
 
 def glm_fits(
@@ -122,9 +127,9 @@ def glm_fits(
     sample: Sample,
     penalties: Sequence[float],
     l1_ratio: float,
-    tol: float,
     factor: np.ndarray | None = None,
     start: Predictor | None = None,
+    rough: bool = True,
 ) -> Iterator[Predictor]:
     """A fit for each penalty, each from the one before, made only when it is asked for."""
     rows = sample.X
@@ -133,9 +138,25 @@ def glm_fits(
         y = sample.y.astype(np.intp if objective.classifies else np.float64)
         rows = design.LocalDesign(rows, y, sample.weights)
     data = measure(rows, objective.class_count or tweedie_loss(objective.power))
-    settings = Settings(np.ones(rows.n_columns) if factor is None else factor, tol=tol)
-    first = start and np.column_stack([start.coef.T, start.intercept])
-    results = fit_path(data, settings, penalties, l1_ratio, first)
-    for _ in penalties:
-        model, history, *_ = with_one_blas_thread(next)(results)
+    settings = Settings(np.ones(rows.n_columns) if factor is None else factor)
+    solve = with_one_blas_thread(_fit_roughly if rough and not data.is_constant else fit_glm)
+    model = None if start is None else np.column_stack([start.coef.T, start.intercept])
+    for penalty in penalties:
+        model, history, *_ = solve(data, settings, penalty, l1_ratio, model)
         yield Predictor(np.ascontiguousarray(model[:, :-1].T), model[:, -1].copy(), history)
+
+
+def _fit_roughly(
+    data: Data, settings: Settings, penalty: float, l1_ratio: float, start: np.ndarray | None
+) -> Result:
+    """A bounded number of steps of the solver's first method, with no proof of convergence.
+
+    Held-out scores settle long before the objective's last digits, which take most of the time.
+    """
+    problem = settings.problem(data, penalty, l1_ratio)
+    theta = problem.null() if start is None else problem.balanced(data.theta(start) * problem.live)
+    stepper = stepper_for(choose_plan(problem.shape, problem.has_l1).methods[0], problem, theta)
+    stepper.margin, stepper.is_last_resort = 1.0, not problem.has_l1
+    fit = Fit.at(problem.evaluate(theta, stepper.columns))
+    descend(fit, stepper, _ROUGH_TOL, _ROUGH_STEPS)
+    return Result(data.model(fit.theta), {"loss": np.array(fit.values)}, fit.converged)
