@@ -33,6 +33,11 @@ def open_delimited(
     pieces = read_lines(opener, label, options.encoding, options.skip_rows or 0)
     head = next(pieces)
     text = decode(head, label)
+    # The top of the text is enough, unless quotes or empty lines may carry its rows further down.
+    if len(parts := text.split("\n", HEAD_ROWS)) > HEAD_ROWS:
+        start = text[: -len(parts[-1]) or None]
+        if all(line.strip(' \r\t,;|"') and line.count('"') % 2 == 0 for line in parts[:-1]):
+            text = start
     separator = options.separator or _find_separator(text, expected)
     top = list(islice(records(text, head.first, separator, label), HEAD_ROWS))
     layout = find_layout(top, options, expected, label, "line")
