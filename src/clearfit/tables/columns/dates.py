@@ -155,21 +155,6 @@ def order_of(spelling: str) -> str:
     return "dmy" if day < month else "mdy"
 
 
-def calendar_part(seconds: np.ndarray, part: str) -> np.ndarray:
-    """The hour (0 to 23), the weekday (Monday is 0) or the month (January is 0); NaN stays."""
-    if part == "hour":
-        return _cycle(np.floor(seconds / 3600), 24)
-    days = np.floor(seconds / DAY)
-    if part == "weekday":
-        return _cycle(days + 3, 7)
-    months = pl.Series(days, nan_to_null=True).cast(pl.Int32).cast(pl.Date).dt.month() - 1
-    return months.cast(pl.Float64).to_numpy()
-
-
-def _cycle(whole: np.ndarray, length: int) -> np.ndarray:
-    return whole - length * np.floor(whole / length)  # several times faster than %
-
-
 def _seconds(stamps: pl.Series) -> pl.Series:
     if stamps.dtype == pl.Time:
         return stamps.to_physical() / 1e9
