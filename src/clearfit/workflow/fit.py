@@ -37,6 +37,8 @@ REPORT_FILE = "report.html"
 _MOST_RESIDUALS, _ENOUGH_RESIDUALS, _FEW_RESIDUALS = 10_000, 500, 30
 # Of a table on disk, a random part is scored that gives this many predictions or probabilities.
 _MOST_OUTPUTS = 1_000_000
+# The training score only shows overfitting, for which this many rows are plenty.
+_MOST_TRAINING_ROWS = 100_000
 
 
 def fit(
@@ -120,10 +122,7 @@ def _fit_job(job: Job, source: str, progress: Progress) -> TableModel:
 
     progress("Choosing the loss", 0.0)
     job = with_best_loss(job)
-    # A learner's first model has seen only the sample, or only folds. That will do for a score,
-    # unless it is the model that is saved, or the sample is a small part of the table.
-    final = job.whole is None or not job.store.in_memory
-    training = train(job, job.options.model, part_of(progress, 0.05, 0.6), final=final)
+    training = train(job, job.options.model, part_of(progress, 0.05, 0.6), final=not job.whole)
     model = saved = training.model
     scored = _scored(model, job.test_store, job.rule if job.whole else None)
     if job.whole and job.options.refit:
@@ -188,6 +187,7 @@ def _summary(
 ) -> dict[str, Any]:
     model, choice, encoder = training.model, saved.choice, saved.encoder
     learned = job.whole if job.whole and saved is not model else job
+    some = job.train.sample(_MOST_TRAINING_ROWS, job.options.seed)
     validation = Scored(training.validated.targets, training.validation_outputs)
     notes = [*job.notes, *job.counts.notes, *notes_on_errors(model.objective, scored)]
     if not job.store.in_memory:
@@ -220,7 +220,7 @@ def _summary(
         "dropped": {**job.dropped, **encoder.dropped},
         "train_rows": job.store.count,
         "fitted_rows": learned.store.count,
-        "train": model.objective.scores(*_scored(model, job.store)[:2]),
+        "train": model.objective.scores(*_scored(model, RowStore.of(some))[:2]),
         **assess(model.objective, model.baseline, model.classes_, scored, validation=validation),
         "naive": _naive(job),
         "time": job.timing.description if job.timing else None,

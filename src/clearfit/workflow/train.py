@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clearfit.evaluation.progress import Progress, no_progress, part_of
+from clearfit.evaluation.progress import Progress, no_progress
 from clearfit.evaluation.rows import Rows
 from clearfit.learners.predictor import Predictor
 from clearfit.learners.problem import Trained
@@ -36,21 +36,21 @@ def train_model(
 def train(
     job: Job, name: str, progress: Progress, *, quick: bool = False, final: bool = False
 ) -> Training:
-    """A `final` model learns from every training row, with the settings that were chosen."""
+    """A `final` model will be saved as it is, so its learner spends more on it."""
     learner = LEARNERS[name]
     if job.objective.log_link and job.options.loss == "auto" and not learner.log_link:
         job = job.amended(objective=replace(job.objective, name="squared"))
     if learner.reference and job.rule.time:
         job = job.amended(time_plan=TimePlan(job.rule.time))
     require_suited(name, job.objective, job.options.degree, job.store.in_memory)
-    problem, share = replace(job.problem, quick=True) if quick else job.problem, 0.6 if final else 1
-    trained = learner.train(problem, part_of(progress, 0.0, share))
-    predictor = trained.predictor
-    if final:
-        predictor = trained.refit(problem, part_of(progress, share, 1.0))
+    problem = replace(job.problem, quick=quick, final=final) if quick or final else job.problem
+    trained = learner.train(problem, progress)
     plan = job.timing.plan if job.timing else None
     return Training(
-        _table_model(job, trained, predictor), trained, plan, *job.validated(trained.validation)
+        _table_model(job, trained, trained.predictor),
+        trained,
+        plan,
+        *job.validated(trained.validation),
     )
 
 
