@@ -8,6 +8,7 @@ import numpy as np
 
 from clearfit.errors import InputError
 from clearfit.tables.encode.blocks import NO_SLOT, Blocks
+from clearfit.tables.encode.keys import remembered
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -63,24 +64,53 @@ class InputMap:
         dense = blocks.dense if self.kept is None else blocks.dense[:, self.kept]
         if self.projection is None:
             return dense
-        return np.hstack([dense, (blocks.lookups() @ self.projection).toarray()], dtype=np.float32)
+        from clearfit.kernels.tables.projection import add_projected
+
+        of_levels, of_text = self._projections(blocks.sizes)
+        numbers = np.zeros((len(dense), dense.shape[1] + of_text.shape[1]), np.float32)
+        with np.errstate(over="ignore"):
+            numbers[:, : dense.shape[1]], projected = dense, numbers[:, dense.shape[1] :]
+        add_projected(np.ascontiguousarray(blocks.index), *of_levels, projected)
+        if blocks.sparse is not None:
+            projected += (blocks.sparse @ of_text).toarray()
+        return numbers
+
+    @remembered
+    def _projections(self, sizes: np.ndarray) -> tuple[tuple[np.ndarray, ...], "csr_array"]:
+        """The projection of groups of these sizes, for the kernel; and that of the text."""
+        matrix, levels = self.projection, sizes.sum()
+        if matrix is None or matrix.shape[0] < levels:
+            raise InputError("The networks' inputs do not match the levels of the columns.")
+        positions = (sizes.cumsum() - sizes, matrix.indptr, matrix.indices)
+        of_levels = (*(np.array(p, np.intp) for p in positions), matrix.data.astype(np.float32))
+        return of_levels, matrix[levels:]
 
     def with_levels(self, inputs: np.ndarray, blocks: Blocks) -> Blocks:
         if self.embedded is None:
             return Blocks.of(inputs)
-        starts = blocks.offsets - blocks.offsets[0]
-        firsts, features = np.searchsorted(self.embedded, starts), blocks.index + starts[:-1]
-        found = np.searchsorted(self.embedded[:-1], features)
-        is_embedded = (self.embedded[found] == features) & (blocks.index != NO_SLOT)
-        slots = np.where(is_embedded, found - firsts[:-1], NO_SLOT).astype(np.int32)
-        return Blocks(inputs, slots, np.diff(firsts))
+        starts, slots, sizes = self._embedded_slots(blocks.sizes)
+        return Blocks(inputs, slots.take(blocks.index + starts), sizes)
+
+    @remembered
+    def _embedded_slots(self, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Where each group starts in a table of its levels' new slots, and the new sizes.
+
+        The entry before each group is for `NO_SLOT`.
+        """
+        embedded, ends = np.asarray(self.embedded), sizes.cumsum()
+        group = np.searchsorted(ends, embedded, "right")
+        counts = np.bincount(group, minlength=len(sizes))
+        slots = np.full(sizes.sum() + len(sizes), NO_SLOT, np.int32)
+        slots[embedded + group + 1] = np.arange(len(embedded)) - (counts.cumsum() - counts)[group]
+        return ends - sizes + np.arange(1, len(sizes) + 1), slots, counts
 
     def encode(self, numbers: np.ndarray) -> np.ndarray:
         """The dense inputs, from the `numbers`."""
         from clearfit.kernels.network.piecewise import fill_inputs
 
-        with np.errstate(over="ignore"):
-            numbers = np.require(numbers, np.float32, ["C", "W"])
+        if numbers.dtype != np.float32 or not numbers.flags.carray:
+            with np.errstate(over="ignore"):
+                numbers = np.array(numbers, np.float32, order="C")
         if numbers.shape[1] != len(self.centre):
             raise InputError(
                 f"The networks take {len(self.centre)} numbers, not {numbers.shape[1]}."

@@ -10,8 +10,10 @@ from clearfit.errors import InputError
 from clearfit.learners.inputs import InputMap
 from clearfit.network.layers import Layers
 from clearfit.tables.encode.blocks import Blocks
+from clearfit.tables.encode.keys import remembered
 
 if TYPE_CHECKING:
+    from clearfit.network.ensemble import Ensemble
     from clearfit.network.model import Model
 
 # Rows go through the networks in parts of this many inputs, which stay in the cache.
@@ -62,25 +64,27 @@ class Predictor:
         """(rows, scores), in float64."""
         scores = self.limited(blocks).dot(self.coef) + self.intercept
         if self.inputs and self.networks:
-            from clearfit.kernels.threads import map_parts
-
-            inputs, models = self.inputs, self.models
+            inputs, ensemble = self.inputs, _ensemble(self)
             step = max(256, _PART_CELLS // inputs.width)
-            parts = [slice(start, start + step) for start in range(0, len(blocks), step)]
+            if len(blocks) <= step:
+                scores += ensemble.scores(inputs.apply(blocks))
+            else:
+                from clearfit.kernels.threads import map_parts
 
-            def add_networks(part: slice) -> None:
-                fed = inputs.apply(blocks if len(parts) == 1 else blocks.take(part))
-                for share, network, model in zip(self.shares, self.networks, models, strict=True):
-                    scores[part] += share * model.scores(read_by(network, fed))
+                def add_networks(part: slice) -> None:
+                    scores[part] += ensemble.scores(inputs.apply(blocks.take(part)))
 
-            map_parts(add_networks, parts)
-        return scores.clip(self.lowest, self.highest, out=scores)
+                map_parts(
+                    add_networks, [slice(at, at + step) for at in range(0, len(blocks), step)]
+                )
+        return np.minimum(np.maximum(scores, self.lowest, out=scores), self.highest, out=scores)
 
     def limited(self, blocks: Blocks) -> Blocks:
         """What the linear part sees."""
         if self.limits is None:
             return blocks
-        return replace(blocks, dense=blocks.dense.clip(*self.limits))
+        dense = np.minimum(np.maximum(blocks.dense, self.limits[0]), self.limits[1])
+        return Blocks(dense, blocks.index, blocks.sizes, blocks.sparse)
 
     def fed(self, blocks: Blocks) -> Blocks:
         """What the first network sees."""
@@ -99,6 +103,13 @@ class Predictor:
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "models"}
+
+
+@remembered
+def _ensemble(predictor: Predictor) -> "Ensemble":
+    from clearfit.network.ensemble import Ensemble
+
+    return Ensemble(predictor.networks, predictor.shares)
 
 
 def read_by(network: Layers, inputs: Blocks) -> Blocks:

@@ -1,5 +1,6 @@
 """A table whose columns have been typed, and the record of how they were."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -42,7 +43,7 @@ class Schema:
     total_is_level: bool = False  # real rows are called "Total", so a last such row is data
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Column:
     """Numbers, or dates as seconds since 1970, with NaN for gaps; or codes, with -1 for gaps.
 
@@ -84,7 +85,7 @@ class Column:
         return ["" if np.isnan(value) else spell(value) for value in values.tolist()]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Table:
     """Typed columns of equal length. ``notes`` tell what was skipped or assumed in reading."""
 
@@ -103,6 +104,11 @@ class Table:
 
     def __getitem__(self, name: str) -> Column:
         return self.columns.get(name) or self.columns[find_name(name, self.columns)]
+
+    def numbers(self, names: Sequence[str], rows: Rows = None) -> np.ndarray:
+        """A copy of some columns of numbers or dates, as (columns, rows)."""
+        columns = [(self.columns.get(name) or self[name]).values for name in names]
+        return np.array(columns if rows is None else [values[rows] for values in columns], float)
 
     def take(self, rows: np.ndarray | slice) -> "Table":
         """The rows at some positions, under a mask, or in a slice (which copies nothing)."""

@@ -1,7 +1,7 @@
 """The part of a table model that reads rows and predicts. Reports and explanations build on it."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +17,9 @@ from clearfit.learners.time.trend import Trend
 from clearfit.report.records import Evidence
 from clearfit.tables import Encoder, Schema, Table, read_chunks
 from clearfit.tables.encode.drift import Drift, Watch
+from clearfit.tables.encode.encoder import part_of
+from clearfit.tables.encode.keys import remembered
+from clearfit.tables.read.single_row import RowReader
 from clearfit.workflow.options import Source, reading_options
 from clearfit.workflow.roles import Roles, sizes
 
@@ -75,10 +78,8 @@ class TablePredictor:
         self, rows: Source, reading: Mapping[str, object], verbatim: Sequence[str] = ()
     ) -> Iterator[Table]:
         """The columns that the model needs, typed as in training, a chunk of rows at a time."""
-        options, done = reading_options(reading), 0
-        chunks = read_chunks(rows, self.schema, self.columns, options, verbatim, True)
-        watch = Watch(self.encoder, self.time)
-        for chunk in chunks:
+        watch, done = Watch(self.encoder, self.time), 0
+        for chunk in self._chunks(rows, reading, verbatim):
             watch.see(chunk)
             for note in chunk.notes:
                 warnings.warn(note, stacklevel=4)
@@ -89,25 +90,39 @@ class TablePredictor:
             yield chunk
         warn_of(watch.findings())
 
-    def batches(self, index: np.ndarray, cells_per_row: int = 0) -> Iterator[np.ndarray]:
-        """The positions in pieces that are small enough to encode."""
+    def _chunks(
+        self, rows: Source, reading: Mapping[str, object], verbatim: Sequence[str]
+    ) -> Iterable[Table]:
+        is_record = type(rows) is list and len(rows) == 1 and type(rows[0]) is dict
+        if is_record and not (reading or verbatim) and (row := _row_reader(self).read(rows[0])):
+            return [row]
+        options = reading_options(reading)
+        return read_chunks(rows, self.schema, self.columns, options, verbatim, True)
+
+    def batch_size(self, cells_per_row: int = 0) -> int:
+        """How many rows are few enough to encode."""
         cells = max(cells_per_row, self.encoder.dense_width + len(self.encoder.index))
-        step = min(_BATCH_ROWS, _BATCH_CELLS // (cells + 1) + 1)
+        return min(_BATCH_ROWS, _BATCH_CELLS // (cells + 1) + 1)
+
+    def batches(self, index: np.ndarray, cells_per_row: int = 0) -> Iterator[np.ndarray]:
+        step = self.batch_size(cells_per_row)
         return (index[start : start + step] for start in range(0, len(index), step))
 
-    def exposure_of(self, table: Table, index: np.ndarray) -> np.ndarray | None:
-        return None if self.exposure is None else table[self.exposure].values[index]
+    def exposure_of(self, table: Table, index: np.ndarray | None) -> np.ndarray | None:
+        return None if self.exposure is None else table[self.exposure].at(index)
 
-    def offset_of(self, table: Table, index: np.ndarray) -> np.ndarray | None:
+    def offset_of(self, table: Table, index: np.ndarray | None) -> np.ndarray | None:
         """What the trend adds to the rows' scores."""
-        return self.trend.at(table[self.trend.column].values[index]) if self.trend else None
+        return self.trend.at(table[self.trend.column].at(index)) if self.trend else None
 
     def outputs(self, table: Table, index: np.ndarray | None = None) -> np.ndarray:
         """Predictions in the target's units, or class probabilities, for rows already read."""
-        index = np.arange(table.rows) if index is None else index
-        encoded = (self.encoder.encode(table, batch) for batch in self.batches(index))
-        none = np.empty((0, self.objective.score_count))
-        scores = np.concatenate([none, *map(self.predictor.scores, encoded)])
+        count, step = table.rows if index is None else len(index), self.batch_size()
+        scores = np.empty((count, self.objective.score_count))
+        for start in range(0, count, step):
+            batch = slice(start, start + step)
+            rows = index if count <= step else part_of(index, batch)
+            scores[batch] = self.predictor.scores(self.encoder.encode(table, rows))
         exposure, offset = self.exposure_of(table, index), self.offset_of(table, index)
         return self.objective.outputs(scores, exposure, offset)
 
@@ -140,6 +155,12 @@ class TablePredictor:
     def require_task(self, task: Task, wanted: str) -> None:
         if self.task != task:
             raise InputError(f"{wanted} needs a {task} model, and this one does {self.task}.")
+
+
+@remembered
+def _row_reader(model: TablePredictor) -> RowReader:
+    """It is kept beside the model, so that no pickle of that holds the cells of new rows."""
+    return RowReader(model.schema, model.columns)
 
 
 def warn_of(drifts: list[Drift]) -> None:

@@ -19,7 +19,7 @@ _DENSE_ADVANTAGE = 8
 _FEW_ENTRIES = 2**18
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Blocks:
     """The matrix [dense | one-hot(index) | sparse], which is never built unless it is asked for.
 
@@ -79,11 +79,12 @@ class Blocks:
     def dot(self, coef: np.ndarray) -> np.ndarray:
         """X @ coef, for ``coef`` of shape (width,) or (width, outputs)."""
         scores = self.dense @ coef[: self.dense.shape[1]]
-        step = _FEW_ENTRIES // (len(self.sizes) * coef[:1].size + 1) + 1
+        step = _FEW_ENTRIES // (len(self.sizes) * scores[:1].size + 1) + 1
         for start in range(0, len(self) if len(self.sizes) else 0, step):
-            slots = self.index[start : start + step]
-            effects = coef.take(slots + self.offsets[:-1], axis=0)
-            scores[start : start + step] += np.einsum("rg...,rg->r...", effects, slots != NO_SLOT)
+            slots = self.index[start : start + step].T
+            effects = coef.take(np.add(slots, self.offsets[:-1, None], order="C"), axis=0)
+            effects[slots == NO_SLOT] = 0
+            scores[start : start + step] += np.add.reduce(effects)
         if self.sparse is not None:
             scores += self.sparse @ coef[self.offsets[-1] :]
         return scores

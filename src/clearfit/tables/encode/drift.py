@@ -100,7 +100,7 @@ class Watch:
     def _count(self, chunk: Table, rows: np.ndarray) -> Iterator[tuple[str | None, np.ndarray]]:
         """The filled cells, those that training has no like of, and those in each known share."""
         if numbers := self._numbers:
-            values = numbers.values(chunk, rows)
+            values = chunk.numbers(numbers.columns, rows)
             marked = np.count_nonzero([~np.isnan(values), numbers.outside(values)], axis=2)
             yield None, np.vstack([marked, counts_under(values, numbers.quantiles)])
         for text in self._texts:

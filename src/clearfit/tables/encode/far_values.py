@@ -64,7 +64,7 @@ def far_values(
 def _extremes(profile: NumberProfile, chunk: Table) -> np.ndarray:
     """Some cells of each column, with its least and greatest among them."""
     if chunk.rows <= SAMPLE_ROWS:
-        return profile.values(chunk)
+        return chunk.numbers(profile.columns)
     columns = (chunk[name].values for name in profile.columns)
     return np.array([(np.fmin.reduce(values), np.fmax.reduce(values)) for values in columns])
 

@@ -6,8 +6,8 @@ from operator import iadd
 import numpy as np
 
 from clearfit.kernels.cpu import aligned_zeros, padded
-from clearfit.kernels.level_sums import add_level_sums
 from clearfit.kernels.linear.gram import gram
+from clearfit.kernels.tables.level_sums import add_level_sums
 from clearfit.kernels.threads import map_parts
 from clearfit.solvers.moments import Moments
 from clearfit.tables.encode.blocks import require_matrix_fits

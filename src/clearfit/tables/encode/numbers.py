@@ -54,7 +54,7 @@ class Numbers:
         return Feature(name, (column,), "number", centre / unit, scale / unit)
 
     def values(self, table: Table, rows: Rows) -> np.ndarray:
-        values = np.array([table[column].at(rows) for column in self.columns], np.float64)
+        values = table.numbers(self.columns, rows)
         fill, centre, factor = self._by_row
         np.copyto(values, fill, where=np.isnan(values))
         values -= centre

@@ -71,16 +71,12 @@ class NumberProfile:
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         return self.low[:, None], self.high[:, None]
 
-    def values(self, table: Table, rows: Rows = None) -> np.ndarray:
-        """The cells, as (columns, rows)."""
-        return np.array([table[column].at(rows) for column in self.columns], np.float64)
-
     def outside(self, values: np.ndarray) -> np.ndarray:
         low, high = self.bounds
         return (values < low) | (values > high)
 
     def distance(self, table: Table, rows: Rows, without: Collection[str]) -> np.ndarray:
-        values, (low, high) = self.values(table, rows), self.bounds
+        values, (low, high) = table.numbers(self.columns, rows), self.bounds
         beyond = np.fmax(np.fmax(low - values, values - high), 0) / self.spread[:, None]
         counts = ~self.is_date & [column not in without for column in self.columns]
         return beyond[counts].max(axis=0, initial=0)
