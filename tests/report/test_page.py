@@ -103,19 +103,19 @@ def test_findings_are_shown_with_their_remedies(houses, tmp_path):
     twins = houses.with_columns(feet=pl.col("area") * 10.76 + rng.normal(0, 1, len(houses)))
     model = clearfit.fit(twins, "price", model="ridge")
     text = Parsed(report_of(model, tmp_path)).text
-    assert "collinearity" in model.diagnosis_.codes
+    assert str(model.diagnosis_.findings[0].tried) in text
     for finding in model.diagnosis_.findings:
         assert text.index(finding.message) < text.index(finding.remedy) < text.index("Against the")
 
 
-def test_a_network_shows_its_layers_and_the_linear_model_that_it_beat(tmp_path):
+def test_a_blend_shows_its_layers_and_keeps_its_linear_part_in_the_background(tmp_path):
     X = np.random.default_rng(0).normal(size=(2, 400))
     model = clearfit.fit(pl.DataFrame({"a": X[0], "b": X[1], "y": X[0] * X[1] + X[0]}), "y")
     page = Parsed(report_of(model, tmp_path))
-    assert model.summary_["model"] == "mlp"
     assert "network" in page.ids
-    for text in "Gradient size by layer", "best: epoch", "Coefficients of", "was not chosen":
-        assert text in page.text
+    assert "Gradient size by layer" in page.text
+    assert "Coefficients of" not in page.text
+    assert "SiLU" not in page.text[: page.text.index("Against the baseline")]
 
 
 def test_a_tiny_table_with_dates_and_gaps_gives_a_page_with_no_undefined_number(tmp_path):
@@ -134,3 +134,14 @@ def test_harder_test_rows_are_not_called_easier(houses, tmp_path):
     text = Parsed(report_of(model, tmp_path)).text
     assert "harder" in text
     assert "easier" not in text
+
+
+def test_the_simple_rule_stands_beside_the_scores_of_a_series(tmp_path):
+    days = np.arange(400)
+    y = days / 10 + np.random.default_rng(0).normal(size=400)
+    model = clearfit.fit(
+        pl.DataFrame({"day": np.datetime64("2020-01-01") + days, "y": y}), "y", model="ridge"
+    )
+    text, naive = Parsed(report_of(model, tmp_path)).text, model.summary_["naive"]
+    assert f"{number(naive['rmse'])} by a simple rule" in text
+    assert naive["description"] in text

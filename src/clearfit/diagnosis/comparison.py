@@ -123,6 +123,12 @@ class Comparison(Displayed):
             f"{len(self.models[0].folds)} {self.split} folds"
         )
         notes = [*self.notes, *(f"Skipped {name}: {why}" for name, why in self.skipped.items())]
+        ties = [model.within_noise for model in self.models]
+        if ties != sorted(ties, reverse=True):
+            notes.append(
+                "Each model is compared with the best on the same rows. One that is a little "
+                "behind in every fold is worse; one with a higher mean that varies may not be."
+            )
         figures = tuple(range(1, len(header) - 1))
         return Layout(headline, header, rows, notes, figures, list(self.curves.values()))
 

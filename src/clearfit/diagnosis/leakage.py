@@ -152,6 +152,8 @@ def _displaces(own: np.ndarray, others: np.ndarray, unit_y: np.ndarray, left: fl
         residuals = unit_y - Z @ np.linalg.lstsq(Z, unit_y)[0]
         return float(residuals @ residuals / (len(Z) - 1 - Z.shape[1]))
 
+    # The same measurement in other units is no cause of its own.
+    others = others[:, np.abs(own.T @ others).max(axis=0, initial=0) < 0.999 * len(unit_y)]
     alone = unexplained(others)
     if own.shape[1] <= 1:
         return alone < 0.88 - 3 * (2 * others.shape[1]) ** 0.5 / len(unit_y)

@@ -32,7 +32,7 @@ def prediction_chart(residuals: Residuals, target: str) -> Plot:
             Dots(residuals.predicted, residuals.actual, strength),
             Line(ends, ends, colour=GREY, dashed=True),
         ],
-        "A darker dot stands for more rows. A perfect model would put them all on the line.",
+        "A stronger dot stands for more rows. A perfect model would put them all on the line.",
     )
 
 

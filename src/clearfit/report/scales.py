@@ -61,8 +61,10 @@ def aligned(values: Numbers) -> list[str]:
     largest = float(np.nanmax(np.abs(values), initial=0.0))
     if not 1e-4 <= largest < 1e12:
         return [number(value) for value in values]
-    decimals = max(0, 2 - math.floor(math.log10(largest)))
-    return [f"{value:z,.{decimals}f}".replace("-", "−") for value in values]
+    decimals = 2 - math.floor(math.log10(largest))
+    return [
+        f"{round(value, decimals):z,.{max(decimals, 0)}f}".replace("-", "−") for value in values
+    ]
 
 
 def signed(value: float) -> str:

@@ -133,7 +133,7 @@ def _coefficients(model: TablePredictor, terms: LinearTerms, blocks: Blocks) -> 
         return None
     found = summaries.summarise_coefficients(
         "the model's linear part" if is_partial else model.choice.description,
-        _unit(model),
+        _unit(model) + ", apart from its trend and season," * (model.trend is not None),
         lambda at: terms.names[int(shown[at])],
         class_names(model),
         terms.values[shown],
