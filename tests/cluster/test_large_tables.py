@@ -88,9 +88,9 @@ def test_every_split_holds_rows_out(folder, options, kind):
 
 
 def test_weights_exposures_and_text_count_as_in_memory(tmp_path):
-    rng = np.random.default_rng(0)
-    x, years, w = rng.normal(size=ROWS), rng.uniform(0.5, 2, ROWS), rng.integers(0, 4, ROWS)
-    words = rng.choice([f"word{letter}" for letter in "abcdefgh"], (ROWS, 2))
+    rng, rows = np.random.default_rng(0), 12_000
+    x, years, w = rng.normal(size=rows), rng.uniform(0.5, 2, rows), rng.integers(0, 4, rows)
+    words = rng.choice([f"word{letter}" for letter in "abcdefgh"], (rows, 2))
     rate = np.exp(np.where(w > 2, x, -x) / 2 + (words == "worda").any(axis=1))
     note = [" ".join(pair) for pair in words]
     table = pl.DataFrame(
@@ -98,13 +98,14 @@ def test_weights_exposures_and_text_count_as_in_memory(tmp_path):
     )
     table.write_parquet(path := tmp_path / "claims.parquet")
     options = {"model": "ridge", "weight": "w", "exposure": "years", "text": "note"}
-    large, whole = (clearfit.fit(path, "y", memory=memory, **options) for memory in (LITTLE, None))
+    large, whole = (clearfit.fit(path, "y", memory=memory, **options) for memory in (0.002, None))
+    assert "random sample" in large.summary_["notes"][-1]
     assert large.summary_["fitted_rows"] == np.count_nonzero(w)
     np.testing.assert_allclose(large.predict(table), whole.predict(table), rtol=0.03)
     assert w @ large.predict(table) == pytest.approx(w @ table["y"].to_numpy())
-    table.with_columns(table["w"].clone().scatter(31_000, -1)).write_parquet(path)
-    with pytest.raises(InputError, match="'w' is negative in row 31001 "):
-        clearfit.fit(path, "y", memory=LITTLE, **options)
+    table.with_columns(table["w"].clone().scatter(9000, -1)).write_parquet(path)
+    with pytest.raises(InputError, match="'w' is negative in row 9001 "):
+        clearfit.fit(path, "y", memory=0.002, **options)
 
 
 def test_a_full_temporary_folder_is_named(folder, tmp_path, monkeypatch, capsys):

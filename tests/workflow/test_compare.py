@@ -1,4 +1,5 @@
 import json
+import shlex
 
 import numpy as np
 import polars as pl
@@ -7,7 +8,8 @@ import pytest
 import clearfit
 from clearfit import InputError
 from clearfit.cli.main import main
-from clearfit.workflow.compare.ranking import within_noise
+from clearfit.evaluation.objectives import Objective
+from clearfit.workflow.compare.ranking import Outcome, ranked, within_noise
 from clearfit.workflow.opening import open_job
 from clearfit.workflow.options import Options
 
@@ -139,3 +141,30 @@ def test_the_command(tmp_path, capsys):
     assert "ridge beats every other model" in capsys.readouterr().out
     assert main([*command, "--out", str(data)]) == 2
     assert pl.read_csv(data).shape == CURVED.shape
+
+
+def test_the_best_model_comes_with_the_command_that_fits_it(tmp_path, capsys):
+    CURVED.write_csv(data := tmp_path / "my rows.csv")
+    comparison = clearfit.compare(data, TARGET, models=["polynomial", "conjunctions"], seed=3)
+    assert (comparison["conjunctions"].reference, comparison["conjunctions"].command) == (True, "")
+    assert comparison.models[0].command in comparison.notes[-1]
+    words = shlex.split(comparison.models[0].command)
+    assert main([*words[1:], "--json", "--out", str(tmp_path)]) == 0
+    assert json.loads(capsys.readouterr().out)["test"]["rmse"] < 0.4
+
+
+def test_no_model_ties_with_the_best_from_below_one_that_does_not():
+    best, noise = np.random.default_rng(0).uniform(1, 2, (2, 5, 100))
+    erratic = best + 0.04 + 0.2 * np.array([1, -1, 1, -1, 0])[:, None] * noise
+    assert within_noise(best, erratic)
+    losses = {"ridge": best, "lasso": best + 0.01, "sgd": erratic}
+    outcomes = {name: [Outcome(fold, None, 0, 1) for fold in x] for name, x in losses.items()}
+    standing = [(score.name, score.within_noise) for score in ranked(Objective(), outcomes)]
+    assert standing == [("ridge", True), ("lasso", False), ("sgd", False)]
+
+
+def test_many_classes_get_fewer_folds():
+    frame = pl.DataFrame({"a": a, "y": [f"class {rank // 10}" for rank in a.argsort().argsort()]})
+    comparison = clearfit.compare(frame, "y", models="logistic")
+    assert len(comparison["logistic"].folds) == 3
+    assert "For 30 classes" in " ".join(comparison.notes)

@@ -235,6 +235,7 @@ def test_a_test_file_is_checked_against_the_training_rows():
         model.evaluate(rows.with_columns(y="town"))
 
 
+@pytest.mark.filterwarnings("ignore::clearfit.DriftWarning")
 def test_one_slip_that_ruins_the_scores_is_pointed_out():
     x, noise = np.random.default_rng(0).normal(size=(2, 80))
     model = clearfit.fit({"x": x, "y": x + noise}, "y", model="ridge")
@@ -242,6 +243,7 @@ def test_one_slip_that_ruins_the_scores_is_pointed_out():
     assert "One test row" in model.evaluate({"x": [1e6, *x[1:]], "y": x + noise})["notes"][0]
 
 
+@pytest.mark.filterwarnings("ignore::clearfit.DriftWarning")
 def test_the_saved_model_learns_from_the_test_rows_after_they_are_scored():
     table = graded().with_columns(t=pl.col("id") / 7)
     late = pl.when(pl.col("id") >= 280)
@@ -275,7 +277,7 @@ def test_the_true_error_lies_within_two_standard_errors(rows, skewed):
         x, noise = np.random.default_rng(seed).normal(size=(2, rows))
         return pl.DataFrame({"x": x, "y": np.exp(0.5 * x + noise) if skewed else x + noise})
 
-    new, covered = draw(200_000, seed=999), []
+    new, covered = draw(100_000, seed=999), []
     for seed in range(30):
         model = clearfit.fit(draw(rows, seed), "y", model="ridge", refit=False)
         true = metrics.root_mean_squared_error(new["y"], model.predict(new))

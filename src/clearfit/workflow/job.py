@@ -9,7 +9,7 @@ import numpy as np
 from clearfit.errors import InputError
 from clearfit.evaluation.objectives import Objective
 from clearfit.evaluation.rows import Rows, RowStore, sample_positions
-from clearfit.evaluation.splits import Fold, Splitter
+from clearfit.evaluation.splits import FOLDS, Fold, Splitter
 from clearfit.learners.problem import Problem
 from clearfit.tables import Encoder
 from clearfit.tables.encode.learn import encoder_from
@@ -57,6 +57,7 @@ class Job:
     dropped: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     time_plan: "TimePlan | None" = None
+    most_folds: int = FOLDS
 
     @property
     def target(self) -> str:
@@ -147,7 +148,7 @@ class Job:
                 f"{len(self.train):,} training rows are too few to choose a model by: no part of "
                 "them can be checked against a fit on the others. Use more rows."
             )
-        return folds
+        return folds[: self.most_folds]
 
     def _usable(self, folds: list[Fold]) -> list[Fold]:
         """Keep the folds with something to learn, and validate only on classes that they have."""

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from clearfit.errors import InputError
 from clearfit.evaluation.objectives import Objective
+from clearfit.evaluation.splits import FOLDS
 from clearfit.learners.registry import LEARNERS
 from clearfit.workflow.job import Job
 from clearfit.workflow.options import Options
@@ -38,7 +39,8 @@ def options_for(name: str, options: Options) -> Options:
 
 def fit_contender(job: Job, name: str) -> TableModel:
     options = options_for(name, job.options)
-    return train_model(with_degree(job, options.degree), "ridge" if name == "polynomial" else name)
+    learner = "ridge" if name == "polynomial" else name
+    return train_model(with_degree(job, options.degree), learner, quick=job.most_folds < FOLDS)
 
 
 def yardstick(job: Job) -> Objective:

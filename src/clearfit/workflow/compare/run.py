@@ -17,6 +17,7 @@ from clearfit.diagnosis.curves import LABELS, check_parameter
 from clearfit.errors import DivergenceError, InputError
 from clearfit.evaluation.progress import Progress, no_progress, part_of
 from clearfit.evaluation.rows import sample_positions
+from clearfit.evaluation.splits import FOLDS
 from clearfit.workflow.compare.curves import CurveTrial, table_curve
 from clearfit.workflow.compare.models import (
     ON_REQUEST,
@@ -34,6 +35,9 @@ from clearfit.workflow.options import Options, Source, TableKeywords
 
 # By default a comparison takes as many rows as keep rows × weights of a linear model within this.
 _WORK, _FEWEST_ROWS, _MOST_ROWS = 30_000_000, 4000, 50_000
+# Boosting and stochastic descent fit a model for each class, so rows × classes and folds × classes
+# are bounded too.
+_MOST_SCORES, _MOST_CLASS_FOLDS = 250_000, 100
 
 
 class Trial(NamedTuple):
@@ -101,7 +105,7 @@ def compare(
     checked = Options.from_keywords(**options)
     with connected(checked.scheduler) as client:
         with open_job(data, str(target), checked, hold_out=False) as job:
-            job = with_best_loss(_sampled(job, max_rows))
+            job = with_best_loss(_within_budget(job, max_rows))
         runner = _run_here if client is None else partial(_run_on_cluster, client)
         return _compare(job, data, models, parameters, runner, progress)
 
@@ -157,17 +161,20 @@ def _curve_names(curves: Sequence[str] | str | None) -> list[str]:
     return names
 
 
-def _sampled(job: Job, most: int | None) -> Job:
+def _within_budget(job: Job, most: int | None) -> Job:
+    """The job on a sample of many rows, and for many classes on fewer folds."""
+    scores, rows = job.objective.score_count, job.store.count
     if most is None:
-        weights = job.encoder.width * job.objective.score_count
-        most = int(np.clip(round(_WORK // weights, -3), _FEWEST_ROWS, _MOST_ROWS))
-    rows = job.store.count
-    most = min(most, len(job.train))
-    if rows <= most:
-        return job
-    note = f"Compared on {most:,} of the {rows:,} rows; --max-rows changes that."
-    sample = job.take(sample_positions(len(job.train), most, job.options.seed))
-    return replace(sample, notes=[*job.notes, note])
+        affordable = min(_WORK // (job.encoder.width * scores), _MOST_SCORES // scores)
+        most = int(np.clip(round(affordable, -3), _FEWEST_ROWS, _MOST_ROWS))
+    if rows > (most := min(most, len(job.train))):
+        note = f"Compared on {most:,} of the {rows:,} rows; --max-rows changes that."
+        job = job.take(sample_positions(len(job.train), most, job.options.seed))
+        job = replace(job, notes=[*job.notes, note])
+    if (folds := max(2, _MOST_CLASS_FOLDS // scores)) < FOLDS:
+        note = f"For {scores} classes, models get fewer folds, and rougher tuning than in a fit."
+        job = replace(job, most_folds=folds, notes=[*job.notes, note])
+    return job
 
 
 def _model_names(job: Job, models: Sequence[str] | str | None) -> tuple[list[str], dict[str, str]]:
