@@ -6,6 +6,7 @@ gradient on the straight path between the two. The path runs among the networks'
 the binning, so a sum of one-column curves gets its Shapley values too.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -15,8 +16,9 @@ from clearfit.learners.predictor import Predictor, read_by
 from clearfit.network.layers import Layers
 from clearfit.tables import Blocks, Encoder
 
-# Gauss-Legendre nodes on the path. The error that they leave is about 1% of a row's contributions.
-_NODES = 8
+# Gauss-Legendre quadrature, from [−1, 1] moved to [0, 1].
+_RULE = np.array(np.polynomial.legendre.leggauss(8), np.float32)
+_NODES, _NODE_WEIGHTS = (_RULE[0] + 1) / 2, _RULE[1] / 2
 
 
 def contributions(
@@ -33,10 +35,13 @@ def contributions(
     effects = [csr_array(owners * coef[:, None]) for coef in predictor.coef.T]
     values = np.stack([(X @ effect).toarray() - means @ effect for effect in effects], axis=2)
     base = predictor.intercept + means @ predictor.coef
-    if predictor.networks:
-        base = base + _add_networks(predictor, blocks, owners, means, values)
+    for share, (by_column, at_mean) in zip(
+        predictor.shares, _of_networks(predictor, blocks, owners, means), strict=True
+    ):
+        values += share * by_column
+        base += share * at_mean
     missed = predictor.scores(blocks) - base - values.sum(axis=1)
-    sizes = np.abs(values) + np.finfo(float).tiny ** 0.5
+    sizes = np.abs(values) + np.finfo(float).tiny
     return values + missed[:, None] * (sizes / sizes.sum(axis=1, keepdims=True)), base
 
 
@@ -44,61 +49,59 @@ def _owners(encoder: Encoder, numbers: int) -> csr_array:
     """Each feature's share in each column. A product belongs equally to its factors."""
     position = {name: index for index, name in enumerate(encoder.columns)}
     factors = [encoder.features[feature].columns for feature in range(numbers)]
-    counts = np.append([len(names) for names in factors], np.ones(encoder.width - numbers))
-    counts = counts.astype(np.intp)
-    columns = [position[name] for names in factors for name in names]
+    counts = np.ones(encoder.width, np.intp)
+    counts[:numbers] = [len(names) for names in factors]
+    columns = np.array([position[name] for names in factors for name in names], np.intp)
     entries = (np.repeat(1 / counts, counts), np.append(columns, encoder.origins[numbers:]))
     return csr_array((*entries, np.append(0, counts.cumsum())), (encoder.width, len(position)))
 
 
-def _add_networks(
-    predictor: Predictor, blocks: Blocks, owners: csr_array, means: np.ndarray, values: np.ndarray
-) -> np.ndarray:
-    """Add the networks' part to `values`. Returns their scores at the start of the path."""
+def _of_networks(
+    predictor: Predictor, blocks: Blocks, owners: csr_array, means: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each network's contributions, and its scores at the mean."""
+    inputs, numbers = predictor.inputs, blocks.dense.shape[1]
+    if inputs is None:
+        return
+    # A feature that each input comes from. All those of a projected number share their column.
+    sources = np.arange(numbers) if inputs.kept is None else inputs.kept
+    if inputs.projection is not None:
+        entries = inputs.projection.tocoo()
+        feature_of = np.zeros(entries.shape[1], np.intp)
+        feature_of[entries.col] = numbers + entries.row
+        sources = np.append(sources, feature_of)
+    sources = np.append(sources, sources[inputs.source])
+    levels = numbers + (np.empty(0, np.intp) if inputs.embedded is None else inputs.embedded)
+    start = np.zeros(inputs.width) if predictor.input_means is None else predictor.input_means
+    fed = inputs.apply(blocks)
+    for network in predictor.networks:
+        width, looked_up = network.sizes[0], levels[: network.lookups]
+        origin = np.append(start[:width], means[looked_up]).astype(np.float32)
+        own = owners[np.append(sources[:width], looked_up)]
+        yield _integrated_gradients(network.folded(), read_by(network, fed), origin, own)
+
+
+def _integrated_gradients(
+    network: Layers, rows: Blocks, origin: np.ndarray, owners: csr_array
+) -> tuple[np.ndarray, np.ndarray]:
+    """The first layer is linear, so the path is straight among its sums too."""
     from clearfit.network.model import Model
 
-    inputs, numbers = predictor.inputs, blocks.dense.shape[1]
-    assert inputs is not None
-    features = np.arange(numbers) if inputs.kept is None else inputs.kept
-    if inputs.projection is not None:
-        # All the features of one projected number belong to one column.
-        features = np.append(features, numbers + abs(inputs.projection).argmax(axis=0))
-    input_owners = owners[np.append(features, features[inputs.source])]
-    embedded = numbers + (np.empty(0, np.intp) if inputs.embedded is None else inputs.embedded)
-    start = np.zeros(inputs.width) if predictor.input_means is None else predictor.input_means
-    fed, base = inputs.apply(blocks), np.zeros(values.shape[2])
-    # The levels of a group share their column, which is that of its first.
-    groups = np.flatnonzero(fed.sizes)
-    firsts = fed.offsets - fed.offsets[0]
-    group_owners = owners[embedded[firsts[groups]]]
-    by_input = np.zeros((values.shape[2], len(blocks), inputs.width), np.float32)
-    by_group = np.zeros((values.shape[2], len(blocks), len(groups)), np.float32)
-    members = zip(predictor.shares, predictor.networks, predictor.models, strict=True)
-    unit = max(map(abs, predictor.shares)) or 1.0
-    for share, network, model in members:
-        first, width = network.folded(), network.sizes[0]
-        origin = start[:width] @ first.weights[0] + first.biases[0]
-        if network.lookup is not None:
-            origin += means[embedded] @ network.lookup
-        rest = Model.from_layers(_ending_in_sums(network).from_first_sums())
-        base += share * rest.scores(origin[None])[0]
-        moves = (model.predict(read_by(network, fed), 1, "identity") - origin).astype(np.float32)
-        nodes, weights = np.polynomial.legendre.leggauss(_NODES)
-        path = origin.astype(np.float32) + np.float32(0.5 + nodes / 2)[:, None, None] * moves
-        for score, seeds in enumerate(np.eye(values.shape[2]) * (share / unit)):
-            deltas = rest.first_deltas(path.reshape(-1, len(origin)), seeds).reshape(path.shape)
-            gradient = np.tensordot(np.float32(weights / 2), deltas, 1)
-            by_input[score, :, :width] += gradient @ first.weights[0].T
-            for position, group in enumerate(groups if network.lookup is not None else ()):
-                levels, slots = slice(firsts[group], firsts[group + 1]), fed.index[:, group]
-                table = network.lookup[levels]
-                move = table[slots] * (slots >= 0)[:, None] - means[embedded[levels]] @ table
-                by_group[score, :, position] += np.einsum("ru,ru->r", gradient, move)
-    for score, (dense, looked_up) in enumerate(zip(by_input, by_group, strict=True)):
-        by_column = (dense * (fed.dense - start)) @ input_owners + looked_up @ group_owners
-        values[:, :, score] += unit * by_column
-    return base
-
-
-def _ending_in_sums(network: Layers) -> Layers:
-    return replace(network, activations=[*network.activations[:-1], "identity"])
+    width, bias = network.sizes[0], network.biases[0]
+    first = np.vstack([network.weights[0], *([network.lookup] if network.lookups else [])])
+    start, scores = origin @ first + bias, network.sizes[-1]
+    path = start + _NODES[:, None, None] * (rows.dot(first) + bias - start)
+    ending_in_sums = replace(network, activations=[*network.activations[:-1], "identity"])
+    rest = Model.from_layers(ending_in_sums.from_first_sums())
+    values = np.empty((len(rows), owners.shape[1], scores))
+    for score, seeds in enumerate(np.eye(scores)):
+        deltas = rest.first_deltas(path.reshape(-1, len(bias)), seeds).reshape(path.shape)
+        gradient = np.tensordot(_NODE_WEIGHTS, deltas, 1)
+        by_input = (rows.dense - origin[:width]) * (gradient @ first[:width].T)
+        values[:, :, score] = by_input @ owners[:width]
+        for begin, end, slots in zip(rows.offsets, rows.offsets[1:], rows.index.T, strict=False):
+            if end > begin:
+                table, column = first[begin:end], owners.indices[owners.indptr[begin]]
+                moves = table[slots] * (slots >= 0)[:, None] - origin[begin:end] @ table
+                values[:, column, score] += np.einsum("ru,ru->r", gradient, moves)
+    return values, rest.scores(start[None])[0]

@@ -1,7 +1,6 @@
 """The one record that turns encoded rows into raw scores: a linear part, plus networks."""
 
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,7 +13,6 @@ from clearfit.tables.encode.keys import remembered
 
 if TYPE_CHECKING:
     from clearfit.network.ensemble import Ensemble
-    from clearfit.network.model import Model
 
 # Rows go through the networks in parts of this many inputs, which stay in the cache.
 _PART_CELLS = 1 << 18
@@ -27,8 +25,8 @@ class Predictor:
     `coef` is (features, scores). A linear model has no more than that and its `intercept`, and
     needs no compiler. `limits`, of shape (2, dense features), holds those features in a range for
     the linear part. A network reads as many of the inputs as it has, from the first, and gives its
-    last layer's sums. The first network stands for all in reports, and `history` is its training,
-    or the solver's.
+    last layer's sums. The first network stands for all in reports, and `history` is the training
+    of its kind on a fold, or else the solver's.
 
     `means` and `input_means` are those of the features and of the networks' inputs in training:
     the point from which contributions are measured. None stands for zeros.
@@ -90,19 +88,6 @@ class Predictor:
         """What the first network sees."""
         assert self.inputs is not None
         return read_by(self.networks[0], self.inputs.apply(blocks))
-
-    @cached_property
-    def models(self) -> list["Model"]:
-        """The networks as the engine runs them."""
-        from clearfit.network.model import Model
-
-        return [
-            Model.from_layers(replace(layers, activations=[*layers.activations[:-1], "identity"]))
-            for layers in self.networks
-        ]
-
-    def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "models"}
 
 
 @remembered

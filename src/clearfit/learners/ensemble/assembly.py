@@ -25,7 +25,7 @@ _STAGE = "Training on all the rows"
 class Blend:
     """base + Σ share·(scores − base), over the ridge, the lasso and the kinds of network.
 
-    The `plans` are in falling order of their `shares`.
+    The `plans` are in falling order of their `shares`, and `history` is the first one's.
     """
 
     ridge: GroupRidge
@@ -34,6 +34,7 @@ class Blend:
     lasso_share: float
     plans: list[Plan]
     shares: np.ndarray
+    history: dict[str, np.ndarray]
 
     def fit(self, problem: Problem, progress: Progress, networks: int = NETWORKS) -> Predictor:
         progress(_STAGE, 0.0)
@@ -57,7 +58,7 @@ class Blend:
         return Predictor(
             np.sum([share * fit.coef for share, fit in linear], axis=0),
             stack.base + sum(share * (fit.intercept - stack.base) for share, fit in linear),
-            members[0].history,
+            self.history,
             [member.best.layers() for member in members],
             (shares * stack.unit).tolist(),
             stack.inputs,

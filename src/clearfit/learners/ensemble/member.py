@@ -101,15 +101,12 @@ class Member:
 
     @property
     def history(self) -> dict[str, np.ndarray]:
-        """By epoch. The validation loss is NaN in the epochs that had no check."""
+        """By epoch: the mean loss of the turn in which it ended, and any check's loss or NaN."""
         updates, loss, held_out = np.array(self._turns).T
         ends = np.arange(1, -(-updates[-1] // self._epoch) + 1) * self._epoch
-        history = {"loss": np.interp(ends, updates, loss)}
-        if self._validation is not None:
-            checked = np.isfinite(held_out)
-            history["validation_loss"] = np.full(len(ends), np.nan)
-            history["validation_loss"][ends.searchsorted(updates[checked])] = held_out[checked]
-        return history
+        checks, checked = np.full(len(ends), np.nan), np.isfinite(held_out)
+        checks[ends.searchsorted(updates[checked])] = held_out[checked]
+        return {"loss": loss[updates[:-1].searchsorted(ends)], "validation_loss": checks}
 
     def scores(self, rows: Stacked) -> np.ndarray:
         return self._offset(rows) + self.stack.unit * self.best.scores(self.seen(rows.inputs))

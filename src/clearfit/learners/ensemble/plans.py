@@ -56,3 +56,4 @@ PILOT = Plan("pilot", "silu", 0.03, bin_gain=0.0, effects=True, l1=1e-4, hidden=
 # lowered their validation loss by the share that stands beside it.
 FIRST_EFFORTS = (0.4, 1.2)
 FURTHER_EFFORTS = ((3.6, 0.015), (9.0, 0.05))
+MOST_EPOCHS = 200

@@ -56,7 +56,7 @@ def train_default(problem: Problem, progress: Progress, with_linear: bool = True
     if linear:
         best = min(linear, key=lambda each: _mean_loss(problem, each.validation))
         if np.ptp(ridge.l2):
-            description = f"{tuned.choice.description}, with a penalty for each column of levels"
+            description = f"{tuned.choice.description}, with a penalty for each column"
             choice = replace(tuned.choice, description=description)
             linear.append(_Candidate(choice, trials.linear_validation, ridge.fit))
             best = linear[-1] if _beats(problem, linear[-1].validation, best.validation) else best
@@ -107,7 +107,8 @@ def _blended(
     ridge_share, lasso_share, *_ = *shares[len(kinds) :].tolist(), 0.0, 0.0
     order = [kind for kind in np.argsort(-shares[: len(kinds)], kind="stable") if shares[kind]]
     plans = [kinds[kind].plan for kind in order]
-    blend = Blend(ridge, ridge_share, lasso, lasso_share, plans, shares[order])
+    history = kinds[order[0]].history if order else {}
+    blend = Blend(ridge, ridge_share, lasso, lasso_share, plans, shares[order], history)
     return blend, [trials.base + np.tensordot(shares, lead, 1) for lead in leads]
 
 

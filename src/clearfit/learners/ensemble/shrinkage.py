@@ -1,13 +1,15 @@
-"""A ridge penalty for each group of levels, by empirical Bayes.
+"""A ridge penalty for each group of levels, by empirical Bayes, and for each column of text.
 
 One penalty cannot serve both a column of stores, which differ widely, and a column of codes that
 mean nothing. So a group's effects are taken as drawn from N(0, φ/λ), as in a mixed model, and its
-λ is the one under which its levels' residuals are most likely.
+λ is the one under which its levels' residuals are most likely. Every change must also lower the
+validation loss.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +27,7 @@ _ROUNDS = 3
 # Another round is made only after one that lowered the validation loss by this share.
 _WORTHWHILE = 0.003
 # The factors by which one round may change a penalty.
-_FACTORS = np.logspace(-2, 2, 17)
+_FACTORS, _TEXT_FACTOR = np.logspace(-2, 2, 17), 4.0
 
 
 class GroupRidge(NamedTuple):
@@ -36,14 +38,14 @@ class GroupRidge(NamedTuple):
     common: float
 
     def penalties(self, problem: Problem) -> np.ndarray:
-        """For the features of another encoder. A new level gets the penalty of its group."""
+        """For another encoder's features. A new level or word gets the penalty of its group."""
         if problem.encoder is self.encoder:
             return self.l2
         positions, blocks = problem.encoder.positions_in(self.encoder), problem.examples.blocks
         l2 = np.full(blocks.width, self.common)
-        for first, size in zip(blocks.offsets, blocks.sizes, strict=False):
-            if (known := positions[first : first + size].max(initial=-1)) >= 0:
-                l2[first : first + size] = self.l2[known]
+        for group in (*starmap(slice, pairwise(blocks.offsets)), *_texts(problem)):
+            if (known := positions[group].max(initial=-1)) >= 0:
+                l2[group] = self.l2[known]
         return l2
 
     def fit(self, problem: Problem, progress: Progress) -> Predictor:
@@ -54,29 +56,59 @@ class GroupRidge(NamedTuple):
 
 
 def group_penalties(problem: Problem, folds: int, penalty: float) -> np.ndarray:
-    """Each feature's penalty, starting from a common one. Validation says when to stop."""
-    objective, examples = problem.objective, problem.examples
-    best = l2 = np.full(examples.blocks.width, penalty)
-    if problem.quick or not (examples.blocks.sizes > FEW_LEVELS).any():
+    """Each feature's penalty, starting from a common one."""
+    blocks, texts = problem.examples.blocks, _texts(problem)
+    l2, many = np.full(blocks.width, penalty), np.count_nonzero(blocks.sizes > FEW_LEVELS)
+    if problem.quick or not (many or len(texts) > 1):
         return l2
-    samples = [Sample.of(examples.take(fold.fit)) for fold in problem.folds[:folds]]
-    held_out = [examples.blocks.take(fold.validation) for fold in problem.folds[:folds]]
-    starts: Sequence[Predictor | None] = [None] * folds
-    lowest = np.inf
-    for rounds_left in range(_ROUNDS, -1, -1):
-        fit = partial(fit_linear, objective, l2=l2, rough=True)
-        tasks = [partial(fit, rows, start=at) for rows, at in zip(samples, starts, strict=True)]
-        starts = fits = side_by_side(tasks)
-        scores = [each.scores(rows) for each, rows in zip(fits, held_out, strict=True)]
-        loss = objective.mean_loss(*problem.validated(scores))
-        best = l2 if loss < lowest else best
-        if not (rounds_left and loss < (1 - _WORTHWHILE) * lowest):
+    search, rows = _Search(problem, folds, l2), problem.examples.take(problem.folds[0].fit)
+    for _ in range(_ROUNDS):
+        before = search.loss
+        search.offer(_likeliest(problem, rows, search.fits[0], search.l2, search.loss))
+        for words in texts:
+            # Words overlap too much for their evidence to be taken one by one.
+            stronger = np.ones(len(l2))
+            stronger[words] = _TEXT_FACTOR
+            if not search.offer(search.l2 * stronger):
+                search.offer(search.l2 / stronger)
+        if not search.loss < (1 - _WORTHWHILE) * before:
             break
-        l2, lowest = (
-            _likeliest(problem, examples.take(problem.folds[0].fit), fits[0], l2, loss),
-            loss,
+    return search.l2
+
+
+class _Search:
+    """The best penalties so far, with their fits to the folds and their validation loss."""
+
+    def __init__(self, problem: Problem, folds: int, l2: np.ndarray) -> None:
+        self._problem, examples = problem, problem.examples
+        self._samples = [Sample.of(examples.take(fold.fit)) for fold in problem.folds[:folds]]
+        self._held_out = [examples.blocks.take(fold.validation) for fold in problem.folds[:folds]]
+        self.l2, (self.fits, self.loss) = l2, self._validate(l2, [None] * folds)
+
+    def offer(self, l2: np.ndarray) -> bool:
+        """Keep these penalties if they are better."""
+        fits, loss = self._validate(l2, self.fits)
+        if is_better := loss < self.loss:
+            self.l2, self.fits, self.loss = l2, fits, loss
+        return is_better
+
+    def _validate(
+        self, l2: np.ndarray, starts: Sequence[Predictor | None]
+    ) -> tuple[list[Predictor], float]:
+        objective, pairs = self._problem.objective, zip(self._samples, starts, strict=True)
+        fits = side_by_side(
+            [partial(fit_linear, objective, s, l2, at, rough=True) for s, at in pairs]
         )
-    return best
+        scores = [fit.scores(rows) for fit, rows in zip(fits, self._held_out, strict=True)]
+        return fits, objective.mean_loss(*self._problem.validated(scores))
+
+
+def _texts(problem: Problem) -> list[slice]:
+    """The features of each column of text."""
+    first = problem.examples.blocks.offsets[-1]
+    origins = problem.encoder.origins[first:]
+    edges = first + np.flatnonzero(np.diff(origins, prepend=-1, append=-1))
+    return [slice(*pair) for pair in pairwise(edges)]
 
 
 def _likeliest(

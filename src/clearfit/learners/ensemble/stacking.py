@@ -1,7 +1,7 @@
 """Stacking: the weights of several models' scores, from their held-out rows (Breiman, 1996)."""
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import Bounds, minimize
 
 from clearfit.evaluation.objectives import Objective
 from clearfit.evaluation.targets import Targets
@@ -9,7 +9,7 @@ from clearfit.evaluation.targets import Targets
 # The prior's standard deviations: of each weight around an equal share, and of their sum around 1.
 _WEIGHT_SPREAD, _SUM_SPREAD = 0.15, 0.1
 # A model with less than this costs more to run than it changes the result.
-_SMALLEST_SHARE = 0.05
+_SMALLEST_SHARE, _LARGEST_SHARE = 0.05, 2.0
 
 
 def stacking_shares(
@@ -37,12 +37,14 @@ def stacking_shares(
         pull = apart / _WEIGHT_SPREAD**2 + excess / _SUM_SPREAD**2
         return value / noise + prior / 2, gradient / noise + pull
 
-    bounds = [(0.0, 2.0)] * len(leads)
-    shares = minimize(posterior, equal, jac=True, bounds=bounds, options={"ftol": 1e-7}).x
-    if not shares.any():
-        return equal
-    kept = np.where(shares >= min(_SMALLEST_SHARE, shares.max()), shares, 0.0)
-    return kept * (shares.sum() / kept.sum())
+    def likeliest(start: np.ndarray, is_free: np.ndarray) -> np.ndarray:
+        bounds = Bounds(0.0, np.where(is_free, _LARGEST_SHARE, 0.0))
+        return minimize(posterior, start, jac=True, bounds=bounds, options={"ftol": 1e-7}).x
+
+    shares = likeliest(equal, equal > 0)
+    is_kept = shares >= min(_SMALLEST_SHARE, shares.max())
+    shares = likeliest(shares * is_kept, is_kept)
+    return shares if shares.any() else equal
 
 
 def derivatives(

@@ -10,7 +10,13 @@ from clearfit.evaluation.progress import Progress, part_of
 from clearfit.evaluation.splits import Fold
 from clearfit.learners.ensemble.member import Member, draw, train_members
 from clearfit.learners.ensemble.pilot import after_pilot
-from clearfit.learners.ensemble.plans import FIRST_EFFORTS, FURTHER_EFFORTS, KINDS, Plan
+from clearfit.learners.ensemble.plans import (
+    FIRST_EFFORTS,
+    FURTHER_EFFORTS,
+    KINDS,
+    MOST_EPOCHS,
+    Plan,
+)
 from clearfit.learners.ensemble.stack import Stack, Stacked, stack_on
 from clearfit.learners.ensemble.tasks import side_by_side
 from clearfit.learners.problem import Problem
@@ -22,11 +28,15 @@ _STAGE = "Trying kinds of network"
 
 
 class Tried(NamedTuple):
-    """A plan with the length that was best for it, and its held-out scores and loss."""
+    """A plan with the length that was best for it, and its held-out scores and loss.
+
+    `history` is that of the first fold.
+    """
 
     plan: Plan
     validation: list[np.ndarray]
     loss: float
+    history: dict[str, np.ndarray]
 
 
 class Trials:
@@ -50,8 +60,10 @@ class Trials:
         plans = [kind._replace(effort=effort) for effort in FIRST_EFFORTS for kind in KINDS]
         tried = self.run(plans, part_of(progress, 0.0, 0.5))
         before, latest = tried[: len(KINDS)], tried[-len(KINDS) :]
+        rows = len(self.problem.folds[0].fit)
         for step, (effort, needed) in enumerate(FURTHER_EFFORTS):
-            if not min(t.loss for t in latest) < (1 - needed) * min(t.loss for t in before):
+            pays = min(t.loss for t in latest) < (1 - needed) * min(t.loss for t in before)
+            if not pays or KINDS[0]._replace(effort=effort).epochs(rows) > MOST_EPOCHS:
                 break
             leaders = sorted(latest, key=lambda t: t.loss)[:_KINDS_THAT_GO_ON]
             plans = [leader.plan._replace(effort=effort, length=1.0) for leader in leaders]
@@ -76,6 +88,5 @@ class Trials:
     def _outcome(self, members: list[Member]) -> Tried:
         scores = [m.scores(held_out) for m, (_, held_out) in zip(members, self._folds, strict=True)]
         plan = members[0].plan._replace(length=float(np.mean([m.length for m in members])))
-        return Tried(
-            plan, scores, self.problem.objective.mean_loss(*self.problem.validated(scores))
-        )
+        loss = self.problem.objective.mean_loss(*self.problem.validated(scores))
+        return Tried(plan, scores, loss, members[0].history)
