@@ -34,9 +34,12 @@ def test_words_pairs_and_pieces_are_scikit_learns():
     np.testing.assert_allclose(encoder.transform(alone), expected[[350, -1, -1]], atol=1e-12)
 
 
-def test_a_word_of_one_row_is_never_kept():
-    table = read_table({"note": [*reviews(100), "call Quixotic, Quixotic, Quixotic", "call me"]})
-    names = " ".join(learn_encoder(table, ["note"]).names).lower()
+@pytest.mark.parametrize("options", [{}, {"keep": ["note"]}, {"text": ["note"]}])
+def test_a_word_of_one_row_is_never_kept(options):
+    table = read_table(
+        {"note": [*dict.fromkeys(reviews(100)), "call Quixotic, Quixotic", "call me"]}
+    )
+    names = " ".join(learn_encoder(table, ["note"], **options).names).lower()
     assert 'note has "call"' in names
     assert not any(piece in names for piece in ("qui", "xot", "tic"))
 

@@ -207,6 +207,15 @@ def test_table_models(bands, options):
         np.testing.assert_allclose(outputs[0], model.predict(rows), rtol=1e-5)
 
 
+def test_a_table_classifier_gives_its_own_labels():
+    rows = houses(100).select("area", "floor", "price")
+    labels = np.array(["b", "B", "a"])[(rows["price"] // 20 % 3).cast(int)]
+    model = clearfit.TableClassifier(model="logistic").fit(rows.drop("price"), labels)
+    found, shares = run(to_onnx(model), rows)
+    assert found.tolist() == model.predict(rows).tolist()
+    np.testing.assert_allclose(shares, model.predict_proba(rows))
+
+
 def test_a_trend_runs_on():
     months = np.arange("2010-01", "2020-01", dtype="datetime64[M]").astype("datetime64[D]")
     sales = 100 + np.arange(120) + 9 * np.sin(np.arange(120) * np.pi / 6)

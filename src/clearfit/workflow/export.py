@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 from onnx import ModelProto
 
 from clearfit.formats.onnx.columns import encode_columns, read_columns
@@ -22,6 +23,8 @@ def to_onnx(model: object) -> ModelProto:
     if isinstance(model, TableModel):
         _add_table_model(graph, model)
         metadata["target"] = model.target
+    elif isinstance(inner := getattr(model, "model_", None), TableModel):
+        _add_table_model(graph, inner, getattr(model, "classes_", None))
     else:
         from clearfit.formats.onnx.estimators import add_estimator  # loads scikit-learn
 
@@ -32,7 +35,8 @@ def to_onnx(model: object) -> ModelProto:
     return graph.to_model(metadata)
 
 
-def _add_table_model(graph: Graph, model: TableModel) -> None:
+def _add_table_model(graph: Graph, model: TableModel, labels: np.ndarray | None = None) -> None:
+    """The classes of a `TableClassifier`'s model are positions among its `labels`."""
     columns = read_columns(graph, model.columns, model.schema)
     scores = raw_scores(model.predictor, encode_columns(model.encoder, columns))
     if model.trend is not None:
@@ -46,5 +50,8 @@ def _add_table_model(graph: Graph, model: TableModel) -> None:
         )
     if model.classes_ is None:
         add_numbers(outputs, ())
-    else:
+    elif labels is None:
         add_classes(model.classes_, outputs, outputs)
+    else:
+        shares = outputs @ np.eye(len(labels))[model.classes_.astype(np.intp)]
+        add_classes(labels, shares, shares)

@@ -109,7 +109,7 @@ class Watch:
             if len(text.slots):
                 step = self._encoder.index[text.step]
                 slots = step.slots(chunk, filled)
-                counts += [np.count_nonzero(slots == slot) for slot in (step.other, *text.slots)]
+                counts += [int(np.sum(slots == slot)) for slot in (step.other, *text.slots)]
             yield text.column, np.array(counts)
 
     def _changes(self) -> Iterator[tuple[str, str, str]]:
@@ -125,18 +125,20 @@ class Watch:
 
     def _number_changes(self, profile: NumberProfile) -> Iterator[tuple[int, str]]:
         filled, outside, *under = self._counts[None]
-        for place in np.flatnonzero(self._emptied(profile, filled)):
+        for place in np.flatnonzero(self._emptied(profile, filled)).tolist():
             yield place, self._blank(filled[place], profile.count[place], profile.gaps[place])
         chance, some = self._chance(profile.count, filled), np.maximum(filled, 1)
         watched = ~profile.is_date & (filled > 0)
         if self._time is not None:
             watched &= (np.array(profile.columns) != self._time) & (profile.leeway < _CLOCK_LEEWAY)
-        for place in np.flatnonzero(watched & (outside / some > np.maximum(_LOST, chance))):
+        for place in np.flatnonzero(
+            watched & (outside / some > np.maximum(_LOST, chance))
+        ).tolist():
             rows = self._of_rows(outside[place])
             yield place, f"has left its training range ({profile.range(place)}) in {rows}"
         changes = np.abs(under / some - profile.shares)
         moved = changes.max(axis=0) > np.maximum(_MOVED, chance) + profile.leeway
-        for place in np.flatnonzero(watched & moved):
+        for place in np.flatnonzero(watched & moved).tolist():
             worst = int(changes[:, place].argmax())
             inclusive, quantile = divmod(worst, len(profile.quantiles))
             value = profile.spell(place, profile.quantiles[quantile, place])
@@ -149,7 +151,7 @@ class Watch:
             yield self._blank(filled, profile.count, profile.gaps)
         if not counts or not filled:
             return
-        (unknown, *common), chance = counts, self._chance(profile.count, filled)
+        (unknown, *common), chance = counts, float(self._chance(profile.count, filled))
         if unknown / filled - profile.unknown > max(_LOST, chance):
             rows = self._of_rows(unknown)
             yield f"has unknown levels in {rows}, where {profile.unknown:.0%} were expected"

@@ -124,8 +124,9 @@ def _plan_columns(
         reason = same or ("" if kept else identifier_reason(name, summary))
         if summary.doubt and (same or not reason):
             raise InputError(summary.doubt)
-        plan = None if reason else _plan(name, summary, kept and name not in text)
-        if not same and (name in text or _is_free_text(summary)):
+        is_free_text = not same and (name in text or _is_free_text(summary))
+        plan = None if reason else _plan(name, summary, kept and not is_free_text)
+        if is_free_text:
             plan = _with_terms(plan, name, summary)
         reason = reason or "too few rows share a value"
         if plan := plan or _presence(name, summary, reason):

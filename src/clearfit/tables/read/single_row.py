@@ -20,7 +20,7 @@ _KEPT = {str, np.str_, bool, type(None), *_NUMBERS}
 # Whole numbers beyond this are not exact as floats.
 _LARGEST = 2**53
 # A kept cell takes about 2 KB. A long one is free text, and is seldom seen again.
-_MOST_CELLS, _LONGEST_CELL = 20_000, 200
+_MOST_CELLS, _LONGEST_CELL = 20_000, 80
 
 
 class RowReader:
