@@ -18,7 +18,7 @@ from benchmarks.timing import print_header, print_row
 
 HOUSING = Path(__file__).resolve().parents[3] / "shared/data/tables/california_housing.csv.gz"
 TARGET = "median_house_value"
-REPEATS = 3
+REPEATS = 2
 
 
 def stages(data: Path | pl.DataFrame, model: str) -> list[float]:

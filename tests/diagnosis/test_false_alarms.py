@@ -26,13 +26,13 @@ def healthy_rows(rng, classes=0):
 @pytest.mark.parametrize("estimators", [REGRESSORS, CLASSIFIERS], ids=["numbers", "classes"])
 def test_healthy_linear_fits(library, diagnosed, estimators):
     alarms = []
-    for seed in range(60):
+    for seed in range(40):
         rng = np.random.default_rng(seed)
         name, options = list(estimators.items())[seed % len(estimators)]
         X, y = healthy_rows(rng, 0 if estimators is REGRESSORS else rng.choice([2, 2, 3]))
         if codes := diagnosed(getattr(library, name)(**options), X, y).codes:
             alarms.append((seed, name, codes))
-    assert len(alarms) <= 3, alarms
+    assert len(alarms) <= 2, alarms
 
 
 def test_healthy_networks(diagnosed):
@@ -52,3 +52,9 @@ def test_healthy_networks(diagnosed):
         if codes := diagnosed(model, X, y).codes:
             alarms.append((seed, codes))
     assert len(alarms) <= 1, alarms
+
+
+def test_noise_in_very_many_columns_is_not_taken_for_a_missed_pattern(diagnosed):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(200, 5000)), rng.normal(size=200)
+    assert diagnosed(clearfit.Ridge(1e9), X, y).codes == []

@@ -112,6 +112,14 @@ def test_a_column_that_is_constant_in_the_latest_rows_still_matters():
     assert importance.names[0] == "open"
 
 
+def test_the_few_columns_that_matter_in_a_wide_table_are_found():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 80))
+    table = pl.DataFrame(X).with_columns(y=3 * X[:, 70] + 2 * X[:, 5] + rng.normal(size=300))
+    importance = clearfit.fit(table, "y", model="ridge").evidence_.importance
+    assert (importance.names[:2], importance.columns) == (["column_70", "column_5"], 80)
+
+
 def test_effects_follow_the_weights_the_exposure_and_the_refitted_model(tmp_path):
     rng = np.random.default_rng(0)
     years, weight, x = rng.uniform(0.5, 3, 500), rng.uniform(1, 9, 500), rng.normal(size=500)

@@ -254,7 +254,7 @@ class Adapted:
         return Penalty(
             name,
             1 / value if name == "C" else value,
-            self.kind.l1_share or float(np.ravel(share)[0] or 0.0),
+            self.kind.l1_share or float(np.ravel(np.asarray(share))[0] or 0.0),
             self.kind.on_sum,
             1.0 if factor is None else np.asarray(factor),
         )

@@ -13,6 +13,7 @@ from scipy.special import log_softmax
 
 from clearfit.diagnosis import matrices
 from clearfit.diagnosis.display import figure
+from clearfit.diagnosis.matrices import Matrix
 from clearfit.diagnosis.noise import BEYOND_NOISE, standard_errors_above
 from clearfit.diagnosis.study import Sample, Study, as_columns, weighted_losses
 from clearfit.diagnosis.trials import Symptom
@@ -109,50 +110,47 @@ def _fit_rival(study: Study) -> _Rival | None:
     if len(distinct) < len(train) / 2:
         distinct = np.arange(len(train))
     rows = np.random.default_rng(0).permutation(distinct)
-    columns = _promising_columns(study)
-    if len(rows) < _FEWEST_ROWS or not len(columns) or not train.baseline.any():
+    if len(rows) < _FEWEST_ROWS or not len(study.varying) or not train.baseline.any():
         return None
-    mean, deviation = (values[columns] for values in study.spread)
 
-    def scaled(sample: Sample) -> np.ndarray:
-        # Clipped, or one wild value would be squared into a wild prediction.
-        return np.clip((matrices.dense(sample.X, columns) - mean) / deviation, -5, 5)
-
-    Z = scaled(train)
-
-    def fit(on: np.ndarray, new: np.ndarray, targets: Targets) -> tuple[str, np.ndarray]:
+    def fit(on: np.ndarray, new: Matrix, targets: Targets) -> tuple[str, np.ndarray]:
         on = on[:_MOST_ROWS]
-        learned = objective.to_learn(train.targets.take(on))
-        kind, scores = _fit_and_score(objective, np.vstack([Z[on], new]), learned)
+        columns = _promising_columns(study, on)
+        mean, deviation = (values[columns] for values in study.spread)
+        both = np.vstack([matrices.dense(train.X, columns)[on], matrices.dense(new, columns)])
+        # Clipped, or one wild value would be squared into a wild prediction.
+        Z = np.clip((both - mean) / deviation, -5, 5)
+        kind, scores = _fit_and_score(objective, Z, objective.to_learn(train.targets.take(on)))
         if objective.classifies:
             return kind, class_probabilities(scores)
         return kind, objective.outputs(scores, targets.exposure, targets.offset)
 
     if test is not None and len(test) >= _ENOUGH_TEST_ROWS:
-        kind, outputs = fit(rows, scaled(test), test.targets)
+        kind, outputs = fit(rows, test.X, test.targets)
         return _Rival(kind, test, np.arange(len(test)), outputs)
     folds = np.array_split(rows, 3)[: 3 if len(rows) < 1500 else 1]
-    fits = (fit(rows[~np.isin(rows, fold)], Z[fold], train.targets.take(fold)) for fold in folds)
+    fits = (fit(rows[~np.isin(rows, at)], train.X[at], train.targets.take(at)) for at in folds)
     kinds, parts = zip(*fits, strict=True)
     return _Rival(max(kinds, key=kinds.count), train, np.concatenate(folds), np.concatenate(parts))
 
 
-def _promising_columns(study: Study) -> np.ndarray:
+def _promising_columns(study: Study, rows: np.ndarray) -> np.ndarray:
     """Those that correlate best with the target, after any that the errors show to matter.
 
     A column that acts through a square or a product may not correlate with the target at all. But
-    the model's errors, or their sizes, then follow the column's distance from its mean.
+    the model's errors, or their sizes, then follow the column's distance from its mean. Only the
+    `rows` to be fitted may choose: among many columns, some fit any rows by chance.
     """
     train, varying = study.train, study.varying
     if len(varying) <= _COLUMNS:
         return varying
-    strength = matrices.relatedness(train.X, study.target_columns)[varying]
-    related = varying[matrices.largest(strength, _COLUMNS)]
-    errors = study.target_columns - train.outputs.reshape(len(train), -1)
+    X, y = train.X[rows], study.target_columns[rows]
+    related = varying[matrices.largest(matrices.relatedness(X, y)[varying], _COLUMNS)]
+    errors = y - train.outputs[rows].reshape(y.shape)
     # Ranks, since in a rare column one large error would otherwise look like a pattern.
-    signs = matrices.standardised_ranks(np.column_stack([errors, train.loss]))
-    distances = matrices.distances(train.X, study.spread[0])
-    scores = len(train) * matrices.relatedness(distances, signs)[varying] ** 2
+    signs = matrices.standardised_ranks(np.column_stack([errors, train.loss[rows]]))
+    distances = matrices.distances(X, study.spread[0])
+    scores = len(rows) * matrices.relatedness(distances, signs)[varying] ** 2
     best = matrices.largest(scores, _BENT_COLUMNS)
     telling = varying[best[scores[best] > 2 * np.log(len(scores) * signs.shape[1])]]
     return np.append(telling, related[~np.isin(related, telling)])[:_COLUMNS]

@@ -1,9 +1,11 @@
 """Statistics of the columns of a matrix that may be dense or sparse."""
 
+from typing import TypeAlias
+
 import numpy as np
 from scipy import sparse
 
-Matrix = np.ndarray | sparse.csr_array
+Matrix: TypeAlias = np.ndarray | sparse.csr_array
 
 
 def dense(X: Matrix, columns: np.ndarray | list[int]) -> np.ndarray:

@@ -46,16 +46,17 @@ def _effect(probe: Probe, column: int, base: np.ndarray, shares: np.ndarray) -> 
         changed[:, column] = np.repeat(values, len(rows))
         return probe.predict(changed).reshape(len(values), len(rows), -1) - base[rows]
 
+    scouts = evenly(int(np.clip(CELLS // (_SCOUTED_LEVELS * probe.width), 1, _SCOUTS)))
     levels: list[str] = []
     if variable.kind == "text":
         labels = variable.labels(cells)
         firsts, level_count = _commonest_levels(labels)
-        scouted = changes(cells[firsts], evenly(_SCOUTS)).mean(axis=1)
+        scouted = changes(cells[firsts], scouts).mean(axis=1)
         firsts = firsts[_telling_levels(scouted[:, _shown(probe, scouted)[0]])]
         values, levels = cells[firsts], [labels[row] for row in firsts.tolist()]
     else:
         grid, deciles = _grid(variable, cells[np.isfinite(cells)])
-        scouted = changes(grid, evenly(_SCOUTS)).mean(axis=1)
+        scouted = changes(grid, scouts).mean(axis=1)
         values, level_count = grid[_bends(grid, scouted, deciles)], 0
 
     count = max(min(_PREDICTIONS, CELLS // probe.width) // len(values), _FEWEST_ROWS)

@@ -24,7 +24,7 @@ from clearfit.report.wording import (
 class ScoreRow:
     key: str  # of wording.SCORES
     train: float | None
-    test: float
+    test: float | None
     std_error: float | None
     baseline: float | None
     naive: float | None

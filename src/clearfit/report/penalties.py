@@ -54,9 +54,8 @@ def refitted_path(model: Adapted, X: Data, y: Data) -> PenaltyPath:
     if not penalty.strength:
         raise InputError(f"This {model.name} has no penalty, and so no path.")
     # An L1 penalty zeroes everything within a few decades; an L2 penalty shrinks slowly.
-    strengths = penalty.strength * np.logspace(
-        *((-2, 2.5) if penalty.l1_share else (-3, 5)), _PENALTIES
-    )
+    weakest, strongest = (-2.0, 2.5) if penalty.l1_share else (-3.0, 5.0)
+    strengths = penalty.strength * np.logspace(weakest, strongest, _PENALTIES)
     penalties = 1 / strengths if penalty.parameter == "C" else strengths
     copy, coefficients = _untuned(model), []
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):

@@ -16,7 +16,7 @@ from clearfit.report.records import Importance
 CELLS = 4_000_000  # changed rows times columns, for one question
 # The rows that are scored for importance, and those over which an effect is averaged.
 SCORED_ROWS, AVERAGED_ROWS = 2000, 50_000
-_MEASURED_COLUMNS = 30
+MEASURED_COLUMNS = 30
 _SCREENING_GROUPS = 120
 
 
@@ -59,16 +59,22 @@ def shuffled_positions(rows: int, columns: int, most: int, rng: np.random.Genera
 
 
 def measure_importance(
-    probe: Probe, targets: Targets, rng: np.random.Generator, donors: np.ndarray | None = None
+    probe: Probe,
+    targets: Targets,
+    rng: np.random.Generator,
+    donors: np.ndarray | None = None,
+    candidates: np.ndarray | None = None,
 ) -> Importance:
     """Permutation importance: the rise in error when a column takes the values of other rows.
 
-    Those are the `donors`, by default the probe's own rows.
+    Those are the `donors`, by default the probe's own rows. `candidates` are the columns that may
+    matter, where that is known.
     """
     objective, base = probe.objective, probe.predict(probe.rows)
     donors = probe.rows if donors is None else donors
     features = np.flatnonzero([variable.kind != "fixed" for variable in probe.variables])
-    columns = _leading_columns(probe, features, donors, base, rng)
+    candidates = features if candidates is None else np.intersect1d(candidates, features)
+    columns = _leading_columns(probe, candidates, donors, base, rng)
     budget = int(np.clip(CELLS // (len(columns) * probe.width), 50, SCORED_ROWS))
     count = min(len(targets), budget)
     # A small sample is shuffled several times, so that the luck of one shuffle does not show.
@@ -122,11 +128,11 @@ def _leading_columns(
     Shuffling every column in turn would cost the square of the width. Each round shuffles
     random groups of columns instead, and keeps the quarter of the groups that matter most.
     """
-    while len(columns) > _MEASURED_COLUMNS:
+    while len(columns) > MEASURED_COLUMNS:
         groups = np.array_split(rng.permutation(columns), min(len(columns), _SCREENING_GROUPS))
         count = min(len(base), int(np.clip(CELLS // (len(groups) * probe.width), 8, 100)))
         shuffled = _predict_shuffled(probe, groups, count, donors, rng)
         moves = np.abs(shuffled - base[:count]).sum(axis=(1, 2))
-        kept = np.argsort(-moves, kind="stable")[:_MEASURED_COLUMNS]
+        kept = np.argsort(-moves, kind="stable")[:MEASURED_COLUMNS]
         columns = np.concatenate([groups[index] for index in kept])
     return np.sort(columns)

@@ -11,6 +11,7 @@ import numpy as np
 
 from clearfit.diagnosis.matrices import largest
 from clearfit.evaluation.rows import Rows, Scored
+from clearfit.learners.contributions import contributions
 from clearfit.report import probing, summaries
 from clearfit.report.effects import measure_effects
 from clearfit.report.records import Coefficients, Evidence, Losses, PenaltyPath, Words
@@ -24,6 +25,9 @@ from clearfit.workflow.terms import LinearTerms, linear_terms
 # The rows that tell how much each feature varies.
 _ENCODED_ROWS = 5000
 _EFFECT_COLUMNS, _WORDS = 12, 20
+# Each prediction costs the width of the table, so a very wide one gets fewer effects.
+_EFFECT_WIDTH = 12_000
+_EXPLAINED_ROWS = 200
 
 
 def gather_evidence(
@@ -57,16 +61,30 @@ def gather_evidence(
     test = some_of(test, probing.SCORED_ROWS)
     probe = _probe(model, test)
     values = None if donors is None else np.vstack([probe.rows, _probe(model, donors).rows])
-    evidence.importance = probing.measure_importance(probe, test.targets, rng, values)
+    evidence.importance = probing.measure_importance(
+        probe, test.targets, rng, values, _candidates(model, test)
+    )
 
     names = [
         x for x in evidence.importance.names if x in saved.columns and x not in saved.encoder.text
     ]
     rows = some_of(fitted.train, probing.AVERAGED_ROWS)
     probe = replace(_probe(saved, rows), population=fitted.store.count)
-    leading = [saved.columns.index(name) for name in names[:_EFFECT_COLUMNS]]
+    most = int(np.clip(_EFFECT_WIDTH // probe.width, 3, _EFFECT_COLUMNS))
+    leading = [saved.columns.index(name) for name in names[:most]]
     evidence.effects = measure_effects(probe, leading, rows.targets.weights) if leading else []
     return evidence
+
+
+def _candidates(model: TablePredictor, rows: Rows) -> np.ndarray | None:
+    """Of very many columns, those with the largest contributions, and that of a trend."""
+    if len(model.columns) <= probing.MEASURED_COLUMNS:
+        return None
+    blocks = model.encoder.encode(rows.table, rows.index[:_EXPLAINED_ROWS])
+    sizes = np.abs(contributions(model.predictor, blocks, model.encoder)[0]).sum(axis=(0, 2))
+    if model.trend is not None:
+        sizes[model.columns.index(model.trend.column)] = np.inf
+    return largest(sizes, probing.MEASURED_COLUMNS)
 
 
 def _add_errors(evidence: Evidence, model: TablePredictor, scored: Scored) -> None:

@@ -98,9 +98,9 @@ def _estimator(job: Job, parameter: str) -> BaseEstimator:
     objective, seed = job.objective, job.options.seed
     if parameter != "penalty":
         if objective.classifies:
-            return clearfit.MLPClassifier(**_NETWORK, random_state=seed)
+            return clearfit.MLPClassifier(random_state=seed).set_params(**_NETWORK)
         loss = "poisson" if objective.log_link else "squared_error"
-        return clearfit.MLPRegressor(loss=loss, **_NETWORK, random_state=seed)
+        return clearfit.MLPRegressor(loss=loss, random_state=seed).set_params(**_NETWORK)
     if objective.log_link:
         return clearfit.TweedieRegressor(power=objective.power, link="log")
     return clearfit.LogisticRegression() if objective.classifies else clearfit.Ridge()
