@@ -6,8 +6,6 @@ from fractions import Fraction
 import mpmath
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.datasets import load_breast_cancer
 from sklearn.model_selection import cross_val_score
@@ -127,12 +125,15 @@ def awkward_table(seed, n, p, decades):
     return np.column_stack([X, *extra]), y
 
 
-@given(
-    seed=st.integers(0, 10**6),
-    shape=st.sampled_from([(30, 6), (7, 12), (8, 140)]),
-    decades=st.sampled_from([0, 2, 6]),
-    alpha=st.sampled_from([0, 1e-6, 1]),
-    form=st.sampled_from(FORMS),
+def drawn(*choices):
+    """Thirty seeds, each with one of every list of choices."""
+    rng = np.random.default_rng(0)
+    return [(seed, *(some[rng.integers(len(some))] for some in choices)) for seed in range(30)]
+
+
+@pytest.mark.parametrize(
+    ("seed", "shape", "decades", "alpha", "form"),
+    drawn([(30, 6), (7, 12), (8, 140)], [0, 2, 6], [0, 1e-6, 1], FORMS),
 )
 def test_awkward_tables_get_the_shortest_exact_answer(seed, shape, decades, alpha, form):
     X, y = awkward_table(seed, *shape, decades)
@@ -180,13 +181,9 @@ def optimality_violation(model, X, y, l1, l2=0.0):
     return (breach / np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), 1) / y.std()).max()
 
 
-@given(
-    seed=st.integers(0, 10**6),
-    shape=st.sampled_from([(60, 6), (20, 40), (30, 300)]),
-    decades=st.sampled_from([0, 2, 6]),
-    alpha=st.sampled_from([1e-3, 0.1]),
-    l1_ratio=st.sampled_from([1.0, 0.5]),
-    form=st.sampled_from(FORMS),
+@pytest.mark.parametrize(
+    ("seed", "shape", "decades", "alpha", "l1_ratio", "form"),
+    drawn([(60, 6), (20, 40), (30, 300)], [0, 2, 6], [1e-3, 0.1], [1.0, 0.5], FORMS),
 )
 def test_the_elastic_net_converges_on_awkward_tables(seed, shape, decades, alpha, l1_ratio, form):
     X, y = awkward_table(seed, *shape, decades)

@@ -64,7 +64,8 @@ def has_room_for(size: float) -> bool:
     """Whether this many bytes can stay in the workers' memory from pass to pass."""
     client = current_client()
     if client is None:
-        return size < _SHARE_TO_KEEP * local_memory()
+        # A table on disk sets this key to the user's limit.
+        return size < _SHARE_TO_KEEP * (dask.config.get("clearfit.memory", None) or local_memory())
     workers = client.scheduler_info(n_workers=-1)["workers"].values()
     return size < _SHARE_TO_KEEP * sum(w["memory_limit"] or local_memory() for w in workers)
 

@@ -138,6 +138,3 @@ def _is_spent(trials: Sequence[Trial[Details]], patience: int) -> bool:
     recent_gain = loss[:-patience].min() - loss[-patience:].min()
     whole_gain = loss[0] - loss.min()
     return bool(recent_gain <= _LEVEL * min(whole_gain, abs(loss.min())) and loss[-1] != loss[0])
-
-
-MOST_WIDENINGS, falls_to_the_end = _MOST_WIDENINGS, _falls

@@ -12,13 +12,13 @@ from clearfit.estimators import parameters as rules
 from clearfit.estimators.linear.squares_base import (
     PENALTY_RULES,
     SquaresRegressor,
+    check_start,
     join_targets,
     rows_or_moments,
 )
 from clearfit.estimators.validation import check_penalty_factor, require_fitted
-from clearfit.maths.finite import require_finite
 from clearfit.solvers.blas import with_one_blas_thread
-from clearfit.solvers.squares.lasso import LassoSettings, LassoSolver, lasso_problem
+from clearfit.solvers.squares.lasso import ONE_FIT, LassoSettings, LassoSolver, lasso_problem
 from clearfit.solvers.squares.problem import Solution, SumOfSquares
 
 DESCENT_RULES = PENALTY_RULES | {
@@ -120,19 +120,11 @@ class ElasticNet(MultiOutputMixin, SquaresRegressor):
     def _problem(self, X: Any, y: Any, sample_weight: Any) -> tuple[SumOfSquares, bool]:
         rules.check_parameters(self, self._rules)
         source, is_matrix = rows_or_moments(self, X, y, sample_weight)
-        return lasso_problem(source, self.fit_intercept), is_matrix
+        return lasso_problem(source, self.fit_intercept, ONE_FIT), is_matrix
 
     def _start(self, problem: SumOfSquares) -> np.ndarray:
-        if not (self.warm_start and hasattr(self, "coef_")):
-            return np.zeros_like(problem.cross)
-        start = np.array(self.coef_, np.float64, ndmin=2)
-        if start.shape != problem.cross.shape:
-            raise InputError(
-                f"warm_start needs the same (targets, columns) as before: coef_ has {start.shape}, "
-                f"and the data have {problem.cross.shape}."
-            )
-        require_finite(start, "coef_")
-        return start
+        before = getattr(self, "coef_", None) if self.warm_start else None
+        return check_start(before, "For a warm_start, coef_", problem)
 
     @property
     def sparse_coef_(self) -> sparse.csr_matrix:

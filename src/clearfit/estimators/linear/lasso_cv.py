@@ -17,7 +17,7 @@ from clearfit.estimators.linear.squares_base import (
 from clearfit.solvers.blas import with_one_blas_thread
 from clearfit.solvers.search import choose, mean_and_error
 from clearfit.solvers.squares.folds import Folds
-from clearfit.solvers.squares.lasso import LassoSolver, needs_gram
+from clearfit.solvers.squares.lasso import MANY_PATHS, LassoSolver, needs_gram
 from clearfit.solvers.squares.lasso_cv import cross_validate
 
 _DEFAULT_EPS = 1e-3
@@ -91,7 +91,7 @@ class ElasticNetCV(CrossValidated, SquaresRegressor):
         ratios = self._l1_ratios()
         design, _ = regression_design(self, X, y, sample_weight, several=False, groups=groups)
         splits = check_splits(self.cv, design, X, y, groups)
-        folds = Folds(design, splits, self.fit_intercept, needs_gram(design, is_path=True))
+        folds = Folds(design, splits, self.fit_intercept, needs_gram(design, MANY_PATHS))
         settings = [settings_of(self, ratio) for ratio in ratios]
         grids = np.array([path_grid(folds.whole, each, self.alphas, self.eps) for each in settings])
         is_given = np.ndim(self.alphas) > 0
@@ -107,7 +107,7 @@ class ElasticNetCV(CrossValidated, SquaresRegressor):
         self.cv_loss_, self.cv_loss_error_ = loss[shown], error[shown]
         solver = LassoSolver(folds.whole, settings[ratio])
         # Coming down the grid is quicker than starting cold at a small α.
-        for alpha in alphas[ratio, 10:chosen:10]:
+        for alpha in alphas[ratio, 10:chosen:10].tolist():
             solver.solve(alpha, final=False)
         solution = solver.solve(self.alpha_)
         self.n_iter_, self.dual_gap_ = len(solution.loss), dual_gap(solution)

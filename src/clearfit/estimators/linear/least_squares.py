@@ -24,7 +24,7 @@ from clearfit.estimators.validation import (
 )
 from clearfit.solvers.blas import with_one_blas_thread
 from clearfit.solvers.moments import Moments, moments
-from clearfit.solvers.squares.lasso import LassoSettings, LassoSolver, lasso_problem
+from clearfit.solvers.squares.lasso import MANY_PATHS, LassoSettings, LassoSolver, lasso_problem
 from clearfit.solvers.squares.problem import Solution, SumOfSquares
 from clearfit.solvers.squares.ridge import RidgeSolver, ridge_factor, ridge_problem
 from clearfit.solvers.summary import Summary, summarise_least_squares
@@ -87,7 +87,7 @@ class LinearRegression(MultiOutputMixin, SquaresRegressor):
         for stale in ("rank_", "singular_"):
             self.__dict__.pop(stale, None)
         if self.positive:
-            problem = lasso_problem(source, self.fit_intercept, is_path=True)
+            problem = lasso_problem(source, self.fit_intercept, MANY_PATHS)
             settings = LassoSettings(0.0, ones, False, True, self.tol, 1000)
             solution = _solve_positive(problem, np.zeros(len(problem.cross)), settings)
         else:
@@ -179,7 +179,7 @@ class Ridge(MultiOutputMixin, SquaresRegressor):
         source, is_matrix = rows_or_moments(self, X, y, sample_weight)
         factor = check_penalty_factor(self.penalty_factor, self.n_features_in_)
         if self.positive:
-            problem = lasso_problem(source, self.fit_intercept, is_path=True)
+            problem = lasso_problem(source, self.fit_intercept, MANY_PATHS)
         else:
             problem = ridge_problem(
                 source, self.fit_intercept, allow_rough=np.size(self.alpha) == 1

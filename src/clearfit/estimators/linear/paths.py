@@ -10,15 +10,14 @@ from clearfit.estimators.linear.lasso import ElasticNet, dual_gap, settings_of
 from clearfit.estimators.linear.least_squares import Ridge
 from clearfit.estimators.linear.squares_base import (
     check_alphas,
+    check_start,
     rows_or_moments,
     warn_unless_converged,
 )
 from clearfit.estimators.validation import check_penalty_factor
-from clearfit.maths.finite import require_finite
 from clearfit.solvers.blas import with_one_blas_thread
-from clearfit.solvers.squares import lasso_cv, ridge_cv
-from clearfit.solvers.squares.cancellation import cancels
-from clearfit.solvers.squares.lasso import LassoSettings, LassoSolver, lasso_problem
+from clearfit.solvers.squares.grids import lasso_grid, ridge_grid
+from clearfit.solvers.squares.lasso import ONE_PATH, LassoSettings, LassoSolver, lasso_problem
 from clearfit.solvers.squares.problem import SumOfSquares
 from clearfit.solvers.squares.ridge import RidgeSolver, ridge_factor, ridge_problem
 
@@ -30,7 +29,7 @@ def path_grid(
 ) -> np.ndarray:
     """The given alphas, or that many scaled to the data; the largest first."""
     if np.ndim(alphas) == 0:
-        return lasso_cv.default_grid(problem, settings, alphas, eps)
+        return lasso_grid(problem, settings, alphas, eps)
     return -np.sort(-check_alphas(alphas))
 
 
@@ -64,7 +63,7 @@ def enet_path(
     (targets, columns, alphas). `return_n_iter` adds the iteration counts, and then `fit_intercept`
     adds the intercepts. Other parameters are those of `ElasticNet`.
     """
-    model = ElasticNet(l1_ratio=l1_ratio, fit_intercept=fit_intercept, **parameters)
+    model = ElasticNet(l1_ratio=l1_ratio, fit_intercept=fit_intercept).set_params(**parameters)
     alphas = n_alphas if alphas is None else alphas
     rules.check_parameters(model, model._rules)
     GRID_RULES["alphas"].check("alphas", alphas)
@@ -72,18 +71,10 @@ def enet_path(
     source, is_matrix = rows_or_moments(model, X, y, sample_weight)
     if is_matrix and model.positive:
         raise InputError("positive=True is not allowed for a y with several columns.")
-    problem = lasso_problem(source, fit_intercept, is_path=True)
+    problem = lasso_problem(source, fit_intercept, ONE_PATH)
     settings = settings_of(model, l1_ratio)
     grid = path_grid(problem, settings, alphas, eps)
-    if coef_init is not None:
-        coef_init = np.array(coef_init, np.float64, ndmin=2)
-        if coef_init.shape != problem.cross.shape:
-            raise InputError(f"coef_init must have (targets, columns) = {problem.cross.shape}.")
-        require_finite(coef_init, "coef_init")
-    path = lasso_cv.follow(LassoSolver(problem, settings, coef_init), grid)
-    if cancels(problem, path[-1].coef):
-        solver = LassoSolver(problem, settings, coef_init)
-        path = [solver.solve(alpha, final=True) for alpha in grid.tolist()]
+    path = LassoSolver(problem, settings, check_start(coef_init, "coef_init", problem)).path(grid)
     worst = max(solution.optimality[-1] for solution in path)
     warn_unless_converged("A fit on the path", worst, model.tol)
     coefs = np.array([solution.coef for solution in path])
@@ -110,21 +101,24 @@ def ridge_path(
     sample_weight: Any = None,
     standardize: bool = False,
     penalty_factor: Any = None,
+    coef_init: Any = None,
+    tol: float = 1e-4,
 ) -> tuple[np.ndarray, ...]:
     """Ridge at each α, largest first: ``(alphas, coefs)``, and the intercepts with `fit_intercept`.
 
-    The shapes are those of `enet_path`. Without `alphas`, the grid is scaled to the data.
+    The shapes are those of `enet_path`. Without `alphas`, the grid is scaled to the data. A large
+    sparse X is solved by iterating, from `coef_init` and to `tol`.
     """
-    model = Ridge(fit_intercept=fit_intercept, standardize=standardize)
+    model = Ridge(fit_intercept=fit_intercept, standardize=standardize, tol=tol)
     rules.check_parameters(model, model._rules)
     source, is_matrix = rows_or_moments(model, X, y, sample_weight)
     problem = ridge_problem(source, fit_intercept)
     factor = check_penalty_factor(penalty_factor, problem.n_columns)
     factor = ridge_factor(problem, factor, standardize)
-    grid = ridge_cv.default_grid(problem, factor) if alphas is None else check_alphas(alphas)
+    grid = ridge_grid(problem, factor) if alphas is None else check_alphas(alphas)
     grid = -np.sort(-grid)
     solver = RidgeSolver(problem, factor, model.tol)
-    coefs = solver.path(grid)
+    coefs = solver.path(grid, check_start(coef_init, "coef_init", problem))
     warn_unless_converged("A fit on the path", solver.worst_optimality, model.tol)
     found = (grid, _alphas_last(coefs, is_matrix))
     return (*found, _alphas_last(problem.intercept(coefs), is_matrix)) if fit_intercept else found

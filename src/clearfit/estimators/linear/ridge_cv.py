@@ -16,16 +16,17 @@ from clearfit.estimators.linear.squares_base import (
     RULE,
     SquaresRegressor,
     check_alphas,
+    warn_unless_converged,
 )
 from clearfit.estimators.validation import check_penalty_factor
 from clearfit.solvers.blas import with_one_blas_thread
 from clearfit.solvers.design import Rows
-from clearfit.solvers.search import choose, mean_and_error
+from clearfit.solvers.search import Curve, Trial, choose, mean_and_error, search
 from clearfit.solvers.squares.folds import Folds
+from clearfit.solvers.squares.grids import RIDGE_PER_DECADE, ridge_grid
 from clearfit.solvers.squares.leave_one_out import leave_one_out
 from clearfit.solvers.squares.problem import SumOfSquares
 from clearfit.solvers.squares.ridge import RidgeSolver, needs_gram, ridge_factor, ridge_problem
-from clearfit.solvers.squares.ridge_cv import Losses, default_grid, search_widening
 
 _TOL = 1e-4
 
@@ -90,6 +91,7 @@ class RidgeCV(CrossValidated, MultiOutputMixin, SquaresRegressor):
         design, is_matrix = regression_design(
             self, X, y, sample_weight, several=True, groups=groups
         )
+        worst = [0.0]
         if self.cv is None:
             if design.n_rows < 2:
                 raise InputError("Leaving one row out needs at least 2 rows, but n_samples=1.")
@@ -98,17 +100,20 @@ class RidgeCV(CrossValidated, MultiOutputMixin, SquaresRegressor):
         else:
             splits = check_splits(self.cv, design, X, y, groups)
             folds = Folds(design, splits, self.fit_intercept, needs_gram(design))
-            solver, evaluate = self._solver(folds.whole), partial(self._fold_losses, folds)
+            solver, evaluate = self._solver(folds.whole), partial(self._fold_losses, folds, worst)
         problem = solver.problem
         if given is None:
-            losses = search_widening(evaluate, default_grid(problem, solver.factor))
+            grid, more = ridge_grid(problem, solver.factor), 2 * RIDGE_PER_DECADE
+            found = search(evaluate, grid, weaker=more, stronger=more)
+            curve = Curve(found.penalties[::-1].copy(), found.trials[::-1])
         else:
-            losses = evaluate(given)
-        self._choose(losses)
+            curve = Curve(given, evaluate(given))
+        self._choose(curve)
         if self.store_cv_results:
-            self._store(design.labels(), losses.details)
+            self._store(design.labels(), np.array(curve.details))
         solution = solve_each_target(solver, np.atleast_1d(self.alpha_))
         self._record(problem, solution, _TOL, y_is_matrix=is_matrix)
+        self.converged_ &= warn_unless_converged("A fit in cross-validation", max(worst), _TOL)
         return self
 
     def _check_combination(self, alphas: np.ndarray | None, groups: Any) -> None:
@@ -136,25 +141,31 @@ class RidgeCV(CrossValidated, MultiOutputMixin, SquaresRegressor):
             raise InputError(f"scoring: {error}") from error
         return scorer if weight is None else partial(scorer, sample_weight=weight)
 
-    def _left_out_losses(self, solver: RidgeSolver, alphas: np.ndarray) -> Losses:
+    def _left_out_losses(self, solver: RidgeSolver, alphas: np.ndarray) -> list[Trial]:
         keep = self.store_cv_results or self.scoring is not None
         rescaled = self._solver if self.standardize else None
-        losses = leave_one_out(solver, alphas, self.alpha_per_target, keep, rescaled)
+        trials = leave_one_out(solver, alphas, self.alpha_per_target, keep, rescaled)
         if self.scoring is None:
-            return losses
+            return trials
         labels = solver.problem.design.labels()
         y, scorer = labels.y, self._scorer(labels.weight)
-        for mean, residuals in zip(losses.mean, losses.details, strict=True):
+        for at, (mean, _, residuals, _) in enumerate(trials):
             predictions = y - residuals.T.reshape(y.shape)
-            pairs = zip(predictions.T, y.T, strict=True) if len(mean) > 1 else [(predictions, y)]
-            mean[:] = [-scorer(_Echo(), *pair) for pair in pairs]
-        return losses._replace(error=np.full_like(losses.error, np.nan))
+            pairs = (
+                zip(predictions.T, y.T, strict=True) if np.size(mean) > 1 else [(predictions, y)]
+            )
+            loss = -np.array([scorer(_Echo(), *pair) for pair in pairs])
+            trials[at] = Trial(loss, np.nan * loss, residuals)
+        return trials
 
-    def _fold_losses(self, folds: Folds, alphas: np.ndarray) -> Losses:
+    def _fold_losses(self, folds: Folds, worst: list[float], alphas: np.ndarray) -> list[Trial]:
+        """Adds the optimality of each fold's worst fit to `worst`."""
         losses = np.empty((len(alphas), 1, len(folds.splits)))
         for fold in range(len(folds.splits)):
             problem = folds.train(fold)
-            coefs = self._solver(problem).path(alphas)
+            solver = self._solver(problem)
+            coefs = solver.path(alphas)
+            worst.append(solver.worst_optimality)
             intercepts = problem.intercept(coefs)
             if self.scoring is None:
                 errors, variances = folds.errors(fold, coefs, intercepts)
@@ -167,7 +178,7 @@ class RidgeCV(CrossValidated, MultiOutputMixin, SquaresRegressor):
                 losses[:, 0, fold] = (errors / variances).mean(axis=1) - 1
             else:
                 losses[:, 0, fold] = self._scored(folds.test(fold).gather(), coefs, intercepts)
-        return Losses(alphas, *mean_and_error(losses), np.empty(len(alphas)))
+        return [Trial(*mean_and_error(own), None) for own in losses]
 
     def _scored(self, test: Rows, coefs: np.ndarray, intercepts: np.ndarray) -> list[float]:
         scorer, model, losses = self._scorer(test.weight), Ridge(), []
@@ -178,11 +189,11 @@ class RidgeCV(CrossValidated, MultiOutputMixin, SquaresRegressor):
             losses.append(-scorer(model, test.X, test.y))
         return losses
 
-    def _choose(self, losses: Losses) -> None:
-        alphas, mean, error, _ = losses
+    def _choose(self, curve: Curve) -> None:
+        alphas, mean, error = curve.penalties, curve.loss, curve.error
         if np.isnan(mean).all():
             raise InputError("scoring gave NaN for every alpha.")
-        chosen = [choose(alphas, *curve, self.rule) for curve in zip(mean.T, error.T, strict=True)]
+        chosen = [choose(alphas, *own, self.rule) for own in zip(mean.T, error.T, strict=True)]
         shown: Any = 0 if len(chosen) == 1 else slice(None)
         self.alphas_, self.cv_loss_, self.cv_loss_error_ = alphas, mean[:, shown], error[:, shown]
         self.alpha_ = alphas[chosen][shown]

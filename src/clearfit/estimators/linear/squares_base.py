@@ -17,6 +17,7 @@ from clearfit.estimators.types import MatrixLike
 from clearfit.estimators.validation import (
     check_weights,
 )
+from clearfit.maths.finite import require_finite
 from clearfit.solvers.design import Design
 from clearfit.solvers.moments import Moments
 from clearfit.solvers.squares.problem import Solution, SumOfSquares
@@ -48,6 +49,19 @@ def check_alphas(alphas: Any) -> np.ndarray:
     if len(values) == 0:
         raise InputError("alphas is empty.")
     return check_weights(values, "alphas", len(values), "penalty").copy()
+
+
+def check_start(coef: ArrayLike | None, name: str, problem: SumOfSquares) -> np.ndarray:
+    """The coefficients to start from, (targets, columns); zeros for None."""
+    if coef is None:
+        return np.zeros_like(problem.cross)
+    start = np.array(coef, np.float64, ndmin=2)
+    if start.shape != problem.cross.shape:
+        raise InputError(
+            f"{name} must have (targets, columns) = {problem.cross.shape}; it has {start.shape}."
+        )
+    require_finite(start, name)
+    return start
 
 
 def warn_unless_converged(name: str, optimality: float, tol: float) -> bool:

@@ -1,7 +1,8 @@
 """Coordinate descent with Anderson extrapolation, for least squares with an elastic-net penalty.
 
 With several tasks, the L1 term is on the length of each column's coefficients across the tasks.
-Arrays of coefficients and slopes are (tasks, columns). A slope is Xᵀr: the downhill direction.
+Arrays of coefficients and correlations are (tasks, columns). A correlation is xᵀr for the
+residual r: the negative gradient of SSE/2. The extrapolation follows Bertrand and Massias (2021).
 """
 
 from typing import Any, NamedTuple
@@ -15,16 +16,16 @@ from clearfit.maths.penalties import Penalty
 GRAM, DENSE, SPARSE = range(3)
 # Sweeps in a round; the extrapolation combines the steps between them.
 SWEEPS = 6
-# The rounding error of a slope is taken to be this share of the size of its terms.
-_ROUNDING = 1e-13
+# The rounding error of a correlation is taken to be this share of the size of its terms.
+ROUNDING = 1e-13
 
 
 class Store(NamedTuple):
     """The columns that descent works on, and so the state that it keeps for each task.
 
-    GRAM: `values` is the Gram matrix and the state is the slopes. DENSE or SPARSE: `values` holds
-    the columns and the state is the residual. Sparse columns are not centred: `centre` has their
-    parts along the intercept, and one more entry of the state has the residual's.
+    GRAM: `values` is the Gram matrix and the state is the correlations. DENSE or SPARSE: `values`
+    holds the columns and the state is the residual. Sparse columns are not centred: `centre` has
+    their parts along the intercept, and one more entry of the state has the residual's.
     """
 
     kind: int
@@ -44,7 +45,7 @@ class Sums(NamedTuple):
 
 
 @inlined
-def _slope(columns: Any, state: Any, length: int, column: int) -> float:
+def _correlation(columns: Any, state: Any, length: int, column: int) -> float:
     kind, values, indices, starts, centre = columns
     if kind == GRAM:
         return state[column]
@@ -60,10 +61,10 @@ def _slope(columns: Any, state: Any, length: int, column: int) -> float:
         for at in range(whole, length, wide):
             a += load(line, at, length - at) * load(state, at, length - at)
         return total(a + b + (c + d))
-    slope = -centre[column] * state[length]
+    correlation = -centre[column] * state[length]
     for entry in range(starts[column], starts[column + 1]):
-        slope += values[entry] * state[indices[entry]]
-    return slope
+        correlation += values[entry] * state[indices[entry]]
+    return correlation
 
 
 @inlined
@@ -102,8 +103,8 @@ def _sweep(
             continue
         step, size = 1 / squares[column], 0.0
         for task in range(tasks):
-            slope = _slope(columns, pointer(state, task * (length + 1)), length, column)
-            value = coef[task, column] + step * slope
+            correlation = _correlation(columns, pointer(state, task * (length + 1)), length, column)
+            value = coef[task, column] + step * correlation
             trial[task] = value = 0.0 if positive and value < 0 else value
             size += value * value
         penalty = Penalty(l1[column], l2[column])
@@ -120,9 +121,14 @@ def _sweep(
 
 @routine
 def _jump(
-    columns: Any, state: np.ndarray, coef: np.ndarray, target: Any, with_zeros: bool, slopes: Any
+    columns: Any,
+    state: np.ndarray,
+    coef: np.ndarray,
+    target: Any,
+    with_zeros: bool,
+    correlations: Any,
 ) -> None:
-    """Move to the coefficients `target`, and give the slopes there."""
+    """Move to the coefficients `target`, and give the correlations there."""
     length, width = state.shape[1] - 1, coef.shape[1]
     for task in range(len(state)):
         own = pointer(state, task * (length + 1))
@@ -133,7 +139,9 @@ def _jump(
                 _move(columns, own, length, column, change)
         for column in range(width):
             wanted = with_zeros or coef[task, column] != 0
-            slopes[task * width + column] = _slope(columns, own, length, column) if wanted else 0.0
+            correlations[task * width + column] = (
+                _correlation(columns, own, length, column) if wanted else 0.0
+            )
 
 
 @routine
@@ -184,7 +192,14 @@ def _squared_length(values: Any, column: int, width: int, tasks: int) -> float:
 
 @routine
 def _gain(
-    width: int, tasks: int, l1: Any, l2: Any, old: Any, new: Any, old_slopes: Any, new_slopes: Any
+    width: int,
+    tasks: int,
+    l1: Any,
+    l2: Any,
+    old: Any,
+    new: Any,
+    old_correlations: Any,
+    new_correlations: Any,
 ) -> float:
     """How far the objective falls, summed from differences so that no digits cancel."""
     gain = 0.0
@@ -192,7 +207,7 @@ def _gain(
         shrunk = 0.0
         for task in range(tasks):
             at = task * width + column
-            gain += 0.5 * (new[at] - old[at]) * (old_slopes[at] + new_slopes[at])
+            gain += 0.5 * (new[at] - old[at]) * (old_correlations[at] + new_correlations[at])
             shrunk += (old[at] - new[at]) * (old[at] + new[at])
         if shrunk != 0:
             lengths = np.sqrt(_squared_length(old, column, width, tasks))
@@ -203,15 +218,20 @@ def _gain(
 
 @kernel
 def duality_gap(
-    sums: Sums, l1: np.ndarray, l2: np.ndarray, positive: bool, coef: np.ndarray, slopes: np.ndarray
+    sums: Sums,
+    l1: np.ndarray,
+    l2: np.ndarray,
+    positive: bool,
+    coef: np.ndarray,
+    correlations: np.ndarray,
 ) -> tuple[float, float]:
     """The objective, and a bound on its excess over the optimum as a share of it.
 
-    Two dual points are tried: the residual as it is, which needs an L2 term wherever a slope
+    Two dual points are tried: the residual as it is, which needs an L2 term wherever a correlation
     exceeds its L1 term, and the residual shrunk until none does.
     """
     tasks, width = coef.shape
-    w, g, cross = pointer(coef, 0), pointer(slopes, 0), pointer(sums.cross, 0)
+    w, g, cross = pointer(coef, 0), pointer(correlations, 0), pointer(sums.cross, 0)
     errors, reach = sums.target_squares, np.sqrt(sums.target_squares)
     for at in range(tasks * width):
         if w[at] != 0:
@@ -226,12 +246,12 @@ def duality_gap(
         length = steepness = pulled = 0.0
         for task in range(tasks):
             at = task * width + column
-            slope, net = g[at], g[at] - l2[column] * w[at]
+            correlation, net = g[at], g[at] - l2[column] * w[at]
             length += w[at] * w[at]
-            along += w[at] * slope
-            steepness += 0.0 if positive and slope < 0 else slope * slope
+            along += w[at] * correlation
+            steepness += 0.0 if positive and correlation < 0 else correlation * correlation
             pulled += 0.0 if positive and net < 0 else net * net
-        noise = _ROUNDING * sums.sizes[column] * reach
+        noise = ROUNDING * sums.sizes[column] * reach
         bound = l1[column] + noise
         if length > 0:
             l1_term += l1[column] * np.sqrt(length)
@@ -245,7 +265,7 @@ def duality_gap(
     shrunk = (errors + l2_term) * (1 - shrink) ** 2 / 2 + l1_term - shrink * (along - l2_term)
     objective = (errors + l2_term) / 2 + l1_term
     gap = min(plain, shrunk) - blur
-    return objective, gap / max(objective, _ROUNDING * sums.target_squares) if gap > 0 else 0.0
+    return objective, gap / max(objective, ROUNDING * sums.target_squares) if gap > 0 else 0.0
 
 
 _duality_gap = routine(duality_gap.py_func)
@@ -261,14 +281,14 @@ def descend(
     tol: float,
     state: np.ndarray,
     coef: np.ndarray,
-    slopes: np.ndarray,
+    correlations: np.ndarray,
     past: np.ndarray,
     scratch: np.ndarray,
     history: np.ndarray,
 ) -> int:
     """Run rounds until the gap is within `tol` or `history` is full; returns their number.
 
-    `state` belongs to `coef`; both, and `slopes`, are updated. A row of `history` gets the
+    `state` belongs to `coef`; both, and `correlations`, are updated. A row of `history` gets the
     objective and the gap. `past` is (SWEEPS, coef.size); `scratch` has SWEEPS² + 2·coef.size.
     """
     columns = (
@@ -280,8 +300,8 @@ def descend(
     )
     (tasks, width), size = coef.shape, coef.size
     squares, l1s, l2s = pointer(sums.squares, 0), pointer(l1, 0), pointer(l2, 0)
-    w, g, last = pointer(coef, 0), pointer(slopes, 0), pointer(past, (SWEEPS - 1) * size)
-    leap, old_slopes = pointer(scratch, 0), pointer(scratch, size)
+    w, g, last = pointer(coef, 0), pointer(correlations, 0), pointer(past, (SWEEPS - 1) * size)
+    leap, old_correlations = pointer(scratch, 0), pointer(scratch, size)
     system = pointer(scratch, 2 * size)
     for done in range(len(history)):
         for sweep in range(SWEEPS):
@@ -289,11 +309,13 @@ def descend(
             for at in range(size):
                 past[sweep, at] = w[at]
         _extrapolate(past, width, squares, positive, system, leap)
-        _jump(columns, state, coef, last, False, old_slopes)
+        _jump(columns, state, coef, last, False, old_correlations)
         _jump(columns, state, coef, leap, True, g)
-        if not _gain(width, tasks, l1s, l2s, last, leap, old_slopes, g) >= 0:
+        if not _gain(width, tasks, l1s, l2s, last, leap, old_correlations, g) >= 0:
             _jump(columns, state, coef, last, True, g)
-        history[done, 0], history[done, 1] = _duality_gap(sums, l1, l2, positive, coef, slopes)
+        history[done, 0], history[done, 1] = _duality_gap(
+            sums, l1, l2, positive, coef, correlations
+        )
         if history[done, 1] <= tol:
             return done + 1
     return len(history)

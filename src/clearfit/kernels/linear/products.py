@@ -17,6 +17,8 @@ _SPAN = 512
 # How many entries ahead to ask memory for.
 _AHEAD = 256
 _ENTRIES_PER_PART = 150_000
+# From this many vectors, a matrix product beats reading X once for each.
+_FEWEST_FOR_BLAS = 4
 _LANES = lane_count(np.float64)
 
 
@@ -212,6 +214,9 @@ def _sparse_sums_and_squares(X: Any, vectors: np.ndarray) -> np.ndarray:
 
 
 def _dense_sums(X: np.ndarray, vectors: np.ndarray, shift: np.ndarray, squares: bool) -> np.ndarray:
+    if len(vectors) >= _FEWEST_FOR_BLAS and X.dtype == np.float64 and not (squares or shift.any()):
+        with np.errstate(over="ignore", invalid="ignore"):
+            return vectors @ X
     # Whole vectors are written: a masked store cannot be forwarded to the next load.
     out = np.zeros((len(vectors) + squares, len(shift) + -len(shift) % _LANES))
     first, step, by_rows = lines_of(X)
@@ -249,6 +254,7 @@ def row_sums(X: Any, vectors: np.ndarray) -> np.ndarray:
     used = np.flatnonzero(vectors.any(axis=0))
     if len(used) == 0:
         return np.zeros((len(vectors), len(X)))
-    if len(used) * 16 < X.shape[1]:
+    # Picking columns out of rows reads a whole cache line for each entry.
+    if len(used) * (16 if X.strides[1] == X.itemsize and len(vectors) < 8 else 3) < X.shape[1]:
         X, vectors = X[:, used], vectors[:, used]
     return _dense_sums(X.T, frozen(np.ascontiguousarray(vectors)), np.zeros(len(X)), False)

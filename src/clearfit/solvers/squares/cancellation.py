@@ -1,100 +1,162 @@
-"""Finishes an elastic-net fit whose columns cancel, as a start and an end time do.
+"""Finishes an elastic-net fit whose terms cancel, as those of a start and an end time do.
 
 Descent and its duality gap work on products of columns, which round away a small difference
-between two large ones. Here slopes come from the true residual, and steps from a whitening.
+between two large ones. Here Newton steps use a square root of the Gram matrix, which keeps it.
+The gap is taken at the point that the last step aims for: rounding that point to float64 changes
+the objective by nothing, but the correlations by more than the whole L1 term.
 """
 
+from typing import NamedTuple
+
 import numpy as np
+from scipy import linalg
 
-from clearfit.solvers.moments import moments
-from clearfit.solvers.squares.problem import SumOfSquares, relative
-from clearfit.solvers.squares.whitening import whiten
+from clearfit.kernels.linear.descent import ROUNDING, Sums, duality_gap
+from clearfit.solvers.squares.active_set import Solver, newton_steps
+from clearfit.solvers.squares.descent import MOST_NEWTON_COLUMNS, column_lengths
+from clearfit.solvers.squares.problem import SumOfSquares
+from clearfit.solvers.squares.whitening import SquareRoot
 
-# Terms cancel if their sizes add up to this many times the target's.
+# Terms w·x that are this many times as long as the target must cancel. Short of that, descent's
+# allowance for rounding hides only directions under 1e-11 of a column's length.
 _CANCELLING = 100.0
-_MOST_COLUMNS, _MOST_ROUNDS = 1500, 30
-_SETTLED = 1e-10
+# An allowance under this share of every L1 term hides no more than that share of the objective.
+_HARMLESS = 1e-6
+_MOST_ROUNDS, _SETTLED = 50, 1e-10
 
 
-def cancels(problem: SumOfSquares, coef: np.ndarray) -> bool:
-    """Whether `settle` is called for, and can be afforded."""
-    if len(coef) > 1 or not problem.has_rows:
+def cancels(problem: SumOfSquares, coef: np.ndarray, l1: np.ndarray) -> bool:
+    """Whether descent's duality gap at `coef` may be an artefact of rounding."""
+    terms = np.einsum("kp,kp,p->p", coef, coef, problem.squares)
+    if not (problem.has_rows and terms.sum() > _CANCELLING**2 * problem.target_squares.sum()):
         return False
-    reach = np.einsum("p,p", np.abs(coef[0]), np.sqrt(problem.squares))
-    is_large = reach > _CANCELLING * np.sqrt(problem.target_squares[0])
-    return bool(is_large and np.count_nonzero(coef) < _MOST_COLUMNS)
+    allowance = ROUNDING * np.sqrt(terms).sum() * np.sqrt(problem.squares)
+    return bool((allowance > _HARMLESS * l1).any())
 
 
-def settle(
-    problem: SumOfSquares, coef: np.ndarray, l1: np.ndarray, l2: np.ndarray, positive: bool
-) -> np.ndarray:
-    """Minimise SSE/2 + Σ l1·|w| + Σ l2·w²/2 for one target, in place in `coef`.
+class _FactoredHessian(NamedTuple):
+    """rootᵀ·root + diag(l2). `noise` is the length of each column's rounding errors."""
 
-    Returns the objective after each round, and the share of it that the round set out to gain.
+    root: np.ndarray
+    l2: np.ndarray
+    noise: np.ndarray
+    target_length: float
+
+    def of_columns(self, columns: np.ndarray) -> "_FactoredHessian":
+        return self._replace(
+            root=self.root[:, columns], l2=self.l2[columns], noise=self.noise[columns]
+        )
+
+    def times(self, vectors: np.ndarray) -> np.ndarray:
+        return (vectors @ self.root.T) @ self.root + self.l2 * vectors
+
+    def solver(self, diagonal: np.ndarray | None = None) -> Solver:
+        """By pivoted QR, in units of each column's noise, so that a pivot under 1 is aliased."""
+        lift = np.diag(np.sqrt(self.l2 if diagonal is None else self.l2 + diagonal))
+        upper, order = linalg.qr(np.vstack([self.root, lift]) / self.noise, mode="r", pivoting=True)
+        upper, rank = upper[: len(order)], np.count_nonzero(np.abs(upper.diagonal()) > 1)
+        upper[rank:, rank:] = np.eye(len(order) - rank)
+        # Along an aliased direction, a pull beyond what a residual can give is the L1 term's.
+        least = 10 * self.target_length if diagonal is None else np.inf
+
+        def solve(rows: np.ndarray) -> np.ndarray:
+            half = linalg.solve_triangular(upper, (rows / self.noise)[:, order].T, trans="T")
+            half[rank:] *= np.abs(half[rank:]) > least
+            return linalg.solve_triangular(upper, half)[order.argsort()].T / self.noise
+
+        return solve
+
+
+class Finisher:
+    """Minimises SSE/2 + Σ l1·‖w‖ + Σ l2·‖w‖²/2 for one problem, from where descent has ended.
+
+    Where the problem has a Gram matrix, one square root serves a whole path, with no more passes.
     """
 
-    def measure(trial: np.ndarray) -> tuple[np.ndarray, float]:
-        (slopes,), (errors,) = problem.slopes(trial[None], compensated=True)
-        return slopes - l2 * trial, errors / 2 + l1 @ np.abs(trial) + l2 @ trial**2 / 2
+    def __init__(self, problem: SumOfSquares, positive: bool) -> None:
+        self._problem, self._positive = problem, positive
+        self._whole = None if problem.gram is None else SquareRoot(problem)
+        self._noise = 10 * problem.resolution(0.0)
+        self._length = float(np.sqrt(problem.target_squares.sum()))
+        self._part = (np.zeros(0, np.intp), np.zeros((0, 0)))
 
-    history = []
-    slopes, objective = measure(coef)
-    for _ in range(_MOST_ROUNDS):
-        trial, gain = _step(problem, coef, slopes, l1, l2, positive)
-        slopes, reached = measure(trial)
-        share = relative(gain, objective, problem.target_squares[0])
-        # Rounding can spoil a step. The share that it promised then stands as what is left to gain.
-        is_lower = reached < objective
-        if is_lower:
-            coef[:], objective = trial, reached
-        history.append((objective, share))
-        if share <= _SETTLED or not is_lower:
-            break
-    return np.array(history)
+    def settle(
+        self, coef: np.ndarray, l1: np.ndarray, l2: np.ndarray, final: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Improves `coef` in place. Gives the correlations, and each round's objective and gap."""
+        problem, products = self._problem, self._whole or self._problem
 
+        def measure() -> tuple[np.ndarray, float]:
+            if self._whole and not final:
+                correlations, errors = self._whole.correlations(coef)
+            else:
+                correlations, errors = problem.correlations(coef, compensated=True)
+            return correlations, float(errors.sum())
 
-def _step(
-    problem: SumOfSquares,
-    coef: np.ndarray,
-    slopes: np.ndarray,
-    l1: np.ndarray,
-    l2: np.ndarray,
-    positive: bool,
-) -> tuple[np.ndarray, float]:
-    """New coefficients for the columns in use and those that press to join, and the gain."""
-    pressure = np.where(coef != 0, np.inf, (slopes if positive else np.abs(slopes)) - l1)
-    columns = np.sort(np.argsort(-pressure)[: min(np.count_nonzero(pressure > 0), _MOST_COLUMNS)])
-    if len(columns) == 0:
-        return coef, 0.0
-    design = problem.design.of_columns(columns)
-    part = SumOfSquares(design, moments(design), problem.fit_intercept)
-    signs = np.sign(np.where(coef != 0, coef, slopes))[columns]
-    pull = slopes[columns] - l1[columns] * signs
-    # A coefficient with no L1 term may pass through zero.
-    signs *= positive | (l1[columns] > 0)
-    trial = coef.copy()
-    trial[columns], gain = _walk(whiten(part, l2[columns]).basis, coef[columns], pull, signs)
-    return trial, gain
+        correlations, errors = measure()
+        history: list[tuple[float, float]] = []
+        for _ in range(_MOST_ROUNDS):
+            moved = self._step(coef, correlations - l2 * coef, l1, l2)
+            bent = products.times_gram(moved)
+            rounding = (1e-15 * np.sqrt(problem.squares) @ np.abs(coef).sum(axis=0)) ** 2
+            if is_small := (moved * bent).sum() <= 1e-12 * errors + rounding:
+                errors -= (moved * (2 * correlations - bent)).sum()
+                correlations = correlations - bent
+            else:
+                correlations, errors = measure()
+            history.append(self._gap(coef, correlations, errors, l1, l2, l1 == 0))
+            gaps = [gap for _, gap in history[-3:]]
+            if gaps[-1] <= _SETTLED:
+                break
+            if is_small and len(gaps) == 3 and gaps[2] >= max(gaps[:2]) / 2:
+                # Steps achieve nothing more, so what X's rounding explains is let pass.
+                history[-1] = self._gap(coef, correlations, errors, l1, l2, problem.live)
+                break
+        return correlations, np.array(history)
 
+    def _step(
+        self, coef: np.ndarray, pull: np.ndarray, l1: np.ndarray, l2: np.ndarray
+    ) -> np.ndarray:
+        """Lets in the columns that press hardest, and takes Newton steps. Gives the move."""
+        squares, used = self._problem.squares + l2, coef.any(axis=0)
+        steepness = column_lengths(pull, self._positive)
+        pressing = np.flatnonzero(~used & (steepness > l1) & self._problem.live)
+        gains = (steepness - l1)[pressing] ** 2 / squares[pressing]
+        entering = pressing[np.argsort(-gains)[: max(10, used.sum())]]
+        moved = np.zeros_like(coef)
+        columns = np.union1d(np.flatnonzero(used), entering)
+        if not 0 < len(columns) <= MOST_NEWTON_COLUMNS:
+            return moved
+        # Each takes its share of a coordinate step, which together cannot overshoot.
+        shares = (1 - l1[entering] / steepness[entering]) / (len(entering) * squares[entering])
+        moved[:, entering] = pull[:, entering] * shares
+        root, first = self._root(columns), moved[:, columns]
+        hessian = _FactoredHessian(root, l2[columns], self._noise[columns], self._length)
+        start = (coef[:, columns] + first, pull[:, columns] - hessian.times(first))
+        coef[:, columns], more = newton_steps(hessian, *start, l1[columns], self._positive)
+        moved[:, columns] += more
+        return moved
 
-def _walk(
-    basis: np.ndarray, coef: np.ndarray, pull: np.ndarray, signs: np.ndarray
-) -> tuple[np.ndarray, float]:
-    """The Newton step and its gain. A coefficient that reaches zero on the way is held there."""
-    pull, gain = basis @ pull, 0.0
-    while True:
-        step = pull @ basis
-        crossing = np.flatnonzero(signs * (coef + step) < 0)
-        shares = -coef[crossing] / step[crossing]
-        share = shares.min(initial=1.0)
-        gain += (share - share**2 / 2) * (pull @ pull)
-        coef += share * step
-        if len(crossing) == 0:
-            return coef, gain
-        held = crossing[shares.argmin()]
-        # Taking this direction out of the basis leaves the steps that do not move that coefficient.
-        direction = basis[:, held] / np.linalg.norm(basis[:, held])
-        basis = basis - np.outer(direction, direction @ basis)
-        pull = (1 - share) * (pull - (direction @ pull) * direction)
-        basis[:, held] = coef[held] = signs[held] = 0.0
-        coef[signs * coef < 0] = 0.0
+    def _root(self, columns: np.ndarray) -> np.ndarray:
+        if self._whole:
+            return self._whole.matrix[:, columns]
+        if not np.isin(columns, self._part[0]).all():
+            self._part = (columns, SquareRoot(self._problem.of_columns(columns)).matrix)
+        return self._part[1][:, self._part[0].searchsorted(columns)]
+
+    def _gap(
+        self,
+        coef: np.ndarray,
+        correlations: np.ndarray,
+        errors: float,
+        l1: np.ndarray,
+        l2: np.ndarray,
+        lenient: np.ndarray,
+    ) -> tuple[float, float]:
+        """The objective and the gap, allowing for the rounding of X in the `lenient` columns."""
+        squares, errors = self._problem.squares, max(errors, 1e-24 * self._length**2)
+        reach = np.sqrt(errors) + np.abs(coef).sum(axis=0) @ np.sqrt(squares)
+        sizes = lenient * self._noise * (np.sqrt(errors) / (ROUNDING * reach))
+        # With this `cross`, the kernel finds the errors that were measured.
+        sums = Sums(squares, sizes, -correlations, errors)
+        return duality_gap(sums, l1, l2, self._positive, coef, np.ascontiguousarray(correlations))

@@ -4,19 +4,23 @@ The objective is SSE/2 + Σ l1·|w| + Σ l2·w²/2. Descent finds which columns 
 are nearly collinear it then crawls, and one linear solve on them finishes the job.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from clearfit.kernels.linear.descent import DENSE, GRAM, SPARSE, SWEEPS, Store, Sums, descend
 from clearfit.kernels.linear.gather import dense_columns, sparse_columns
 from clearfit.kernels.linear.products import column_sums, row_sums
+from clearfit.solvers.design import Matrix
 from clearfit.solvers.moments import shift_full_columns
-from clearfit.solvers.squares.active_set import newton_steps
+from clearfit.solvers.squares.active_set import DenseHessian, newton_steps
 from clearfit.solvers.squares.problem import SumOfSquares
 
 _NO_INDICES, _NO_STARTS, _NO_CENTRE = np.zeros(0, np.uint32), np.zeros(0, np.uint64), np.zeros(0)
-_MOST_NEWTON_COLUMNS = 3000
+# Their Hessian takes 72 MB.
+MOST_NEWTON_COLUMNS = 3000
+# On fewer, a round of descent costs less than the Python that would save it.
+_FEWEST_ENTRIES_FOR_A_TREND = 30_000
 _MOST_CANCELLATION = 1e4
 
 
@@ -36,10 +40,11 @@ class Descent:
     """
 
     def __init__(
-        self, matrix: Any, sums: Sums, coef: np.ndarray, rows: Weighted | None = None
+        self, matrix: Matrix, sums: Sums, coef: np.ndarray, rows: Weighted | None = None
     ) -> None:
         self.matrix, self.sums, self.coef, self.rows = matrix, sums, coef, rows
         self.is_rough = False
+        self._trail: list[tuple[float, np.ndarray]] = []
         if rows is None:
             self.store = Store(GRAM, matrix.ravel(), _NO_INDICES, _NO_STARTS, _NO_CENTRE)
         elif isinstance(matrix, np.ndarray):
@@ -50,7 +55,7 @@ class Descent:
             self.store = Store(SPARSE, matrix.data, indices, starts, centre)
         self._start = sums.cross if rows is None else rows.targets
         self._state = np.zeros((len(coef), self._start.shape[1] + 1))
-        self.slopes = np.zeros_like(coef)
+        self.correlations = np.zeros_like(coef)
         self._past = np.empty((SWEEPS, coef.size))
         self._scratch = np.empty(SWEEPS**2 + 2 * coef.size)
         self._refresh()
@@ -68,14 +73,33 @@ class Descent:
         """Without a Gram matrix: the weighted residual, apart from a multiple of the intercept."""
         return self._state[:, :-1]
 
-    def correct(self, slopes: np.ndarray) -> None:
-        """Make up for the errors of a rough Gram matrix, given the true slopes at `coef`."""
-        sums, coef = self.sums, self.coef
-        self._start = cross = sums.cross + slopes - self._state[:, :-1]
-        # Such that the sum of squared errors comes out true as well.
-        constant = sums.target_squares + float((coef * (cross - sums.cross)).sum())
-        self.sums = sums._replace(cross=cross, target_squares=constant)
-        self._state[:, :-1] = slopes
+    def restart(self, coef: np.ndarray, correlations: np.ndarray) -> None:
+        """Go on from `coef`. Its true `correlations` make up for a rough Gram matrix's errors."""
+        self.coef[:], self._trail = coef, []
+        self._refresh()
+        if self.is_rough:
+            sums = self.sums
+            self._start = cross = sums.cross + correlations - self._state[:, :-1]
+            # Such that the sum of squared errors comes out true as well.
+            constant = sums.target_squares + float((coef * (cross - sums.cross)).sum())
+            self.sums = sums._replace(cross=cross, target_squares=constant)
+            self._state[:, :-1] = correlations
+
+    def follow_trend(self, alpha: float) -> None:
+        """Before a `run` at `alpha`, go on along the line through the last two answers.
+
+        The lasso's path is linear in α until a column enters or leaves.
+        """
+        if self.matrix.size < _FEWEST_ENTRIES_FOR_A_TREND:
+            return
+        self._trail = [*self._trail[-2:], (alpha, self.coef.copy())]
+        if len(self._trail) == 3:
+            # Each α is listed with the answer for the one before it.
+            (older, _), (newer, before), _ = self._trail
+            if older > newer > alpha and newer - alpha < 2 * (older - newer):
+                guess = self.coef + (self.coef - before) * ((alpha - newer) / (newer - older))
+                self.coef[:] = np.where((guess * self.coef).sum(axis=0) > 0, guess, 0.0)
+                self._refresh()
 
     def run(
         self, l1: np.ndarray, l2: np.ndarray, positive: bool, tol: float, max_rounds: int
@@ -84,7 +108,7 @@ class Descent:
         parts, budget = [], 8
         while True:
             history = np.empty((min(budget, max_rounds), 2))
-            work = (self._state, self.coef, self.slopes, self._past, self._scratch, history)
+            work = (self._state, self.coef, self.correlations, self._past, self._scratch, history)
             done = descend(self.store, self.sums, l1, l2, positive, tol, *work)
             parts.append(history[:done])
             max_rounds -= done
@@ -99,7 +123,7 @@ class Descent:
                 budget = int(min(due, 64)) + 1
 
     def _newton_cost(self, n_used: int) -> float:
-        """The cost of a Newton step, in rounds of descent."""
+        """The cost of a Newton step in rounds of descent, from times counted in flops."""
         length = self.matrix.size / self.coef.shape[1]
         build = 0 if self.store.kind == GRAM else 100 + length
         cost = 2e6 + n_used**2 * (n_used / 3 + 100 + build)
@@ -116,33 +140,48 @@ class Descent:
         return (columns.T @ columns).toarray() - np.outer(centre, centre)
 
     def newton_step(self, l1: np.ndarray, l2: np.ndarray, positive: bool) -> None:
-        """Solve on the columns in use. `slopes` is stale until the next `run`."""
+        """Solve on the columns in use. `correlations` is stale until the next `run`."""
         used = np.flatnonzero(self.coef.any(axis=0))
-        if not 0 < len(used) <= _MOST_NEWTON_COLUMNS:
+        if not 0 < len(used) <= MOST_NEWTON_COLUMNS:
             return
         hessian, coef = self._gram(used), self.coef[:, used]
         hessian.flat[:: len(used) + 1] += l2[used]
-        slopes = self.slopes[:, used] - l2[used] * coef
-        self.coef[:, used] = newton_steps(hessian, coef, slopes, l1[used], positive)
+        correlations = self.correlations[:, used] - l2[used] * coef
+        self.coef[:, used] = newton_steps(
+            DenseHessian(hessian), coef, correlations, l1[used], positive
+        )[0]
         self._refresh()
 
 
 def sums_of(problem: SumOfSquares, columns: np.ndarray | slice = slice(None)) -> Sums:
     squares = problem.squares[columns]
-    # Slopes are summed before they are centred, at a hundredth of the rounding allowed for.
+    # Correlations are summed before they are centred, at a hundredth of the rounding allowed for.
     sizes = np.sqrt(squares) + 0.01 * np.sqrt(problem.weight) * np.abs(problem.centre[columns])
     cross = np.ascontiguousarray(problem.cross[:, columns])
     return Sums(squares, sizes, cross, float(problem.target_squares.sum()))
 
 
+def column_lengths(vectors: np.ndarray, positive: bool) -> np.ndarray:
+    """Each column's length across the tasks. With `positive`, a negative entry counts as zero."""
+    if len(vectors) > 1:
+        return np.linalg.norm(vectors, axis=0)
+    return np.maximum(vectors[0], 0) if positive else np.abs(vectors[0])
+
+
 def descent_on(
-    problem: SumOfSquares, columns: np.ndarray, coef: np.ndarray, allow_rough: bool = False
+    problem: SumOfSquares, columns: np.ndarray, allow_rough: bool, is_path: bool
 ) -> Descent:
-    """Descent on some columns: through their Gram matrix, if that is smaller than they are."""
+    """Descent from zero on some columns: through their Gram matrix, unless that is larger.
+
+    A path's many sweeps repay one that is somewhat larger, since a step on it takes no product.
+    """
     design, sums = problem.design, sums_of(problem, columns)
-    if len(columns) <= design.n_entries / design.n_columns:
+    coef = np.zeros_like(sums.cross)
+    if len(columns) <= design.n_entries / design.n_columns * (3 if is_path else 1):
         chosen = None if len(columns) == design.n_columns else columns
-        rough = problem.rough_gram(chosen) if allow_rough else None
+        rough = (
+            problem.rough_gram(chosen) if allow_rough and len(columns) < problem.n_rows else None
+        )
         descent = Descent(problem.gram_matrix(chosen) if rough is None else rough, sums, coef)
         descent.is_rough = rough is not None
         return descent

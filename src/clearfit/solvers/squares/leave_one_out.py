@@ -5,16 +5,16 @@ same. With standardised columns it does not, so the rows that move a scale are r
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from clearfit.kernels.linear.products import row_sums
-from clearfit.solvers.design import Design, Rows, add
+from clearfit.solvers.design import Design, Matrix, Rows, add
+from clearfit.solvers.search import Trial
 from clearfit.solvers.squares.folds import Subset
 from clearfit.solvers.squares.problem import SumOfSquares
 from clearfit.solvers.squares.ridge import RidgeSolver, ridge_problem, spans
-from clearfit.solvers.squares.ridge_cv import Losses
 
 _CHUNK_ENTRIES = 1 << 17
 # Every row is refitted up to this many. Beyond, those that hold this share of a column's variance.
@@ -39,8 +39,8 @@ def leave_one_out(
     per_target: bool,
     keep: bool,
     rescaled: Callable[[SumOfSquares], RidgeSolver] | None,
-) -> Losses:
-    """Mean weighted squared errors; with `keep`, the residuals too: (alphas, targets, rows).
+) -> list[Trial[np.ndarray]]:
+    """Mean weighted squared errors; with `keep`, the details are the residuals: (targets, rows).
 
     `rescaled` gives the solver of a problem with a row left out, if its penalty would differ.
     """
@@ -66,7 +66,7 @@ def leave_one_out(
             details[..., moving] = residuals
     mean, mean_square = sums / design.n_rows
     error = np.sqrt(np.maximum(mean_square - mean**2, 0.0) / max(design.n_rows - 1, 1))
-    return Losses(alphas, mean, error, details if keep else details[..., :0])
+    return list(map(Trial, mean, error, details if keep else details[..., :0]))
 
 
 def _by_leverage(
@@ -100,9 +100,11 @@ def _least_alpha(solver: RidgeSolver, alphas: np.ndarray) -> float:
     return min(1e-6 / shrinkage, 1e-6 * largest) if shrinkage else 0.0
 
 
-def _block_sums(rows: Rows, fits: _Fits, per_target: bool, keep: bool, skipped: np.ndarray) -> Any:
+def _block_sums(
+    rows: Rows, fits: _Fits, per_target: bool, keep: bool, skipped: np.ndarray
+) -> tuple[np.ndarray, list[np.ndarray]]:
     n_fits = fits.along.shape[0] * fits.along.shape[1]
-    found: Any = (0.0, [])
+    found: tuple[np.ndarray, list[np.ndarray]] = (np.zeros(()), [])
     for chunk in rows.chunks(max(_CHUNK_ENTRIES // (len(fits.centre) + n_fits), 256)):
         X, y, weight, start = chunk.X, chunk.y, chunk.weight, chunk.start
         if isinstance(X, np.ndarray):
@@ -141,7 +143,7 @@ def _rows_that_move_a_scale(problem: SumOfSquares) -> np.ndarray:
 
 
 def _largest_shares(rows: Rows, mean: np.ndarray, inverse: np.ndarray) -> np.ndarray:
-    def largest(X: Any) -> np.ndarray:
+    def largest(X: Matrix) -> np.ndarray:
         if isinstance(X, np.ndarray):
             return ((X - mean) ** 2 * inverse).max(axis=1)
         X = X.tocsr(copy=True)

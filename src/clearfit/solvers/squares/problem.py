@@ -4,8 +4,9 @@ Coefficients are (targets, columns) throughout.
 """
 
 import copy
+from collections.abc import Iterator
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -69,8 +70,9 @@ class SumOfSquares:
             self.cross = measured.cross + weight * np.outer(target_mean, mean)
             self.target_squares = measured.target_squares + weight * target_mean**2
         self.live = self.squares > 0
-        if not self.live.all():
-            sizes = np.abs(mean[~self.live])
+        self._constant = np.flatnonzero(~self.live)
+        if len(self._constant):
+            sizes = np.abs(mean[self._constant])
             if ((sizes > 0) & (sizes < _SMALLEST_UNIT)).any():
                 raise InputError("X has values too small to square. Use smaller units.")
         self.gram = None if measured.gram is None else self._gram_of(measured, slice(None))
@@ -84,7 +86,7 @@ class SumOfSquares:
         """The length of each column's rounding errors, if X was rounded to `epsilon`."""
         return (epsilon + 4 * _EPS) * self.magnitudes
 
-    def _gram_of(self, measured: Moments, columns: Any) -> np.ndarray:
+    def _gram_of(self, measured: Moments, columns: np.ndarray | slice) -> np.ndarray:
         if not self.fit_intercept:
             return measured.gram + np.outer(self.weight * measured.mean, measured.mean)
         live = self.live[columns]
@@ -104,7 +106,7 @@ class SumOfSquares:
 
         Its diagonal is raised by about its error. Steps taken with it need checking on the rows.
         """
-        chosen: Any = slice(None) if columns is None else columns
+        chosen = slice(None) if columns is None else columns
         squares = self.squares[chosen]
         if self.gram is not None or not rough_gram_pays(self.design, len(squares)):
             return None
@@ -117,16 +119,29 @@ class SumOfSquares:
     def of_targets(self, targets: np.ndarray) -> "SumOfSquares":
         """The same problem for some of the targets."""
         part = copy.copy(self)
-        part.targets = targets
+        part.targets = np.arange(len(self.moments.cross))[self.targets][targets]
         part.cross = self.cross[targets]
         part.target_centre = self.target_centre[targets]
         part.target_squares = self.target_squares[targets]
         return part
 
+    def of_columns(self, columns: np.ndarray) -> "SumOfSquares":
+        """The problem of some columns, in ascending order, with their Gram matrix."""
+        part = problem_of(self.design.of_columns(columns), self.fit_intercept, with_gram=True)
+        return part.of_targets(np.arange(len(part.cross))[self.targets])
+
     def intercept(self, coef: np.ndarray) -> np.ndarray:
         return self.target_centre - np.einsum("...p,p", coef, self.centre)
 
-    def slopes(self, coef: np.ndarray, compensated: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    def _centred(self, sums: np.ndarray, totals: np.ndarray) -> np.ndarray:
+        """From vᵀX and Σv to vᵀ(X − centre), in place."""
+        sums -= totals[:, None] * self.centre
+        sums[:, self._constant] = 0.0
+        return sums
+
+    def correlations(
+        self, coef: np.ndarray, compensated: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
         """XᵀWr and each target's SSE for the true residual r; `compensated` doubles the digits."""
         function = _compensated_sums if compensated else _residual_sums
         *parts, totals, errors = self.design.sum_over_rows(
@@ -134,18 +149,20 @@ class SumOfSquares:
         )
         if self.fit_intercept:
             errors = errors - totals**2 / self.weight
-        return (sum(parts) - totals[:, None] * self.centre) * self.live, errors
+        return self._centred(sum(parts), totals), errors
 
-    def slopes_at(self, weighted_residual: np.ndarray) -> np.ndarray:
+    slopes = correlations
+
+    def correlations_at(self, weighted_residual: np.ndarray) -> np.ndarray:
         """XᵀWr for a known Wr, which saves reading X to find it."""
         sums = self.design.sum_over_rows(_sums_with, weighted_residual)
-        return (sums - weighted_residual.sum(axis=1)[:, None] * self.centre) * self.live
+        return self._centred(sums, weighted_residual.sum(axis=1))
 
     def times_gram(self, vectors: np.ndarray) -> np.ndarray:
         """``vectors @ gram`` through the rows, which does not square their rounding errors."""
         offsets = np.einsum("kp,p", vectors, self.centre)
         sums, totals = self.design.sum_over_rows(_gram_sums, vectors, offsets)
-        return (sums - totals[:, None] * self.centre) * self.live
+        return self._centred(sums, totals)
 
     def spread(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         """``vectors @ gram`` and ``vectors @ gram @ vectors.T`` through the rows, and X's epsilon.
@@ -156,7 +173,7 @@ class SumOfSquares:
         sums, totals, inner, epsilons = self.design.sum_over_rows(_spread_sums, vectors, offsets)
         if self.fit_intercept:
             inner = inner - np.outer(totals, totals) / self.weight
-        return (sums - totals[:, None] * self.centre) * self.live, inner, max(epsilons)
+        return self._centred(sums, totals), inner, max(epsilons)
 
 
 class MomentsOnly(SumOfSquares):
@@ -171,9 +188,11 @@ class MomentsOnly(SumOfSquares):
         self.n_rows = round(measured.weight)
         self._take_sums(measured, fit_intercept)
 
-    def slopes(self, coef: np.ndarray, compensated: bool = False) -> tuple[np.ndarray, np.ndarray]:
-        slopes = self.cross - coef @ self.gram_matrix()
-        return slopes, self.target_squares - (coef * (self.cross + slopes)).sum(axis=1)
+    def correlations(
+        self, coef: np.ndarray, compensated: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        correlations = self.cross - coef @ self.gram_matrix()
+        return correlations, self.target_squares - (coef * (self.cross + correlations)).sum(axis=1)
 
     def spread(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         products = vectors @ self.gram_matrix()
@@ -190,19 +209,19 @@ def problem_of(source: Design | Moments, fit_intercept: bool, with_gram: bool) -
     return SumOfSquares(source, (moments if with_gram else column_moments)(source), fit_intercept)
 
 
-def relative(excess: Any, objective: Any, at_zero: Any) -> Any:
+def relative(excess: np.ndarray, objective: np.ndarray, at_zero: np.ndarray) -> np.ndarray:
     """An excess over the optimum as a share of the objective, which an exact fit takes to 0."""
     return np.maximum(excess, 0.0) / np.maximum(objective, 1e-9 * at_zero + 1e-300)
 
 
-def _chunks(rows: Rows, n_vectors: int) -> Any:
+def _chunks(rows: Rows, n_vectors: int) -> Iterator[Rows]:
     n_rows, n_columns = rows.X.shape
     if isinstance(rows.X, np.ndarray) and not splits_by_columns(rows.X):
         return rows.chunks(max(_CHUNK_ENTRIES // (n_columns + 4 * n_vectors), 256))
     return rows.chunks(n_rows if n_vectors < 8 else max(_CHUNK_ENTRIES // n_vectors, 256))
 
 
-def _targets_of(rows: Rows, targets: Any) -> np.ndarray:
+def _targets_of(rows: Rows, targets: np.ndarray | slice) -> np.ndarray:
     return rows.y.reshape(len(rows.y), -1)[:, targets].T
 
 
@@ -218,7 +237,9 @@ def _gram_sums(rows: Rows, vectors: np.ndarray, offsets: np.ndarray) -> tuple:
     return there_and_back(rows.X, rows.weight, vectors, offsets)
 
 
-def _residual_sums(rows: Rows, coef: np.ndarray, intercept: np.ndarray, targets: Any) -> tuple:
+def _residual_sums(
+    rows: Rows, coef: np.ndarray, intercept: np.ndarray, targets: np.ndarray | slice
+) -> tuple:
     def sums(chunk: Rows) -> tuple:
         residual = _targets_of(chunk, targets) - intercept[:, None] - row_sums(chunk.X, coef)
         weighted = _weighted(residual, chunk)
@@ -228,7 +249,9 @@ def _residual_sums(rows: Rows, coef: np.ndarray, intercept: np.ndarray, targets:
     return reduce(add, map(sums, _chunks(rows, len(coef))))
 
 
-def _compensated_sums(rows: Rows, coef: np.ndarray, intercept: np.ndarray, targets: Any) -> tuple:
+def _compensated_sums(
+    rows: Rows, coef: np.ndarray, intercept: np.ndarray, targets: np.ndarray | slice
+) -> tuple:
     sums = np.zeros((len(coef), 2, coef.shape[1]))
     totals, errors = np.zeros((len(coef), 2, 1)), np.zeros(len(coef))
     for chunk in _chunks(rows, 1):

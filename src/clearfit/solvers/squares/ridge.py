@@ -9,7 +9,7 @@ from scipy import linalg
 from clearfit.errors import InputError
 from clearfit.solvers.design import Design
 from clearfit.solvers.moments import Moments
-from clearfit.solvers.squares.conjugate import conjugate_gradients
+from clearfit.solvers.squares.conjugate import Preconditioner, conjugate_gradients
 from clearfit.solvers.squares.problem import (
     Solution,
     SumOfSquares,
@@ -29,6 +29,7 @@ _FEW_SPARSE_COLUMNS = 400
 # The side of the largest square matrix that a sparse design is turned into: 288 MB.
 LARGEST_SQUARE = 6000
 _MOST_REFINEMENTS = 10
+_MOST_HEAVY_COLUMNS = 100
 _EPS = np.finfo(np.float64).eps
 
 
@@ -108,7 +109,6 @@ class RidgeSolver:
             )
             if solution is not None:
                 self.method = "sparse_cg"
-                self.worst_optimality = max(self.worst_optimality, solution.optimality[-1])
                 return solution
         if not self.is_wide:
             return self._factorise(alpha)
@@ -156,9 +156,9 @@ class RidgeSolver:
             return self._refine(lambda rows: (rows @ basis.T) @ basis, penalty, compensated)
         coef = solve(problem.cross)
         fitted = np.einsum("kp,qp->kq", coef, gram) if len(coef) < 4 else coef @ gram
-        slopes = problem.cross - fitted - penalty * coef
-        objective = problem.target_squares - (coef * (problem.cross + slopes)).sum(axis=1)
-        return self._solution(coef, [(objective, (slopes * solve(slopes)).sum(axis=1))])
+        correlations = problem.cross - fitted - penalty * coef
+        objective = problem.target_squares - (coef * (problem.cross + correlations)).sum(axis=1)
+        return self._solution(coef, [(objective, (correlations * solve(correlations)).sum(axis=1))])
 
     def _refine(
         self, solve: Callable[[np.ndarray], np.ndarray], penalty: np.ndarray, compensated: bool
@@ -166,26 +166,30 @@ class RidgeSolver:
         """Newton steps on the true residual, until the coefficients stop changing."""
         problem = self.problem
         scale = np.sqrt(problem.squares + penalty)
-        coef, steps, before = self._shortest(solve(problem.cross)), [], 1.0
+        coef, steps = self._shortest(solve(problem.cross)), []
 
         def step_from(coef: np.ndarray, compensated: bool) -> np.ndarray:
-            slopes, errors = problem.slopes(coef, compensated)
-            slopes -= penalty * coef
-            change = solve(slopes)
+            correlations, errors = problem.correlations(coef, compensated)
+            correlations -= penalty * coef
+            change = solve(correlations)
             # No fit can be closer than the rounding of its scores.
             rounding = (_EPS * np.einsum("kp,p", np.abs(coef), problem.magnitudes)) ** 2
-            steps.append((errors + coef**2 @ penalty, (slopes * change).sum(axis=1) - rounding))
+            steps.append(
+                (errors + coef**2 @ penalty, (correlations * change).sum(axis=1) - rounding)
+            )
             return change
 
+        before = np.abs(coef * scale).max(axis=1) + 1e-300
         for _ in range(_MOST_REFINEMENTS):
             change = step_from(coef, compensated)
             coef = coef + change
-            size = np.abs(change * scale).max(axis=1) / (np.abs(coef * scale).max(axis=1) + 1e-300)
+            size = np.abs(change * scale).max(axis=1)
             # Each step shrinks the error by about the same factor as the one before it.
-            left = size.max() ** 2 / before
-            if left < (1e-15 if compensated else 1e-10) or (steps[1:] and size.max() > before / 2):
+            left = size * (size / before) / (np.abs(coef * scale).max(axis=1) + 1e-300)
+            is_stuck = size > before / 2 if steps[1:] else False
+            if ((left < (1e-15 if compensated else 1e-10)) | is_stuck).all():
                 break
-            coef, before = self._shortest(coef), size.max()
+            coef, before = self._shortest(coef), size + 1e-300
         # A step measures the point before it, which beside an exact fit can still look far off.
         for _ in range(2):
             solution = self._solution(coef, steps)
@@ -194,27 +198,43 @@ class RidgeSolver:
             coef = coef + step_from(coef, True)
         return self._solution(coef, steps)
 
+    @cached_property
+    def _heavy(self) -> tuple[np.ndarray, SumOfSquares | None]:
+        """The columns on which the penalty bears least, such as numbers beside levels and words.
+
+        They are often correlated, so conjugate gradients solve for them exactly at each step.
+        """
+        problem, live = self.problem, np.flatnonzero(self.problem.live)
+        with np.errstate(divide="ignore"):
+            sizes = problem.squares[live] / self.factor[live]
+        stands_out = np.flatnonzero(sizes > 30 * np.median(sizes)) if len(live) else live
+        columns = np.sort(live[stands_out[np.argsort(-sizes[stands_out])[:_MOST_HEAVY_COLUMNS]]])
+        return columns, problem.of_columns(columns) if len(columns) else None
+
     def _iterate(self, alpha: float, start: np.ndarray) -> Solution | None:
         """Conjugate gradients; None if factorising turns out to be the shorter way."""
-        problem, design, penalty = self.problem, self.problem.design, alpha * self.factor
-        side = min(design.n_rows, design.n_columns)
-        # The coefficients' error is the root of the optimality times the condition of X.
-        tol = max(min(self.tol, 1.0) ** 3, 1e-14)
+        problem, penalty, tol = self.problem, alpha * self.factor, self.tol
+        side = min(problem.n_rows, problem.n_columns)
         limit = self.max_iter or 10_000
         can_factorise = side <= LARGEST_SQUARE and self.max_iter is None
         if can_factorise:
             # A step costs about 100 of a factorisation's flops per stored entry.
-            limit = 30 + side**3 // (100 * (design.n_entries + 50_000))
-        steps: list[Solution] = []
+            limit = 30 + side**3 // (100 * (problem.design.n_entries + 50_000))
+        steps, finished = [], False
         if alpha == 0 and self.factor.all():
             # Scaling the columns would change which of several equal fits is found.
+            plain = Preconditioner(problem.live / self.factor)
             tried = limit if can_factorise else (limit + 1) // 2
-            steps.append(conjugate_gradients(problem, penalty, self.factor, 0 * start, tol, tried))
-            start, limit = steps[0].coef, limit - tried
-        if not steps or (limit and steps[0].optimality[-1] > tol):
-            scaling = problem.squares + penalty
-            steps.append(conjugate_gradients(problem, penalty, scaling, start, tol, limit))
-        if can_factorise and steps[-1].optimality[-1] > tol:
+            first, finished = conjugate_gradients(problem, penalty, plain, 0 * start, tol, tried)
+            steps, start, limit = [first], first.coef, limit - tried
+        if limit and not finished:
+            columns, part = self._heavy
+            scaled = Preconditioner(problem.live / (problem.squares + penalty + ~problem.live))
+            if part:
+                scaled = scaled._replace(block=columns, basis=whiten(part, penalty[columns]).basis)
+            last, finished = conjugate_gradients(problem, penalty, scaled, start, tol, limit)
+            steps.append(last)
+        if can_factorise and not finished:
             return None
         _, losses, optimality = zip(*steps, strict=True)
         return Solution(steps[-1].coef, np.concatenate(losses), np.concatenate(optimality))
@@ -230,7 +250,7 @@ class RidgeSolver:
         values = np.clip(values, 0.0, 1.0)
         return vectors.T @ basis, 1 / (1 - values + np.outer(alphas / middle, values))
 
-    def path(self, alphas: np.ndarray) -> np.ndarray:
+    def path(self, alphas: np.ndarray, start: np.ndarray | None = None) -> np.ndarray:
         """The coefficients at each α: (alphas, targets, columns)."""
         coefs = np.empty((len(alphas), *self.problem.cross.shape))
         shared = (alphas > 0) & (len(alphas) > 3 and self.is_factorised)
@@ -242,10 +262,11 @@ class RidgeSolver:
             along = (narrow.problem.cross @ vectors.T) * shrink[:, None, :]
             short = along.reshape(len(part) * coefs.shape[1], -1) @ vectors
             coefs[part] = expand(narrow._shortest(short)).reshape(len(part), *coefs.shape[1:])
-        start = None
         for index in np.argsort(-alphas):
             if not shared[index]:
-                coefs[index] = start = self.solve(alphas[index], start).coef
+                solution = self.solve(alphas[index], start)
+                coefs[index] = start = solution.coef
+                self.worst_optimality = max(self.worst_optimality, solution.optimality[-1])
         return coefs
 
     def singular_values(self) -> tuple[int, np.ndarray]:

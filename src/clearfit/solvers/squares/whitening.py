@@ -50,17 +50,18 @@ class Whitening(NamedTuple):
     """For H = gram + diag(penalty): basis·H·basisᵀ = I, and null·H = 0 up to X's rounding.
 
     `inflation` is the diagonal of H's inverse at unit diagonal: the variance inflation factors.
-    `scale` is the root of H's diagonal, and `blur` the relative error of a null vector.
+    `scale` is the root of H's diagonal, and `offsets` the columns' uncentred lengths over that.
     """
 
     basis: np.ndarray
     null: np.ndarray
     inflation: np.ndarray
     scale: np.ndarray
-    blur: float
+    offsets: np.ndarray
 
 
-def whiten(problem: SumOfSquares, penalty: np.ndarray) -> Whitening:
+def whiten(problem: SumOfSquares, penalty: np.ndarray, as_stored: bool = False) -> Whitening:
+    """Without a penalty, a float32 X counts as rounded, unless it is taken `as_stored`."""
     scale = np.sqrt(problem.squares + penalty)
     live = np.flatnonzero(problem.live)
     pending = np.zeros((len(live), len(scale)))
@@ -68,7 +69,6 @@ def whiten(problem: SumOfSquares, penalty: np.ndarray) -> Whitening:
     inner = problem.gram_matrix()[np.ix_(live, live)] + np.diag(penalty[live])
     basis, null = pending[:0], pending[:0]
     lengths, noise = scale[live], np.zeros(len(live))
-    magnitudes = problem.magnitudes
     for done in range(_MOST_ROUNDS):
         if len(pending) == 0:
             break
@@ -79,7 +79,8 @@ def whiten(problem: SumOfSquares, penalty: np.ndarray) -> Whitening:
             lengths = np.sqrt(np.maximum(inner.diagonal(), 0.0))
             pending, inner = pending - overlap @ basis, inner - overlap @ overlap.T
             # A penalty settles by itself what the rounding of a float32 X leaves open.
-            noise = np.abs(pending) @ problem.resolution(_EPS if penalty.any() else epsilon)
+            epsilon = _EPS if as_stored or penalty.any() else epsilon
+            noise = np.abs(pending) @ problem.resolution(epsilon)
         least = _LATER_PIVOT if done else _FIRST_PIVOT
         units = np.maximum(lengths, noise / np.sqrt(least))
         sure, pending, left = _factorise(
@@ -89,16 +90,47 @@ def whiten(problem: SumOfSquares, penalty: np.ndarray) -> Whitening:
         basis = np.vstack([basis, sure])
         null, pending = np.vstack([null, pending[aliased]]), pending[~aliased]
     inflation = np.einsum("rp,rp->p", basis, basis) * scale**2
-    offsets = (magnitudes[live] / scale[live]).max(initial=1.0)
-    blur = min(1e-6, 1e-13 * np.sqrt(inflation.max()) * offsets)
-    null = _without_strays(np.vstack([null, pending]), scale, blur)
-    return Whitening(basis, null, inflation, scale, blur)
+    offsets = np.maximum(problem.magnitudes / np.where(problem.live, scale, np.inf), 1.0)
+    null = _without_strays(np.vstack([null, pending]), scale, offsets, inflation)
+    return Whitening(basis, null, inflation, scale, offsets)
 
 
-def _without_strays(null: np.ndarray, scale: np.ndarray, blur: float) -> np.ndarray:
-    """A stray 1e-16 on a column in tiny units would dominate a null vector in the user's units."""
+class SquareRoot:
+    """R and z such that SSE(w) = ‖z − R·w‖² + a constant: what a QR factorisation would give."""
+
+    def __init__(self, problem: SumOfSquares) -> None:
+        basis, null, _, scale, _ = whiten(problem, np.zeros(problem.n_columns), as_stored=True)
+        live, rank = problem.live, len(basis)
+        # R·basisᵀ = I and R·nullᵀ = 0.
+        square = (np.vstack([basis, null]) * scale)[:, live]
+        lengths = np.linalg.norm(square, axis=1)[:, None]
+        self.matrix = np.zeros_like(basis)
+        self.matrix[:, live] = np.linalg.solve(
+            square / lengths, np.eye(len(square), rank) / lengths
+        ).T
+        self.matrix *= scale
+        self._targets = problem.cross @ basis.T
+        self._unexplained = np.maximum(problem.target_squares - (self._targets**2).sum(axis=1), 0)
+
+    def correlations(self, coef: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """XᵀWr and each target's SSE."""
+        residual = self._targets - coef @ self.matrix.T
+        return residual @ self.matrix, self._unexplained + (residual**2).sum(axis=1)
+
+    def times_gram(self, vectors: np.ndarray) -> np.ndarray:
+        return (vectors @ self.matrix.T) @ self.matrix
+
+
+def _without_strays(
+    null: np.ndarray, scale: np.ndarray, offsets: np.ndarray, inflation: np.ndarray
+) -> np.ndarray:
+    """A stray 1e-16 on a column in tiny units would dominate a null vector in the user's units.
+
+    An entry's error is that of the vector's largest term, times the root of its own inflation.
+    """
     sizes = np.abs(null) * scale
-    return np.where(sizes < blur * sizes.max(axis=1, keepdims=True), 0.0, null)
+    errors = np.outer(1e-13 * (sizes * offsets).max(axis=1), np.sqrt(np.maximum(inflation, 1.0)))
+    return np.where(sizes < np.minimum(errors, 1e-6 * sizes.max(axis=1)[:, None]), 0.0, null)
 
 
 def _factorise(
@@ -123,6 +155,7 @@ def shortest(vectors: np.ndarray, whitening: Whitening, metric: np.ndarray) -> n
     root = np.sqrt(metric[involved])
     scale = whitening.scale[involved] / root
     null, part = whitening.null[:, involved] * root, vectors[:, involved] * root
+    blur = whitening.offsets[involved], whitening.inflation[involved]
     if scale.max() > 300 * scale.min():
         # First hand the work of columns in small units, whose coefficients are huge, to the others.
         for row in range(len(null)):
@@ -132,7 +165,7 @@ def shortest(vectors: np.ndarray, whitening: Whitening, metric: np.ndarray) -> n
             touched = np.flatnonzero(null[:, pivot])
             null[touched] -= np.outer(null[touched, pivot], unit)
             null[row] = unit
-            null[touched] = _without_strays(null[touched], scale, whitening.blur)
+            null[touched] = _without_strays(null[touched], scale, *blur)
     null /= np.linalg.norm(null, axis=1, keepdims=True)
     moved = vectors.copy()
     moved[:, involved] = (part - np.linalg.solve(null @ null.T, null @ part.T).T @ null) / root
