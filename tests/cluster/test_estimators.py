@@ -191,16 +191,16 @@ def test_a_lost_worker_changes_nothing(client, tmp_path):
 def test_a_network_outlives_a_worker_that_held_its_rows(client, monkeypatch):
     from clearfit.cluster.relay import MixedRows
 
-    train, killed = MixedRows.train_all, []
+    train, killed = MixedRows.train, []
 
-    def kill_and_train(rows, trainers, *arguments):
+    def kill_and_train(rows, *arguments):
         if not killed:
             holder = next(worker for worker, keys in client.has_what().items() if keys)
             killed.append(client.run(os.getpid, workers=[holder])[holder])
             os.kill(killed[0], 9)
-        return train(rows, trainers, *arguments)
+        return train(rows, *arguments)
 
-    monkeypatch.setattr(MixedRows, "train_all", kill_and_train)
+    monkeypatch.setattr(MixedRows, "train", kill_and_train)
     X, y = rings(4000, 0)
     network = clearfit.MLPClassifier((32,), max_iter=6, learning_rate_init=0.03, random_state=0)
     assert network.fit(da.from_array(X, (1000, -1)), y).score(X, y) > 0.65

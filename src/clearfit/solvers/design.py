@@ -4,6 +4,7 @@ A pass over the data is written once, as a function of one block of `Rows`. The 
 every block, wherever the blocks live, and adds up the results. Solvers never touch X itself.
 """
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -15,6 +16,7 @@ import numpy as np
 from scipy import sparse
 
 from clearfit.errors import InputError
+from clearfit.kernels.linear.gram import COLUMNS_PER_BAND
 from clearfit.kernels.linear.layout import splits_by_columns
 from clearfit.kernels.threads import map_parts, thread_count
 
@@ -22,9 +24,12 @@ from clearfit.kernels.threads import map_parts, thread_count
 MIN_ENTRIES_PER_BLOCK = 200_000
 # The processor cannot foresee where a sparse row ends, and loses this much by it.
 _ENTRIES_PER_SPARSE_ROW = 15
+# From this many columns, a Gram matrix outgrows a core's own cache.
+_WIDE = 500
 
 
-Matrix: TypeAlias = np.ndarray | sparse.csr_array | sparse.csc_array
+SparseMatrix: TypeAlias = sparse.csr_array | sparse.csc_array
+Matrix: TypeAlias = np.ndarray | SparseMatrix
 Result = TypeVar("Result")
 
 
@@ -140,6 +145,10 @@ class Design(ABC):
         """The design of some columns, in ascending order."""
         return LocalDesign.of(self.gather(columns))
 
+    def for_products(self, width: int) -> "Design":
+        """The same rows, in the blocks that suit a Gram matrix of `width` columns."""
+        return self
+
     def sample(self, every: int) -> Rows:
         """One row in `every`, as one block in this process."""
         return self._joined(self.map_rows(_thinned, every))
@@ -193,6 +202,14 @@ class LocalDesign(Design):
 
     def take(self, rows: slice | np.ndarray) -> "LocalDesign":
         return LocalDesign.of(self.rows.take(rows))
+
+    def for_products(self, width: int) -> "LocalDesign":
+        # With enough columns, threads share those instead, and so need no matrix each.
+        if self.is_sparse or width < max(_WIDE, COLUMNS_PER_BAND * len(self.blocks)):
+            return self
+        whole = copy.copy(self)
+        whole.blocks = [self.rows]
+        return whole
 
     def gather(self, columns: np.ndarray | None = None) -> Rows:
         return select_columns(self.rows, columns)

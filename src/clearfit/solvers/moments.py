@@ -16,7 +16,7 @@ from clearfit.errors import InputError
 from clearfit.kernels.linear.gram import gram
 from clearfit.kernels.linear.products import column_sums
 from clearfit.maths.finite import require_finite
-from clearfit.solvers.design import Design, Rows, select_columns
+from clearfit.solvers.design import Design, Rows, SparseMatrix, select_columns
 
 _CHUNK_ROWS = 1 << 15
 _CHUNK_ENTRIES = 1 << 19
@@ -78,7 +78,8 @@ def moments(
     design: Design, columns: np.ndarray | None = None, dtype: DTypeLike = np.float64
 ) -> Moments:
     """All the moments. Raises an error that names X if it holds NaN or infinity."""
-    return design.sum_over_rows(block_moments, columns, dtype)
+    width = design.n_columns if columns is None else len(columns)
+    return design.for_products(width).sum_over_rows(block_moments, columns, dtype)
 
 
 def column_moments(design: Design) -> Moments:
@@ -97,15 +98,14 @@ def block_moments(
         rows, n_columns = replace(rows, X=rows.X.tocsr()), rows.X.shape[1]
     expand = is_sparse and rows.X.nnz > _DENSE_ENOUGH * n_rows * n_columns
     size = _CHUNK_ROWS
-    if expand or columns is not None:
-        width = n_columns if columns is None else len(columns)
+    if expand:
         # Adding up two chunks costs as much as a few hundred rows.
-        size = min(size, max(_CHUNK_ENTRIES // width, 2048))
+        size = min(size, max(_CHUNK_ENTRIES // n_columns, 2048))
     chunks = (
-        replace(chunk, X=chunk.X.toarray()) if expand else select_columns(chunk, columns)
+        replace(chunk, X=chunk.X.toarray()) if expand else chunk
         for chunk in rows.chunks(size if expand or not is_sparse else max(size, n_columns**2))
     )
-    return reduce(add, (_measure(chunk, dtype) for chunk in chunks))
+    return reduce(add, (_measure(chunk, dtype, columns) for chunk in chunks))
 
 
 def block_column_moments(rows: Rows) -> Moments:
@@ -113,7 +113,9 @@ def block_column_moments(rows: Rows) -> Moments:
     return reduce(add, (_measure(chunk, None) for chunk in rows.chunks(size)))
 
 
-def _measure(rows: Rows, gram_dtype: Any) -> Moments:
+def _measure(
+    rows: Rows, gram_dtype: DTypeLike | None, columns: np.ndarray | None = None
+) -> Moments:
     X, y, weight = rows.X, rows.y, rows.weight
     n_rows = X.shape[0]
     total = float(n_rows if weight is None else weight.sum())
@@ -121,7 +123,8 @@ def _measure(rows: Rows, gram_dtype: Any) -> Moments:
     with np.errstate(over="ignore", invalid="ignore"):
         target_mean, target_squares, y = _centre_targets(y.reshape(n_rows, -1), weight, divisor)
         if isinstance(X, np.ndarray):
-            dense_shift = shift = _typical_row(X, weight)
+            shift = _typical_row(X, weight)
+            dense_shift = shift = shift if columns is None else shift[columns]
         else:
             dense_shift, (X, shift) = None, shift_full_columns(X, weight)
         if gram_dtype is None:
@@ -132,7 +135,13 @@ def _measure(rows: Rows, gram_dtype: Any) -> Moments:
             squares = sums[-1] - totals * (totals / divisor)
         else:
             products, totals, cross = gram(
-                X, weight, y, shift=dense_shift, centring_weight=divisor, dtype=gram_dtype
+                X,
+                weight,
+                y,
+                columns=columns,
+                shift=dense_shift,
+                centring_weight=divisor,
+                dtype=gram_dtype,
             )
             squares = products.diagonal().copy()
         mean = shift + totals / divisor
@@ -169,7 +178,9 @@ def _typical_row(X: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
     return np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c), dtype=np.float64)
 
 
-def shift_full_columns(X: Any, weight: np.ndarray | None) -> tuple[Any, np.ndarray]:
+def shift_full_columns(
+    X: SparseMatrix, weight: np.ndarray | None
+) -> tuple[SparseMatrix, np.ndarray]:
     """A sparse matrix less a typical value in each column that has no zeros, and those values.
 
     Only such a column can lie far from zero compared with its spread, and it stays as sparse.

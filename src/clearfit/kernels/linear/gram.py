@@ -2,22 +2,30 @@
 
 A panel of rows is shifted, weighted and packed into strips as wide as a register tile. The strips
 are then multiplied with each other while they are still in cache, above the diagonal only.
+Threads take bands of the result's columns, so that they share one matrix of sums.
 """
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
+from scipy import sparse
 
 from clearfit.kernels.compile import inlined, kernel, routine
 from clearfit.kernels.cpu import aligned_zeros, lane_count
 from clearfit.kernels.linear.layout import compressed, frozen, lines_of
 from clearfit.kernels.product import TILE_VECTORS, multiply
+from clearfit.kernels.threads import map_parts, thread_count
 from clearfit.kernels.transpose import transpose_square
 from clearfit.kernels.vectors import lanes, load, load_as, pointer, prefetch, store
 
 # A strip of this many rows is 16 KB at most, so two fit in the level 1 cache.
-PANEL_ROWS = 64
+PANEL_ROWS = 64 if TILE_VECTORS > 2 else 128
+# Each band packs all the columns to its left, so narrower ones would mostly repeat that work.
+COLUMNS_PER_BAND = 60
+_FEWEST_SHARED_PRODUCTS = 1e7
+_ALL = frozen(np.zeros(0, np.intp))
 _NOTHING = frozen(np.zeros(0))
 
 
@@ -44,15 +52,33 @@ def _pack_rows(
 
 
 @routine
+def _pack_chosen(
+    x: Any, step: int, depth: int, chosen: np.ndarray, shift: Any, root: Any, panel: Any
+) -> None:
+    for row in range(depth):
+        line = pointer(x, row * step)
+        for column in range(len(chosen)):
+            panel[_place(panel, row, column)] = (line[chosen[column]] - shift[column]) * root[row]
+
+
+@routine
 def _pack_columns(
-    x: Any, step: int, depth: int, width: int, shift: Any, level: Any, root: Any, panel: Any
+    x: Any,
+    step: int,
+    depth: int,
+    width: int,
+    chosen: np.ndarray,
+    shift: Any,
+    level: Any,
+    root: Any,
+    panel: Any,
 ) -> None:
     side = lanes(panel)
     # The room just before the panel holds a few whole columns until they are transposed.
     turned = pointer(panel, -side * PANEL_ROWS)
     for first in range(0, width, side):
         for column in range(first, min(first + side, width)):
-            line = pointer(x, column * step)
+            line = pointer(x, (chosen[column] if len(chosen) else column) * step)
             for row in range(0, depth, lanes(shift)):
                 value = load_as(shift, line, row, depth - row) - shift[column] - load(level, row)
                 store(turned, (column - first) * PANEL_ROWS + row, value * load(root, row))
@@ -63,14 +89,15 @@ def _pack_columns(
 
 @routine
 def _multiply_strips(
-    panel: Any, depth: int, width: int, full: int, sums: Any, step: int, coming: Any
+    panel: Any, depth: int, width: int, band: Any, sums: Any, step: int, coming: Any
 ) -> None:
     """Meanwhile, the next panel is fetched a little at a time, so that packing need not wait."""
     x, line_step, n_lines, line_length = coming
     strip = TILE_VECTORS * lanes(panel)
-    n_strips = (full + strip - 1) // strip
-    lines_at_once, line = n_lines // (n_strips * (n_strips + 1)) + 1, 0
-    for right in range(0, full, strip):
+    left, full = band
+    n_strips, skipped = (full + strip - 1) // strip, left // strip
+    lines_at_once, line = n_lines // (n_strips * (n_strips + 1) - skipped**2) + 1, 0
+    for right in range(left, full, strip):
         top = 0
         while top < min(width, right + strip):
             for _ in range(min(lines_at_once, n_lines - line)):
@@ -101,6 +128,8 @@ def _accumulate_dense(
     x: Any,
     step: int,
     by_rows: bool,
+    chosen: np.ndarray,
+    band: tuple[int, int],
     shift: np.ndarray,
     row_shift: np.ndarray,
     weight: np.ndarray,
@@ -120,19 +149,21 @@ def _accumulate_dense(
             if len(row_shift):
                 store(level, row, load(row_shift, first + row, depth - row))
         shifts = pointer(shift, 0)
-        if by_rows:
+        if by_rows and len(chosen):
+            _pack_chosen(pointer(x, first * step), step, depth, chosen, shifts, root, panel)
+        elif by_rows:
             _pack_rows(pointer(x, first * step), step, depth, width, shifts, level, root, panel)
         else:
-            _pack_columns(pointer(x, first), step, depth, width, shifts, level, root, panel)
+            _pack_columns(pointer(x, first), step, depth, width, chosen, shifts, level, root, panel)
         for row in range(depth):
             panel[_place(panel, row, width)] = root[row]
             given = pointer(extras, (first + row) * n_extras)
             for extra in range(n_extras):
                 panel[_place(panel, row, width + 1 + extra)] = root[row] * given[extra]
-        full = width + 1 + n_extras
         following = pointer(x, (first + depth) * (step if by_rows else 1))
-        coming = (following, step, depth, width) if by_rows else (following, step, width, depth)
-        _multiply_strips(panel, depth, width, full, pointer(sums, 0), sums.shape[1], coming)
+        lines, length = (depth, width) if by_rows else (width, depth)
+        coming = (following, step, 0 if len(chosen) else lines, length)
+        _multiply_strips(panel, depth, width, band, pointer(sums, 0), sums.shape[1], coming)
 
 
 @kernel
@@ -167,10 +198,11 @@ def _mirror(sums: np.ndarray, totals: np.ndarray, share: float, gram: np.ndarray
 
 
 def gram(
-    X: Any,
+    X: np.ndarray | sparse.csr_array,
     weight: np.ndarray | None,
     extras: np.ndarray,
     *,
+    columns: np.ndarray | None = None,
     shift: np.ndarray | None = None,
     row_shift: np.ndarray | None = None,
     centring_weight: float = np.inf,
@@ -178,11 +210,12 @@ def gram(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """With Z = X − shift − row_shift and W the rows' weights: ZᵀWZ, ZᵀW·1, and extrasᵀWZ.
 
-    X is an array, or CSR with sorted indices and no shifts. Give the sum of the weights as
-    `centring_weight` to have the first result centred. `dtype` is the precision in which an
-    array's products are summed; the results are float64.
+    X is an array, or CSR with sorted indices and no shifts. Of an array without a `row_shift`, Z
+    may have only some `columns`. Give the sum of the weights as `centring_weight` to have the first
+    result centred. `dtype` is the precision in which an array's products are summed; the results
+    are float64.
     """
-    width = X.shape[1]
+    width = X.shape[1] if columns is None else len(columns)
     dtype = dtype if isinstance(X, np.ndarray) else np.float64
     strip = TILE_VECTORS * lane_count(dtype)
     full = width + 1 + extras.shape[1]
@@ -192,12 +225,21 @@ def gram(
     sums = aligned_zeros(width * step, dtype).reshape(width, step)
     weight = _NOTHING if weight is None else frozen(weight)
     if isinstance(X, np.ndarray):
-        per_row = np.zeros(2 * PANEL_ROWS)
-        per_row[PANEL_ROWS:] = 1.0
-        shift = np.zeros(width) if shift is None else shift
-        row_shift = _NOTHING if row_shift is None else frozen(row_shift)
-        room = aligned_zeros(step * PANEL_ROWS, dtype)
-        _accumulate_dense(*lines_of(X), shift, row_shift, weight, extras, per_row, room, sums)
+        shifts = np.zeros(width) if shift is None else shift
+        level = _NOTHING if row_shift is None else frozen(row_shift)
+        chosen = _ALL if columns is None else frozen(np.ascontiguousarray(columns, np.intp))
+
+        def accumulate(band: tuple[int, int]) -> None:
+            per_row, room = np.zeros(2 * PANEL_ROWS), aligned_zeros(step * PANEL_ROWS, dtype)
+            per_row[PANEL_ROWS:] = 1.0
+            part = (chosen[: band[1]], band, shifts[: band[1]])
+            _accumulate_dense(*lines_of(X), *part, level, weight, extras, per_row, room, sums)
+
+        # The work to the left of an edge grows as its square.
+        is_large = len(X) * width**2 > _FEWEST_SHARED_PRODUCTS
+        count = max(min(thread_count(), width // COLUMNS_PER_BAND), 1) if is_large else 1
+        edges = {int(width * (part / count) ** 0.5) // strip * strip for part in range(count)}
+        map_parts(accumulate, list(pairwise([*sorted(edges), width + 1 + extras.shape[1]])))
     else:
         _accumulate_sparse(*compressed(X), weight, extras, sums)
     border = sums[:, width : width + 1 + extras.shape[1]].T.astype(np.float64, order="C")

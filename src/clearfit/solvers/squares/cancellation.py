@@ -14,7 +14,7 @@ from scipy import linalg
 from clearfit.kernels.linear.descent import ROUNDING, Sums, duality_gap
 from clearfit.solvers.squares.active_set import Solver, newton_steps
 from clearfit.solvers.squares.descent import MOST_NEWTON_COLUMNS, column_lengths
-from clearfit.solvers.squares.problem import SumOfSquares
+from clearfit.solvers.squares.problem import SumOfSquares, relative
 from clearfit.solvers.squares.whitening import SquareRoot
 
 # Terms w·x that are this many times as long as the target must cancel. Short of that, descent's
@@ -40,7 +40,7 @@ class _FactoredHessian(NamedTuple):
     root: np.ndarray
     l2: np.ndarray
     noise: np.ndarray
-    target_length: float
+    residual_length: float
 
     def of_columns(self, columns: np.ndarray) -> "_FactoredHessian":
         return self._replace(
@@ -57,7 +57,7 @@ class _FactoredHessian(NamedTuple):
         upper, rank = upper[: len(order)], np.count_nonzero(np.abs(upper.diagonal()) > 1)
         upper[rank:, rank:] = np.eye(len(order) - rank)
         # Along an aliased direction, a pull beyond what a residual can give is the L1 term's.
-        least = 10 * self.target_length if diagonal is None else np.inf
+        least = self.residual_length / 2 if diagonal is None else np.inf
 
         def solve(rows: np.ndarray) -> np.ndarray:
             half = linalg.solve_triangular(upper, (rows / self.noise)[:, order].T, trans="T")
@@ -77,7 +77,7 @@ class Finisher:
         self._problem, self._positive = problem, positive
         self._whole = None if problem.gram is None else SquareRoot(problem)
         self._noise = 10 * problem.resolution(0.0)
-        self._length = float(np.sqrt(problem.target_squares.sum()))
+        self._at_zero = float(problem.target_squares.sum())
         self._part = (np.zeros(0, np.intp), np.zeros((0, 0)))
 
     def settle(
@@ -91,16 +91,16 @@ class Finisher:
                 correlations, errors = self._whole.correlations(coef)
             else:
                 correlations, errors = problem.correlations(coef, compensated=True)
-            return correlations, float(errors.sum())
+            return correlations, max(float(errors.sum()), 0.0)
 
         correlations, errors = measure()
         history: list[tuple[float, float]] = []
         for _ in range(_MOST_ROUNDS):
-            moved = self._step(coef, correlations - l2 * coef, l1, l2)
+            moved = self._step(coef, correlations - l2 * coef, errors, l1, l2)
             bent = products.times_gram(moved)
             rounding = (1e-15 * np.sqrt(problem.squares) @ np.abs(coef).sum(axis=0)) ** 2
             if is_small := (moved * bent).sum() <= 1e-12 * errors + rounding:
-                errors -= (moved * (2 * correlations - bent)).sum()
+                errors = max(errors - (moved * (2 * correlations - bent)).sum(), 0.0)
                 correlations = correlations - bent
             else:
                 correlations, errors = measure()
@@ -115,7 +115,7 @@ class Finisher:
         return correlations, np.array(history)
 
     def _step(
-        self, coef: np.ndarray, pull: np.ndarray, l1: np.ndarray, l2: np.ndarray
+        self, coef: np.ndarray, pull: np.ndarray, errors: float, l1: np.ndarray, l2: np.ndarray
     ) -> np.ndarray:
         """Lets in the columns that press hardest, and takes Newton steps. Gives the move."""
         squares, used = self._problem.squares + l2, coef.any(axis=0)
@@ -131,7 +131,7 @@ class Finisher:
         shares = (1 - l1[entering] / steepness[entering]) / (len(entering) * squares[entering])
         moved[:, entering] = pull[:, entering] * shares
         root, first = self._root(columns), moved[:, columns]
-        hessian = _FactoredHessian(root, l2[columns], self._noise[columns], self._length)
+        hessian = _FactoredHessian(root, l2[columns], self._noise[columns], errors**0.5)
         start = (coef[:, columns] + first, pull[:, columns] - hessian.times(first))
         coef[:, columns], more = newton_steps(hessian, *start, l1[columns], self._positive)
         moved[:, columns] += more
@@ -154,9 +154,10 @@ class Finisher:
         lenient: np.ndarray,
     ) -> tuple[float, float]:
         """The objective and the gap, allowing for the rounding of X in the `lenient` columns."""
-        squares, errors = self._problem.squares, max(errors, 1e-24 * self._length**2)
+        squares, errors = self._problem.squares, max(errors, 1e-24 * self._at_zero)
         reach = np.sqrt(errors) + np.abs(coef).sum(axis=0) @ np.sqrt(squares)
         sizes = lenient * self._noise * (np.sqrt(errors) / (ROUNDING * reach))
         # With this `cross`, the kernel finds the errors that were measured.
         sums = Sums(squares, sizes, -correlations, errors)
-        return duality_gap(sums, l1, l2, self._positive, coef, np.ascontiguousarray(correlations))
+        objective, gap = duality_gap(sums, l1, l2, self._positive, coef, correlations.copy())
+        return objective, float(relative(gap * objective, objective, self._at_zero))

@@ -153,10 +153,15 @@ class Descent:
         self._refresh()
 
 
-def sums_of(problem: SumOfSquares, columns: np.ndarray | slice = slice(None)) -> Sums:
+def sums_of(
+    problem: SumOfSquares, columns: np.ndarray | slice, uncentred: np.ndarray | bool
+) -> Sums:
+    """The `uncentred` columns are allowed the rounding error of their size before centring."""
     squares = problem.squares[columns]
-    # Correlations are summed before they are centred, at a hundredth of the rounding allowed for.
-    sizes = np.sqrt(squares) + 0.01 * np.sqrt(problem.weight) * np.abs(problem.centre[columns])
+    # That error is a hundredth of what the kernel allows for.
+    sizes = np.sqrt(squares) + uncentred * 0.01 * problem.weight**0.5 * np.abs(
+        problem.centre[columns]
+    )
     cross = np.ascontiguousarray(problem.cross[:, columns])
     return Sums(squares, sizes, cross, float(problem.target_squares.sum()))
 
@@ -175,7 +180,7 @@ def descent_on(
 
     A path's many sweeps repay one that is somewhat larger, since a step on it takes no product.
     """
-    design, sums = problem.design, sums_of(problem, columns)
+    design, sums = problem.design, sums_of(problem, columns, True)
     coef = np.zeros_like(sums.cross)
     if len(columns) <= design.n_entries / design.n_columns * (3 if is_path else 1):
         chosen = None if len(columns) == design.n_columns else columns

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from clearfit.errors import InputError
 from clearfit.kernels.linear.products import row_sums
-from clearfit.solvers.design import Design, Rows, add
+from clearfit.solvers.design import Design, Result, Rows, add
 from clearfit.solvers.moments import (
     Moments,
     block_column_moments,
@@ -58,11 +58,11 @@ class Subset(Design):
         self.n_entries = whole.n_entries * self.n_rows // whole.n_rows
         self.pass_overhead = whole.pass_overhead
 
-    def map_rows(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+    def map_rows(self, function: Callable[..., Result], *args: object) -> list[Result]:
         found = self._whole.map_rows(_map_selected, self._selection, function, args)
         return [result for results in found for result in results]
 
-    def sum_over_rows(self, function: Callable[..., Any], *args: Any) -> Any:
+    def sum_over_rows(self, function: Callable[..., Result], *args: object) -> Result:
         return self._whole.sum_over_rows(_sum_selected, self._selection, function, args)
 
     def take(self, rows: slice | np.ndarray) -> Design:
@@ -86,14 +86,14 @@ def _pieces(rows: Rows, selection: Selection) -> Iterator[Rows]:
 
 
 def _map_selected(
-    rows: Rows, selection: Selection, function: Callable[..., Any], args: tuple
-) -> list[Any]:
+    rows: Rows, selection: Selection, function: Callable[..., Result], args: tuple
+) -> list[Result]:
     return [function(piece, *args) for piece in _pieces(rows, selection)]
 
 
 def _sum_selected(
-    rows: Rows, selection: Selection, function: Callable[..., Any], args: tuple
-) -> Any:
+    rows: Rows, selection: Selection, function: Callable[..., Result], args: tuple
+) -> Result | None:
     return reduce(add, (function(piece, *args) for piece in _pieces(rows, selection)), None)
 
 
@@ -112,7 +112,8 @@ class Folds:
         self._tests: list[Moments] = []
         fits = 3 * len(splits) * design.n_columns**2 <= _MOST_GRAM_ENTRIES
         if with_gram and fits and _is_partition(splits, design.n_rows):
-            self._tests = list(design.sum_over_rows(_measure_each, [s.test for s in splits]))
+            blocks = design.for_products(design.n_columns)
+            self._tests = list(blocks.sum_over_rows(_measure_each, [s.test for s in splits]))
             self._before = list(accumulate(self._tests))
             self._after = list(accumulate(self._tests[:0:-1]))[::-1]
         measured = self._before[-1] if self._tests else self._measure(design)

@@ -71,7 +71,9 @@ class LassoSolver:
         scale = problem.moments.scale if settings.standardize else 1.0
         self._l1_factor = problem.weight * settings.factor * scale
         self._l2_factor = self._l1_factor * scale
-        self._sums = sums_of(problem)
+        # Passes sum before they centre. Without an L1 term, nothing else absorbs X's own rounding.
+        uncentred = (problem.gram is None) | (settings.l1_ratio * settings.factor == 0)
+        self._sums = sums_of(problem, slice(None), uncentred)
         self.coef, self.correlations = np.zeros_like(self._sums.cross), self._sums.cross
         if start is not None and start.any():
             self.coef[:] = (np.maximum(start, 0.0) if settings.positive else start) * problem.live
@@ -238,7 +240,8 @@ class LassoSolver:
         if self._descent and n_wanted == np.count_nonzero(wanted[self._columns]):
             return self._descent, True, stretch
         # A margin of columns that nearly press saves a pass more often than not.
-        size = min(room, n_wanted + max(_FIRST_SET, n_wanted) // 2, width)
+        margin = max(_FIRST_SET, n_wanted - n_used * bool(stretch)) // 2
+        size = min(room, n_wanted + margin, width)
         is_most = 2 * n_wanted > width if width <= _WHOLE_COLUMNS else 3 * size > 2 * width
         if is_most and needs_gram(problem.design, MANY_PATHS):
             size = width

@@ -6,7 +6,7 @@ Coefficients are (targets, columns) throughout.
 import copy
 from collections.abc import Iterator
 from functools import reduce
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -25,6 +25,9 @@ _EPS = np.finfo(np.float64).eps
 _GRAM_RESOLUTION = 1e-7
 # From here, the time saved in float32 pays for the passes that correct it.
 _ROUGH_COLUMNS = 250
+
+
+Numbers: TypeAlias = float | np.ndarray
 
 
 class Solution(NamedTuple):
@@ -209,7 +212,7 @@ def problem_of(source: Design | Moments, fit_intercept: bool, with_gram: bool) -
     return SumOfSquares(source, (moments if with_gram else column_moments)(source), fit_intercept)
 
 
-def relative(excess: np.ndarray, objective: np.ndarray, at_zero: np.ndarray) -> np.ndarray:
+def relative(excess: Numbers, objective: Numbers, at_zero: Numbers) -> np.ndarray:
     """An excess over the optimum as a share of the objective, which an exact fit takes to 0."""
     return np.maximum(excess, 0.0) / np.maximum(objective, 1e-9 * at_zero + 1e-300)
 
