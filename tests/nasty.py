@@ -49,7 +49,17 @@ def _levels(rng, z):
     return list(np.eye(3)[np.digitize(z, [0, np.sort(z)[-3]])].T)
 
 
-KINDS = [_plain, _offset, _code, _start_and_end, _start_end_and_duration, _near_copies, _copies, _mostly_zero, _levels]
+KINDS = [
+    _plain,
+    _offset,
+    _code,
+    _start_and_end,
+    _start_end_and_duration,
+    _near_copies,
+    _copies,
+    _mostly_zero,
+    _levels,
+]
 
 
 def nasty_table(seed, n_rows=120, n_kinds=4):
