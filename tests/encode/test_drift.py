@@ -54,9 +54,9 @@ def test_sound_rows_raise_no_alarm(trained):
     ("change", "rows", "words"),
     [
         (pl.col("amount") * 100, 1, "far outside its training range"),
-        (pl.col("amount") * 100, 500, "500 rows"),
+        (pl.col("amount") * 100, 500, "in 500 of 500 rows"),
         (pl.col("amount") / 100, 500, "has left its training range"),
-        (pl.col("income") * 100, 5_000, "5,000 rows"),
+        (pl.col("income") * 100, 5_000, "has left its training range"),
         (pl.col("score") + 1.2, 500, "has moved"),
         (pl.col("score") * 0, 500, "has moved"),
         (pl.col("income") * np.nan, 20, "is blank in 20 of 20 rows, against 1"),
@@ -74,7 +74,7 @@ def test_a_changed_column_is_named(findings, change, rows, words):
 
 @pytest.mark.parametrize(
     ("column", "value"),
-    [("score", -999), ("wealth", -999), ("amount", 99999), ("score", 1e6), ("day", 2_932_896)],
+    [("score", -999), ("wealth", -999), ("amount", 99999), ("amount", 2e5), ("day", 2_932_896)],
 )
 def test_a_stray_value_is_named_with_its_row(findings, column, value):
     second = loans(5_000, 2)

@@ -114,14 +114,20 @@ class Watch:
 
     def _changes(self) -> Iterator[tuple[str, str, str]]:
         if numbers := self._numbers:
-            for place, far in sorted(self._far.items()):
-                is_stray = far.is_code or far.count < max(_LOST * self._rows, _FEWEST_ROWS)
-                code = "suspect_values" if is_stray else "drift"
-                yield numbers.columns[place], far.describe(numbers, self._rows), code
+            yield from self._far_values(numbers, are_codes=True)
+            # In a column of other units, the far values are only the largest of many wrong ones.
             for place, sentence in self._number_changes(numbers) if self._sampled else ():
                 yield numbers.columns[place], sentence, "drift"
+            yield from self._far_values(numbers, are_codes=False)
         for text in self._texts if self._sampled else ():
             yield from ((text.column, sentence, "drift") for sentence in self._text_changes(text))
+
+    def _far_values(
+        self, profile: NumberProfile, are_codes: bool
+    ) -> Iterator[tuple[str, str, str]]:
+        for place, far in sorted(self._far.items()):
+            if far.is_code == are_codes:
+                yield profile.columns[place], far.describe(profile, self._rows), "suspect_values"
 
     def _number_changes(self, profile: NumberProfile) -> Iterator[tuple[int, str]]:
         filled, outside, *under = self._counts[None]

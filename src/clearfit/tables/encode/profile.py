@@ -130,11 +130,11 @@ def counts_under(values: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
 def _tail_index(deviations: np.ndarray) -> np.ndarray:
     """Hill's estimate γ = mean ln(dᵢ / dₖ) from the k largest positive deviations.
 
-    It is raised by three standard errors and by 1/k, so that few values make no bold claim.
+    It is raised by a standard error and by 2/k, so that few values make no bold claim.
     """
     largest = -np.sort(-deviations, axis=1)[:, :_TAIL_VALUES]
     k = np.clip(np.count_nonzero(deviations > 0, axis=1) // 4, 1, largest.shape[1])
     used = (np.arange(largest.shape[1]) < k[:, None]) & (largest > 0)
     logs = np.log(largest, out=np.zeros_like(largest), where=used)
     hill = logs.sum(axis=1) / k - logs[np.arange(len(k)), k - 1]
-    return np.where(used[:, 0], hill * (1 + 3 / np.sqrt(k)) + 1 / k, 0.0)
+    return np.where(used[:, 0], hill * (1 + 1 / np.sqrt(k)) + 2 / k, 0.0)
