@@ -35,8 +35,13 @@ def read_table(
     numeric: Sequence[str] = (),
     time: str | None = None,
     most_blocks: int | None = None,
+    drop_unclear: bool = False,
 ) -> Table:
-    """Read a path, ``"-"`` (standard input) or a frame. ``time`` must hold dates or numbers."""
+    """Read a path, ``"-"`` (standard input) or a frame. ``time`` must hold dates or numbers.
+
+    With ``drop_unclear``, a column that can be read in two ways is listed as dropped, with the
+    error as its reason.
+    """
     options = options or ReadOptions()
     require_threads()
     with resolved(source) as (data, label):
@@ -53,7 +58,7 @@ def read_table(
         time = None if time is None else find_name(time, opened.names)
         names = [name for name in opened.names if name not in dropped or name == time]
         typist = Typist(options, opened.separator, texts, numbers, target, opened.serial_shift)
-        table = _read_columns(opened, names, target, typist, most_blocks)
+        table = _read_columns(opened, names, target, typist, most_blocks, drop_unclear)
     table.dropped.update(dict.fromkeys(opened.index, "it is the frame's index"))
     table.dropped.update({name: "left out by --drop" for name in opened.names if name in dropped})
     if time is not None and table[time].doubt:
@@ -67,7 +72,12 @@ def read_table(
 
 
 def _read_columns(
-    source: Source, names: list[str], target: str | None, typist: Typist, most_blocks: int | None
+    source: Source,
+    names: list[str],
+    target: str | None,
+    typist: Typist,
+    most_blocks: int | None,
+    drop_unclear: bool,
 ) -> Table:
     """Turn the columns that start as numbers into floats block by block; keep the rest as text.
 
@@ -103,17 +113,23 @@ def _read_columns(
         for block in read(list(late), {}):
             _gather(block, {}, late)
         texts |= late
-    columns, formats = {}, {}
+    columns, formats, unclear = {}, {}, {}
     for name in names:
         if name in floats:
             typed = typist.finish_numbers(name, floats[name].values, settled[name])
         else:
-            typed = typist.infer(pl.concat(texts.pop(name).pieces), places)
+            try:
+                typed = typist.infer(pl.concat(texts.pop(name).pieces), places)
+            except InputError as error:
+                if not drop_unclear:
+                    raise
+                unclear[name] = str(error)
+                continue
         columns[name], formats[name] = typed
     stored = [name for name in source.names if name not in source.index]
     schema = Schema(stored, formats, target, source.header, source.separator, typist.options)
     notes = [*source.notes, *skipped_notes(seen)]
-    table = Table(columns, len(places.numbers), schema, notes)
+    table = Table(columns, len(places.numbers), schema, notes, unclear)
     if target is not None or not source.typed:
         labels = [join_text(labels)] if labels else []
         table = without_summaries(table, places, labels, last=seen[-1].last)
