@@ -20,8 +20,9 @@ from clearfit.learners.ensemble.trials import Trials, Tried
 from clearfit.learners.linear.tuning import TunedLinear, tune_linear
 from clearfit.learners.problem import Problem, Refit, Trained
 
-# The simpler model is kept unless the other gains a standard error, or this share of the loss.
-_CLEAR_GAIN = 0.02
+# The simpler model is kept unless the other gains a standard error, or this much log-likelihood:
+# about what choosing the lengths and the shares on the validation rows gains there by chance.
+_CLEAR_GAIN = 4.0
 # The lasso's path is slow beyond this many products, and gains little on a tall table.
 _MOST_LASSO_WORK, _TALL = 3_000_000, 5
 
@@ -122,7 +123,8 @@ def _beats(problem: Problem, validation: Validation, simpler: Validation) -> boo
     (targets, outputs), (_, others) = (problem.validated(v[:folds]) for v in (validation, simpler))
     before = problem.objective.row_losses(targets.y, others)
     gains = before - problem.objective.row_losses(targets.y, outputs)
-    clear = min(targets.standard_error(gains), _CLEAR_GAIN * targets.mean(before))
+    per_nat = 1.0 if problem.objective.classifies else 2 * targets.mean(before)
+    clear = min(targets.standard_error(gains), _CLEAR_GAIN * per_nat / len(targets))
     return targets.mean(gains) > clear
 
 

@@ -37,13 +37,13 @@ def stacking_shares(
         pull = apart / _WEIGHT_SPREAD**2 + excess / _SUM_SPREAD**2
         return value / noise + prior / 2, gradient / noise + pull
 
-    def likeliest(start: np.ndarray, is_free: np.ndarray) -> np.ndarray:
+    shares, is_free = equal, equal > 0
+    for _ in leads:
         bounds = Bounds(0.0, np.where(is_free, _LARGEST_SHARE, 0.0))
-        return minimize(posterior, start, jac=True, bounds=bounds, options={"ftol": 1e-7}).x
-
-    shares = likeliest(equal, equal > 0)
-    is_kept = shares >= min(_SMALLEST_SHARE, shares.max())
-    shares = likeliest(shares * is_kept, is_kept)
+        shares = minimize(posterior, shares, jac=True, bounds=bounds, options={"ftol": 1e-7}).x
+        is_free = shares >= min(_SMALLEST_SHARE, shares.max())
+        if not shares[~is_free].any():
+            break
     return shares if shares.any() else equal
 
 
