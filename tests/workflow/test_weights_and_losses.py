@@ -73,7 +73,7 @@ def test_predictions_follow_the_exposure_and_add_up(model, loss):
     assert predictions.min() >= 0
     assert predictions.sum() == pytest.approx(table["y"].sum())
     assert fitted.predict(table.with_columns(pl.col("years") * 3)) == pytest.approx(3 * predictions)
-    assert not fitted.predict(table[:2].with_columns(years=0.0)).any()
+    assert not fitted.predict_interval(table[:2].with_columns(years=0.0)).any()
     if loss != "squared":
         assert np.median(np.abs(predictions / (table["years"] * rate) - 1)) < 0.1
     with pytest.raises(InputError, match="'years' is negative in row 2 "):

@@ -131,7 +131,8 @@ def _scale(job: Job) -> str:
 
 def _all_terms(job: Job, references: dict[str, str], dropped: dict[str, str]) -> Iterator[_Terms]:
     """Numbers in their own units, and treatment coding for categories. Fills in both records."""
-    rows, encoder, numbers, count = job.train, job.encoder, {}, 0
+    rows, encoder, count = job.train, job.encoder, 0
+    numbers: dict[str, np.ndarray] = {}
     for name in encoder.columns:
         column = rows.table[name]
         if name in encoder.text:
@@ -196,7 +197,8 @@ def _summary(
 ) -> tuple[Summary, str]:
     """The table, and the kind of its errors. Adds to the `notes`."""
     objective, targets = job.objective, job.train.targets
-    y, given = targets.y, {"sample_weight": targets.weights}
+    y, given = targets.y, dict[str, Any](sample_weight=targets.weights)
+    estimator: Any
     if job.classes is not None:
         estimator = clearfit.LogisticRegression(C=np.inf, tol=_TOL)
         y = y == objective.positive if len(job.classes) == 2 else job.classes[y]

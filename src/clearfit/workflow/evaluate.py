@@ -57,7 +57,7 @@ def evaluate(
     verdict, findings = _judged(model, record)
     if drifts:
         # A column that has changed is the likely cause of a worse score.
-        findings = [Finding(*drift) for drift in drifts]
+        findings = [Finding(d.code, d.message, [*d.columns], d.remedy) for d in drifts]
         verdict += f" Unlike in training: {listed(drift.columns[0] for drift in drifts)}."
     return record | {
         "verdict": verdict,

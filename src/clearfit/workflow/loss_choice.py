@@ -39,7 +39,7 @@ def with_best_loss(job: Job) -> Job:
     held_out, plain, logged = _validated(sample)
     leads = [_lead(judge, held_out, plain, logged) for judge in (objective, Objective("poisson"))]
     y = job.train.y
-    counts = bool(np.all(y % 1 == 0) and y[y > 0].min() <= _SMALL_COUNT)
+    counts = bool(np.all(y % 1 == 0) and float(y[y > 0].min()) <= _SMALL_COUNT)
     if min(leads) > -1 and max(leads) > 2 and sum(leads) > 2:
         reason = "a log link predicts the validation rows better"
     elif (counts or options.exposure) and min(leads) > -2:

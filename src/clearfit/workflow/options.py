@@ -9,6 +9,8 @@ from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import Any, TypedDict
 
+import numpy as np
+
 from clearfit.errors import InputError
 from clearfit.evaluation.objectives import VARIANCE_POWERS
 from clearfit.learners.registry import MODELS
@@ -132,7 +134,7 @@ class Options:
         for name in given.keys() & _CHOICES:
             given[name] = str(given[name]).lower().replace("_", "-")
         for name in given.keys() & {"weight", "exposure", "time", "group", "positive"}:
-            if not isinstance(given[name], str | Real) and getattr(given[name], "ndim", 1):
+            if not isinstance(given[name], str | Real | np.bool):
                 raise InputError(f"{name} takes a name, not a {type(given[name]).__name__}.")
             given[name] = str(given[name])
         return cls(**given, reading=reading)

@@ -13,9 +13,9 @@ _SCORE_NAMES = {"rmse": "RMSE", "mae": "MAE", "r2": "R²", "auc": "AUC"}
 
 
 def describe_fit(summary: dict[str, Any]) -> str:
-    settings = ", ".join(
-        f"{name} = {_setting(value)}" for name, value in summary["settings"].items()
-    )
+    # The settings of networks are sentences of jargon, which --json has.
+    numbers = {name: x for name, x in summary["settings"].items() if isinstance(x, float)}
+    settings = ", ".join(f"{name} = {value:.3g}" for name, value in numbers.items())
     rows = f"{summary['train_rows']:,} rows for training and {summary['test_rows']:,} for testing"
     facts = [
         _entry("Task", f"{summary['task']} of {summary['target']!r}: {summary['task_reason']}"),
@@ -92,10 +92,6 @@ def _entry(label: str, text: str) -> str:
         break_long_words=False,
         break_on_hyphens=False,
     )
-
-
-def _setting(value: Any) -> str:
-    return f"{value:.3g}" if isinstance(value, float) else str(value)
 
 
 def _some(names: list[str]) -> str:

@@ -93,8 +93,9 @@ class TablePredictor:
     def _chunks(
         self, rows: Source, reading: Mapping[str, object], verbatim: Sequence[str]
     ) -> Iterable[Table]:
-        is_record = type(rows) is list and len(rows) == 1 and type(rows[0]) is dict
-        if is_record and not (reading or verbatim) and (row := _row_reader(self).read(rows[0])):
+        record = rows[0] if isinstance(rows, list) and len(rows) == 1 else None
+        is_plain = not (reading or verbatim)
+        if is_plain and isinstance(record, dict) and (row := _row_reader(self).read(record)):
             return [row]
         options = reading_options(reading)
         return read_chunks(rows, self.schema, self.columns, options, verbatim, True)
@@ -150,6 +151,8 @@ class TablePredictor:
             bounds[batch] = intervals.bounds(
                 level, blocks, predictions[batch], distances[batch], errors[batch]
             )
+        if self.exposure:
+            bounds[table[self.exposure].values == 0] = 0.0
         return bounds
 
     def require_task(self, task: Task, wanted: str) -> None:

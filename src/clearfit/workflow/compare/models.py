@@ -40,7 +40,9 @@ def options_for(name: str, options: Options) -> Options:
 def fit_contender(job: Job, name: str) -> TableModel:
     options = options_for(name, job.options)
     learner = "ridge" if name == "polynomial" else name
-    return train_model(with_degree(job, options.degree), learner, quick=job.most_folds < FOLDS)
+    # One fold is enough to choose a penalty by, but a quick network is a worse model.
+    quick = job.most_folds < FOLDS and name not in ("auto", "mlp")
+    return train_model(with_degree(job, options.degree), learner, quick=quick)
 
 
 def yardstick(job: Job) -> Objective:

@@ -38,7 +38,7 @@ def is_large(data: Source, options: Options) -> bool:
         return True
     if not isinstance(data, str | os.PathLike):
         return False
-    files = (Path(part).expanduser() for part in parts_of(data))
+    files = (Path(str(part)).expanduser() for part in parts_of(data))
     size = sum(size_in_memory(file) for file in files if file.is_file())
     needed, memory = size * _MEMORY_PER_BYTE, memory_for(options)
     if needed > memory:
