@@ -11,8 +11,8 @@ from clearfit.estimators import parameters as rules
 from clearfit.estimators.linear.base import LinearModel
 from clearfit.estimators.linear.squares_base import PENALTY_RULES
 from clearfit.estimators.validation import check_penalty_factor, column_names
-from clearfit.solvers.glm.fit import Result, Settings
 from clearfit.solvers.glm.inference import describe
+from clearfit.solvers.glm.solve import Result, Settings
 
 GLM_RULES = PENALTY_RULES | {
     "tol": rules.NON_NEGATIVE,

@@ -47,7 +47,8 @@ from clearfit.maths.losses import (
 # direction that moves the scores by δ, CURVATURE is Σ h·δ², and FAR counts the rows with h > 0
 # and |δ| > ½. Then come the sums for each intercept.
 WEIGHT, LOSS, CURVATURE, FAR, _INTERCEPTS = range(5)
-_GRADIENT, _PRODUCT, _PRODUCT_AND_LOSS = range(3)
+# A product starts from θ, or from the rows' known curvatures.
+_GRADIENT, _PRODUCT, _KNOWN_PRODUCT = range(3)
 _SOFTMAX = SoftmaxLoss()
 _ABSENT = frozen(np.zeros(0))
 # Deep enough that the Hessian is not read and written more often than it is added to.
@@ -119,23 +120,26 @@ def _single_link(rows: Any, family: Any, first: int, count: int, mode: int, spac
     for at in range(0, count, lanes(scores)):
         score, target = load(scores, at), load_as(scores, targets, first + at, count - at)
         weight = _row_weights(weights, first + at, count - at)
-        if len(offsets):
-            score += load(offsets, first + at, count - at)
-        # A row without weight must not overflow, yet a NaN in it must show.
-        score = np.where(weight > 0, score, 1.0 + 0.0 * score)
-        value, gradient, curvature = _derivatives(number, (score, target, power, expected))
+        move = np.where(weight > 0, load(moves, at), 0.0)
+        if mode == _KNOWN_PRODUCT:
+            value, gradient, curvature = move, move, score
+        else:
+            if len(offsets):
+                score += load(offsets, first + at, count - at)
+            # A row without weight must not overflow, yet a NaN in it must show.
+            score = np.where(weight > 0, score, 1.0 + 0.0 * score)
+            value, gradient, curvature = _derivatives(number, (score, target, power, expected))
         curvature *= weight
         if mode == _GRADIENT:
             gradient *= weight
             store(h, at, curvature)
             bend += curvature
         else:
-            move = np.where(weight > 0, load(moves, at), 0.0)
             gradient = curvature * move
+        if mode == _PRODUCT:
             bend += gradient * move
             far += np.where((curvature > 0) & (abs(move) > 0.5), splat(scores, 1.0), 0.0)
-            if mode == _PRODUCT_AND_LOSS:
-                value = _derivatives(number, (score + move, target, power, expected))[0]
+            value = _derivatives(number, (score + move, target, power, expected))[0]
         store(scores, at, gradient)
         loss += weight * value
         mass += weight
@@ -176,11 +180,13 @@ def _softmax_link(rows: Any, family: Any, first: int, count: int, mode: int, spa
         code = load_as(scores, codes, first + at, count - at)
         weight = _row_weights(weights, first + at, count - at)
         shares = pointer(scores, at)
-        if mode == _PRODUCT_AND_LOSS:
+        if mode == _PRODUCT:
             for place in range(at, classes * tile, tile):
                 store(moved, place, load(scores, place) + load(moves, place))
-        value, others = _to_shares(shares, classes, tile, code)
-        if mode == _PRODUCT_AND_LOSS:
+        value = others = weight
+        if mode != _KNOWN_PRODUCT:
+            value, others = _to_shares(shares, classes, tile, code)
+        if mode == _PRODUCT:
             value = _to_shares(pointer(moved, at), classes, tile, code)[0]
         loss += weight * value
         mass += weight
@@ -208,7 +214,11 @@ def _softmax_link(rows: Any, family: Any, first: int, count: int, mode: int, spa
                 bend += gradient * move
                 far += np.where((weight * share > 0) & (abs(move) > 0.5), splat(scores, 1.0), 0.0)
             store(shares, k * tile, gradient)
-            totals[_INTERCEPTS + k] += total(gradient)
+    for k in range(classes):
+        pull = splat(scores, 0.0)
+        for at in range(0, count, lanes(scores)):
+            pull += load(scores, k * tile + at)
+        totals[_INTERCEPTS + k] += total(pull)
     totals[WEIGHT] += total(mass)
     totals[LOSS] += total(loss)
     totals[CURVATURE] += total(bend)
@@ -270,17 +280,17 @@ def product_sums(
     rows: Any, family: Family, theta: np.ndarray, direction: np.ndarray, every: int
 ) -> tuple[np.ndarray, ...]:
     """The totals, with LOSS at θ + direction, and the Hessian at θ times `direction`."""
-    return _run(rows, family, [theta, direction], every, _PRODUCT_AND_LOSS)
+    return _run(rows, family, [theta, direction], every, _PRODUCT)
 
 
 def hessian_product(
-    rows: Any, family: Family, at: np.ndarray, direction: np.ndarray, is_scored: bool
+    rows: Any, family: Family, at: np.ndarray, direction: np.ndarray, is_known: bool
 ) -> np.ndarray:
-    """`at` is θ or, if it `is_scored`, θ·(x, 1) for all the design's rows, which saves a third."""
-    if not is_scored:
+    """`at` is θ or, if `is_known`, every row's curvature; under a softmax, its probabilities."""
+    if not is_known:
         return _run(rows, family, [at, direction], 1, _PRODUCT)[1]
     known = frozen(at[rows.start : rows.start + len(rows.y)].ravel())
-    return _run(rows, family, [direction], 1, _PRODUCT, known=known)[1]
+    return _run(rows, family, [direction], 1, _KNOWN_PRODUCT, known=known)[1]
 
 
 def _run(

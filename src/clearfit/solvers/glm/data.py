@@ -76,7 +76,13 @@ class Data(NamedTuple):
         rows, entries = -(-design.n_rows // every), design.n_entries // every
         outputs = len(self.null)
         return Shape(
-            rows, design.n_columns, entries, outputs, design.is_sparse, design.pass_overhead
+            rows,
+            design.n_columns,
+            entries,
+            outputs,
+            design.is_sparse,
+            design.pass_overhead,
+            every > 1,
         )
 
     def of_columns(self, columns: np.ndarray) -> "Data":
@@ -225,6 +231,14 @@ def row_derivatives(rows: Rows, family: Family, theta: np.ndarray) -> tuple[np.n
     else:
         _, gradient, curvature = derivatives(family.loss, scores, rows.y[:, None], family.expected)
     return gradient * counted, (curvature * counted).mean(axis=1)
+
+
+def row_curvatures(rows: Rows, family: Family, theta: np.ndarray) -> np.ndarray:
+    """What the Hessian needs of each row: its curvature, or under a softmax its probabilities."""
+    if isinstance(family.loss, SoftmaxLoss):
+        coef, intercept = np.ascontiguousarray(theta[:, :-1]), theta[:, -1].copy()
+        return predict_rows(rows.X, coef, intercept, shares=True)[0]
+    return row_derivatives(rows, family, theta)[1]
 
 
 def curvature_moments(rows: Rows, family: Family, theta: np.ndarray) -> Moments:

@@ -1,60 +1,21 @@
-"""A whole fit: the penalty in the user's terms, the quick methods, the fallback and the checks."""
+"""Fits in the user's terms: for one penalty, or along a path of them from strong to weak."""
 
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from clearfit.solvers.glm.aliasing import least_norm
-from clearfit.solvers.glm.data import Data
-from clearfit.solvers.glm.descent import Fit, descend
-from clearfit.solvers.glm.exact import ExactNewton
+from clearfit.kernels.linear.products import column_sums
+from clearfit.solvers.design import LocalDesign, Rows
+from clearfit.solvers.glm.data import Data, row_derivatives
 from clearfit.solvers.glm.problem import Point, Problem
-from clearfit.solvers.glm.separation import (
-    Separation,
-    can_separate,
-    examine,
-    floor_of,
-    separation_in,
-)
-from clearfit.solvers.glm.solve import minimise
+from clearfit.solvers.glm.solve import Result, Settings, solve
 
-# A gap that is proportional to the gradient cannot be measured much below this.
-_LEAST_GAP = 1e-9
-
-
-class Settings(NamedTuple):
-    """All that defines a fit, but for its penalty's strength. `factor` has one entry per column."""
-
-    factor: np.ndarray
-    standardize: bool = False
-    solver: str = "auto"
-    tol: float = 1e-4
-    max_iter: int = 100
-    seed: object = 0
-
-    def units(self, data: Data) -> np.ndarray | float:
-        """What each coefficient is multiplied by before it is penalised."""
-        return data.deviation if self.standardize else 1.0
-
-    def problem(self, data: Data, strength: float, l1_ratio: float) -> Problem:
-        """Σ weight·loss + strength·Σ factor·(r·|w| + (1 − r)·w²/2), with r = `l1_ratio`."""
-        units = self.units(data)
-        each = self.factor * (units * strength)
-        return Problem(data, each * l1_ratio, each * (units * (1 - l1_ratio)))
-
-
-class Result(NamedTuple):
-    """`model` is θ, with a row for every class. `history` has the objective as a sum over rows.
-
-    `worst_column` is where a fit that has not converged is furthest from it, if it got stuck.
-    """
-
-    model: np.ndarray
-    history: dict[str, np.ndarray]
-    converged: bool
-    separation: Separation | None = None
-    worst_column: int | None = None
+# On a grid this fine, the last two fits foretell the next.
+_FINE_RATIO = 1.5
+# One product checks this many fits in little more time than memory takes to deliver X for one.
+_BATCH = 6
+# Columns that are not in use come along: at least and at most this many.
+_LEAST_SPARE, _MOST_SPARE = 200, 600
 
 
 def fit_glm(
@@ -65,112 +26,122 @@ def fit_glm(
     start: np.ndarray | None = None,
 ) -> Result:
     """Minimise `Settings.problem`, from the model `start` if there is one."""
-    kept = np.flatnonzero(data.scaling.spread)
-    if data.design.is_sparse and 0 < 2 * len(kept) < data.design.n_columns:
-        return _without_empty_columns(data, settings, strength, l1_ratio, start, kept)
+    kept, width = data.scaling.spread.nonzero()[0], data.design.n_columns
+    if data.design.is_sparse and 0 < 2 * len(kept) < width:
+        # So that time and memory follow the stored entries, as hashed features need.
+        settings = settings._replace(factor=settings.factor[kept])
+        start = None if start is None else start[:, np.append(kept, -1)]
+        part = fit_glm(data.of_columns(kept), settings, strength, l1_ratio, start)
+        return part.widened(kept, width)
     problem = settings.problem(data, strength, l1_ratio)
-    theta = None if start is None else data.theta(start)
-    return _solve(problem, settings, theta, check=True)[0]
+    return solve(problem, settings, None if start is None else data.theta(start), check=True)[0]
 
 
 def fit_path(
     data: Data,
     settings: Settings,
-    strengths: Iterable[float],
+    strengths: Sequence[float] | np.ndarray,
     l1_ratio: float,
     start: np.ndarray | None = None,
 ) -> Iterator[Result]:
-    """A fit for each strength, each from the one before."""
+    """A fit for each strength, each from the one before. Aliased columns share as they may."""
+    strengths = np.asarray(strengths, np.float64)
+    is_fine = len(strengths) > 2 and (strengths[:-1] < _FINE_RATIO * strengths[1:]).all()
+    is_wide = isinstance(data.design, LocalDesign) and data.design.n_columns > 2 * _LEAST_SPARE
+    thetas = [] if start is None else [data.theta(start)]
+    if is_fine and is_wide and l1_ratio > 0 and not data.is_constant:
+        return _screened(data, settings, strengths, l1_ratio, thetas)
+    return _follow(data, settings, strengths, l1_ratio, thetas, is_fine and l1_ratio > 0)
+
+
+def _follow(
+    data: Data,
+    settings: Settings,
+    strengths: np.ndarray,
+    l1_ratio: float,
+    thetas: list[np.ndarray],
+    extrapolates: bool,
+    is_screened: bool = False,
+) -> Iterator[Result]:
+    """`thetas` are the last fits before these, if any."""
     former: Problem | None = None
-    begin: Point | np.ndarray | None = None if start is None else data.theta(start)
+    point: Point | None = None
     for strength in strengths:
         problem = settings.problem(data, strength, l1_ratio)
-        if former and isinstance(begin, Point):
-            begin = problem.repriced(begin, former)
-        result, begin = _solve(problem, settings, begin, check=False)
-        former = problem
+        problem.is_screened = is_screened
+        if former and point:
+            point = problem.repriced(point, former)
+        elif is_screened and not (extrapolates and len(thetas) > 1):
+            point = problem.evaluate(thetas[-1])
+        if extrapolates and len(thetas) > 1:
+            ahead = 2 * thetas[-1] - thetas[-2]
+            ahead[:, :-1] *= ahead[:, :-1] * thetas[-1][:, :-1] > 0
+            # The score at the centre goes on in a straight line, whichever coefficients stop at 0.
+            stopped = data.scaling.shifted(2 * thetas[-1] - thetas[-2] - ahead, 1)
+            ahead[:, -1] += stopped[:, -1]
+            trial = problem.evaluate(ahead)
+            point = trial if trial.value < (point.value if point else np.inf) else point
+        result, point = solve(problem, settings, point or (thetas[-1] if thetas else None), False)
+        former, thetas = problem, [*thetas[-1:], data.theta(result.model)]
         yield result
 
 
-def _without_empty_columns(
-    data: Data,
-    settings: Settings,
-    strength: float,
-    l1_ratio: float,
-    start: np.ndarray | None,
-    kept: np.ndarray,
-) -> Result:
-    """So that time and memory follow the stored entries, as hashed features need."""
-    places = np.append(kept, -1)
-    settings = settings._replace(factor=settings.factor[kept])
-    start = None if start is None else start[:, places]
-    part = fit_glm(data.of_columns(kept), settings, strength, l1_ratio, start)
-    model = np.zeros((len(part.model), data.design.n_columns + 1))
-    model[:, places] = part.model
-    return part._replace(
-        model=model,
-        separation=_renumbered(part.separation, kept),
-        worst_column=None if part.worst_column is None else int(kept[part.worst_column]),
-    )
+def _screened(
+    data: Data, settings: Settings, strengths: np.ndarray, l1_ratio: float, thetas: list[np.ndarray]
+) -> Iterator[Result]:
+    """Batch screening (Qian and others, 2020): several fits on the likeliest columns, one check.
+
+    A fit stands if no other column's gradient exceeds its L1 term. From the first that does not,
+    the path is taken up again with those columns.
+    """
+    whole = Problem(data)
+    thetas = thetas or [whole.null()]
+    prices = settings.factor * settings.units(data) * l1_ratio
+
+    def entry_strengths(part: Data, models: list[np.ndarray]) -> np.ndarray:
+        """For each of the part's models, the strength below which each column would come in."""
+        blocks = [part.design.map_rows(_weighted_gradients, part, model) for model in models]
+        gradients = np.vstack([np.concatenate(each).T for each in blocks])
+        sums = data.design.sum_over_rows(_pulls, gradients)
+        sums -= np.outer(gradients.sum(axis=1), data.scaling.centre)
+        pulls = np.abs(sums).reshape(len(models), whole.outputs, -1).max(axis=1)
+        return (
+            np.where(prices > 0, pulls / np.where(prices > 0, prices, 1), np.inf) * whole.live[:-1]
+        )
+
+    with np.errstate(invalid="ignore"):
+        entries = np.nan_to_num(entry_strengths(data, thetas[-1:])[0], posinf=np.inf)
+    needed = thetas[-1][:, :-1].any(axis=0) | (prices == 0)
+    while len(strengths):
+        used = np.count_nonzero(needed)
+        width = used + min(max(used, _LEAST_SPARE), max(_MOST_SPARE, used * data.design.is_sparse))
+        if 1.25 * width > len(prices):
+            yield from _follow(data, settings, strengths, l1_ratio, thetas, True, True)
+            return
+        columns = np.sort(np.argpartition(np.where(needed, np.inf, entries), -width)[-width:])
+        part, places = data.of_columns(columns), np.append(columns, -1)
+        own = settings._replace(factor=settings.factor[columns])
+        begun = [theta.take(places, 1) for theta in thetas]
+        batch = list(_follow(part, own, strengths[:_BATCH], l1_ratio, begun, True, True))
+        found = entry_strengths(part, [part.theta(result.model) for result in batch])
+        for result, entries in zip(batch, found, strict=True):
+            result = result.widened(columns, len(prices))
+            wanting = entries > strengths[0]
+            wanting[columns] = False
+            if wanting.any():
+                # The columns so far stay too, so that every round gets further.
+                needed = wanting
+                needed[columns] = True
+                break
+            thetas, strengths = [thetas[-1], data.theta(result.model)], strengths[1:]
+            needed = result.model[:, :-1].any(axis=0) | (prices == 0)
+            yield result
 
 
-def _renumbered(found: Separation | None, columns: np.ndarray) -> Separation | None:
-    return found and found._replace(columns=tuple(columns[list(found.columns)].tolist()))
+def _weighted_gradients(rows: Rows, data: Data, theta: np.ndarray) -> np.ndarray:
+    gradients = row_derivatives(rows, data.family, theta)[0]
+    return gradients if rows.weight is None else gradients * rows.weight[:, None]
 
 
-def _solve(
-    problem: Problem,
-    settings: Settings,
-    start: Point | np.ndarray | None,
-    check: bool,
-) -> tuple[Result, Point | None]:
-    """`check` also looks into a singular Hessian, for separation and for aliased columns."""
-    data, free, max_iter = problem.data, problem.unpenalised, settings.max_iter
-    # `tol` is for an estimate. A bound is looser, and is allowed ten times the optimality.
-    wanted_gap = max((10 * settings.tol) ** 2, _LEAST_GAP)
-    if data.is_constant:
-        history = {name: np.zeros(1) for name in ("loss", "gradient_norm", "optimality")}
-        return Result(data.model(problem.null()), history, True), None
-    may_separate = len(free) > 0 and can_separate(data)
-    floor = floor_of(data) if may_separate else -np.inf
-    fit = minimise(
-        problem, start, settings.solver, settings.tol, max_iter, wanted_gap, floor, settings.seed
-    )
-    separation = None
-    is_doubtful = (check and fit.is_singular) if fit.converged else len(fit.values) < max_iter
-    if may_separate and is_doubtful:
-        if problem.has_l1 or problem.has_l2:
-            separation = _renumbered(separation_in(data.of_columns(free)), free)
-        else:
-            separation, theta = examine(problem, fit.point)
-            fit.theta = theta if separation else fit.theta
-    if not (fit.converged or separation):
-        descend(fit, ExactNewton(problem), settings.tol, max_iter, wanted_gap)
-    is_held = problem.shape.hessian_cost(len(problem.columns)) < np.inf
-    if (
-        check
-        and fit.converged
-        and fit.is_singular
-        and is_held
-        and not (separation or problem.has_l1)
-    ):
-        fit.theta = least_norm(problem, fit.theta)
-    return _result(problem, fit, separation, max_iter), fit.point
-
-
-def _result(problem: Problem, fit: Fit, separation: Separation | None, max_iter: int) -> Result:
-    worst = None
-    if not fit.converged and fit.gap is not None:
-        # An estimate that the proof did not bear out gives way to the bound. No gap exceeds 1.
-        fit.optimality[-1] = max(fit.optimality[-1], min(fit.gap, 1.0) ** 0.5 / 10)
-    if not (fit.converged or separation) and (fit.gap is not None or len(fit.values) < max_iter):
-        point = fit.point
-        gradient = problem.steepest(point.theta, problem.centred(point.gradient))
-        worst = int(np.abs(gradient[:, :-1]).max(axis=0).argmax())
-    history = {
-        "loss": np.array(fit.values),
-        "gradient_norm": np.array(fit.gradient_norms),
-        "optimality": np.array(fit.optimality),
-    }
-    converged = fit.converged and not separation
-    return Result(problem.data.model(fit.theta), history, converged, separation, worst)
+def _pulls(rows: Rows, gradients: np.ndarray) -> np.ndarray:
+    return column_sums(rows.X, gradients[:, rows.start : rows.start + len(rows.y)])

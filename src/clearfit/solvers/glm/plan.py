@@ -8,7 +8,9 @@ matter, and those only to within a factor of two.
 from typing import Literal, NamedTuple
 
 SOLVERS = ("auto", "lbfgs", "newton-cg", "newton-cholesky", "liblinear", "sag", "saga")
-Method = Literal["newton", "sampled", "lbfgs", "cg", "coordinates", "working set", "sag", "saga"]
+Method = Literal[
+    "newton", "sampled", "lbfgs", "cg", "proximal", "coordinates", "working set", "sag", "saga"
+]
 
 # A Hessian of this many coordinates takes 72 MB, and a few copies of it are alive at a time.
 MOST_COORDINATES = 3000
@@ -35,6 +37,7 @@ class Shape(NamedTuple):
     outputs: int = 1
     is_sparse: bool = False
     overhead: float = 0.0
+    is_sampled: bool = False
 
     def _row_cost(self) -> float:
         per_row = self.entries / self.rows
@@ -95,6 +98,7 @@ def choose_plan(
     sampled = shape.hessian_cost(width, shape.stride(width))
     is_held = sampled < float("inf")
     pays = sampled < _PASSES_SAVED * one_pass + 1e6 * has_l1
+    is_at_hand = not (shape.is_sparse or shape.overhead or shape.is_sampled)
     methods: tuple[Method, ...]
     if shape.is_cheap(width) or (solver == "newton-cholesky" and is_held and not has_l1):
         methods = ("newton",)
@@ -102,6 +106,8 @@ def choose_plan(
         methods = ("working set",)
     elif solver == "newton-cg" and not has_l1:
         methods = ("cg",)
+    elif has_l1 and width > _FEW_COLUMNS and shape.outputs == 1 and is_at_hand:
+        methods = ("coordinates", "sampled") if is_held else ("coordinates",)
     elif pays:
         methods = ("sampled",)
     else:
@@ -112,7 +118,7 @@ def choose_plan(
         # SAG's biased steps have no proof under an L1 term.
         methods = ("sag" if solver == "sag" and not has_l1 else "saga", *methods)
     elif solver in ("lbfgs", "liblinear") and not has_l1 and methods[0] != "lbfgs":
-        methods = ("lbfgs" if solver == "lbfgs" else "coordinates", *methods)
+        methods = ("lbfgs" if solver == "lbfgs" else "proximal", *methods)
 
     every = min(shape.longest_stride(width), _COARSEST_STRIDE)
     if shape.overhead and every >= _LEAST_STRIDE:

@@ -14,7 +14,7 @@ from clearfit.kernels.glm.sums import CURVATURE, LOSS, WEIGHT, hessian_product, 
 from clearfit.kernels.glm.vectors import centre_gradient, weighted_dot
 from clearfit.maths.penalties import Penalty
 from clearfit.solvers.design import LocalDesign
-from clearfit.solvers.glm.data import Data, Scaling, curvature_moments, row_scores
+from clearfit.solvers.glm.data import Data, Scaling, curvature_moments, row_curvatures
 from clearfit.solvers.moments import column_moments
 from clearfit.solvers.scaling import centre_and_spread
 
@@ -38,6 +38,9 @@ class Point:
 
 class Problem:
     """`l1` and `l2` hold one strength per column. Passes read one run of rows in `every`."""
+
+    # Whether the columns were picked as likely to be used, so that no working set need pick again.
+    is_screened = False
 
     def __init__(
         self, data: Data, l1: float | np.ndarray = 0.0, l2: float | np.ndarray = 0.0, every: int = 1
@@ -113,11 +116,12 @@ class Problem:
     ) -> Callable[[np.ndarray], np.ndarray]:
         """Multiplies by the centred Hessian of the loss and the L2 term, in one pass."""
         design, is_local = self.design, isinstance(self.design, LocalDesign)
-        at = np.concatenate(design.map_rows(row_scores, theta)) if is_local else theta
+        family = self.data.family
+        at = np.concatenate(design.map_rows(row_curvatures, family, theta)) if is_local else theta
 
         def times_hessian(vector: np.ndarray) -> np.ndarray:
             move = scaling.shifted(vector.copy(), -1)
-            bent = design.sum_over_rows(hessian_product, self.data.family, at, move, is_local)
+            bent = design.sum_over_rows(hessian_product, family, at, move, is_local)
             bent = self.centred(bent, scaling)
             bent += np.multiply(self.penalty.l2, vector, out=move)
             return bent

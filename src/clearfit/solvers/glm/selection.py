@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from clearfit.solvers.glm.data import Data
-from clearfit.solvers.glm.fit import Settings, fit_glm, fit_path
+from clearfit.solvers.glm.fit import fit_glm, fit_path
 from clearfit.solvers.glm.problem import Problem
+from clearfit.solvers.glm.solve import Settings
 from clearfit.solvers.search import Trial, mean_and_error, search
 
 _WIDENING_STEPS = 3

@@ -16,9 +16,9 @@ from clearfit.solvers.design import Design, Rows
 from clearfit.solvers.glm.aliasing import Standardised
 from clearfit.solvers.glm.data import Data, measure, row_scores
 from clearfit.solvers.glm.descent import Fit, descend
+from clearfit.solvers.glm.minimise import minimise
 from clearfit.solvers.glm.newton import Newton
 from clearfit.solvers.glm.problem import Point, Problem
-from clearfit.solvers.glm.solve import minimise
 
 _MOST_COLUMNS_TRIED = 32
 _ROWS_PER_ROUND, _MOST_ROUNDS = 200, 30

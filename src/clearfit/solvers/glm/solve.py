@@ -1,129 +1,126 @@
-"""Carries out a plan: the quick methods in turn, each while it pays."""
+"""One problem to its verdict: the quick methods, the check for separation, and the fallback."""
 
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from clearfit.errors import InputError
-from clearfit.solvers.glm.averaged import AveragedGradient
-from clearfit.solvers.glm.descent import Fit, Stepper, descend
-from clearfit.solvers.glm.newton import Newton, NewtonCG
-from clearfit.solvers.glm.plan import Method, choose_plan
+from clearfit.solvers.glm.aliasing import least_norm
+from clearfit.solvers.glm.data import Data
+from clearfit.solvers.glm.descent import Fit, descend
+from clearfit.solvers.glm.exact import ExactNewton
+from clearfit.solvers.glm.minimise import minimise
 from clearfit.solvers.glm.problem import Point, Problem
-from clearfit.solvers.glm.proximal import ProximalNewton, SampledProximalNewton, working_columns
-from clearfit.solvers.glm.quasi_newton import OrthantWise, QuasiNewton, SampledNewton
+from clearfit.solvers.glm.separation import (
+    Separation,
+    can_separate,
+    examine,
+    floor_of,
+    separation_in,
+)
 
-_SAMPLE_ITERATIONS, _MOST_INNER_ITERATIONS = 12, 200
-
-
-def stepper_for(method: Method, problem: Problem, theta: np.ndarray, seed: object = 0) -> Stepper:
-    if method in ("sag", "saga"):
-        return AveragedGradient(problem, theta, method == "saga", seed)
-    smooth, with_l1 = _STEPPERS[method]
-    return (with_l1 if problem.has_l1 else smooth)(problem)
-
-
-def minimise(
-    problem: Problem,
-    start: Point | np.ndarray | None = None,
-    solver: str = "auto",
-    tol: float = 1e-4,
-    max_iter: int = 100,
-    wanted_gap: float | None = None,
-    floor: float = -np.inf,
-    seed: object = 0,
-) -> Fit:
-    """Descend from `start`. Each method leaves half of the iterations to those after it."""
-    plan = choose_plan(problem.shape, problem.has_l1, solver)
-    columns = problem.columns if plan.methods[0] == "newton" else None
-    if not isinstance(start, Point):
-        every = plan.start_every if max_iter > 1 else 1
-        start = _first_point(problem, start, every, columns)
-    fit = Fit.at(start)
-    for number, method in enumerate(plan.methods):
-        stepper = stepper_for(method, problem, fit.theta, seed)
-        is_prelude = number == 0 and plan.has_prelude
-        limit = len(fit.values) + (max_iter - len(fit.values) + (not is_prelude)) // 2
-        descend(fit, stepper, tol, limit, None if is_prelude else wanted_gap, floor)
-        if fit.converged and not is_prelude:
-            break
-    return fit
+# A gap that is proportional to the gradient cannot be measured much below this.
+_LEAST_GAP = 1e-9
 
 
-def _first_point(
-    problem: Problem, theta: np.ndarray | None, every: int, columns: np.ndarray | None
-) -> Point:
-    """At `theta` or at the fit to one row in `every`, unless ignoring the columns is far better."""
-    null = problem.null()
-    if theta is not None:
-        theta = problem.balanced(theta * problem.live)
-        null_value = problem.evaluate(null, every=problem.shape.longest_stride(0)).value
-    elif every > 1:
-        # The first iterations only need the lie of the land, and no closer than the sample has it.
-        sample = problem.sample(every)
-        point = sample.evaluate(null)
-        tol = min(0.4 * (null.size * every / problem.shape.rows) ** 0.5, 0.1)
-        null_value = point.value
-        theta = minimise(sample, point, tol=tol, max_iter=2 * _SAMPLE_ITERATIONS).theta
-    if theta is not None and (point := problem.evaluate(theta, columns)).value < 2 * null_value:
-        return point
-    point = problem.evaluate(null, columns)
-    if point.value == np.inf:
-        raise InputError(
-            "The loss is not finite even for a model that ignores X. An offset must be on the "
-            "scale of the score, such as log(exposure), and an identity link needs an intercept."
-        )
-    return point
+class Settings(NamedTuple):
+    """All that defines a fit, but for its penalty's strength. `factor` has one entry per column."""
+
+    factor: np.ndarray
+    standardize: bool = False
+    solver: str = "auto"
+    tol: float = 1e-4
+    max_iter: int = 100
+    seed: object = 0
+
+    def units(self, data: Data) -> np.ndarray | float:
+        """What each coefficient is multiplied by before it is penalised."""
+        return data.deviation if self.standardize else 1.0
+
+    def problem(self, data: Data, strength: float, l1_ratio: float) -> Problem:
+        """Σ weight·loss + strength·Σ factor·(r·|w| + (1 − r)·w²/2), with r = `l1_ratio`."""
+        units = self.units(data)
+        each = self.factor * (units * strength)
+        return Problem(data, each * l1_ratio, each * (units * (1 - l1_ratio)))
 
 
-class WorkingSet(Stepper):
-    """Under an L1 term: a step fits only the columns in use and those most eager to be.
+class Result(NamedTuple):
+    """`model` is θ, with a row for every class. `history` has the objective as a sum over rows.
 
-    Each step so costs one pass over all columns, to see which of the others want to join.
+    `worst_column` is where a fit that has not converged is furthest from it, if it got stuck.
     """
 
-    margin, has_linear_gap = 0.05, True
+    model: np.ndarray
+    history: dict[str, np.ndarray]
+    converged: bool
+    separation: Separation | None = None
+    worst_column: int | None = None
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
-        self._held, self._part = problem.columns, problem
-
-    def step(self, fit: Fit) -> np.ndarray:
-        problem, point = self.problem, fit.point
-        gradient = problem.centred(point.gradient)
-        columns, is_settled = working_columns(problem, point, gradient)
-        if len(columns) == 0:
-            columns = problem.columns[:1]
-        if self._part is problem or not np.isin(columns, self._held, assume_unique=True).all():
-            # Copying takes several passes, so columns that may soon be wanted come along.
-            likely = np.abs(gradient[:, :-1]).max(axis=0) > 0.9 * problem.penalty.l1[:-1]
-            likely &= np.count_nonzero(likely) < 2 * len(columns)
-            likely[columns] = True
-            is_few = 2 * np.count_nonzero(likely) < len(likely)
-            self._held = np.flatnonzero(likely) if is_few else problem.columns
-            self._part = problem.of_columns(self._held) if is_few else problem
-        part, places = self._part, np.append(self._held, -1)
-        theta, gradient = point.theta.take(places, 1), point.gradient.take(places, 1)
-        inner = Fit.at(replace(point, theta=theta, gradient=gradient, blocks=None))
-        for method in choose_plan(part.shape, True, is_screened=True).methods:
-            stepper = stepper_for(method, part, theta)
-            descend(inner, stepper, 0.0, len(inner.values) + 1)
-            tol = fit.aim if is_settled else max(fit.aim, 0.02 * inner.optimality[0])
-            if inner.optimality[-1] > tol:
-                descend(inner, stepper, tol, _MOST_INNER_ITERATIONS)
-            if inner.optimality[-1] <= tol:
-                break
-        step = np.zeros(point.theta.shape)
-        step[:, places] = inner.theta - theta
-        return step
+    def widened(self, columns: np.ndarray, width: int) -> "Result":
+        """A fit to some `columns`, as a fit to all `width` of them."""
+        model = np.zeros((len(self.model), width + 1))
+        model[:, np.append(columns, -1)] = self.model
+        worst = None if self.worst_column is None else int(columns[self.worst_column])
+        separation = _renumbered(self.separation, columns)
+        return self._replace(model=model, separation=separation, worst_column=worst)
 
 
-# For each method: its stepper for a smooth objective, and under an L1 term.
-_STEPPERS: dict[Method, tuple[type[Stepper], type[Stepper]]] = {
-    "newton": (Newton, ProximalNewton),
-    "sampled": (SampledNewton, SampledProximalNewton),
-    "lbfgs": (QuasiNewton, OrthantWise),
-    "cg": (NewtonCG, OrthantWise),
-    "coordinates": (SampledProximalNewton, SampledProximalNewton),
-    "working set": (WorkingSet, WorkingSet),
-}
+def _renumbered(found: Separation | None, columns: np.ndarray) -> Separation | None:
+    return found and found._replace(columns=tuple(columns[list(found.columns)].tolist()))
+
+
+def solve(
+    problem: Problem,
+    settings: Settings,
+    start: Point | np.ndarray | None,
+    check: bool,
+) -> tuple[Result, Point | None]:
+    """`check` also looks into a singular Hessian, for separation and for aliased columns."""
+    data, free, max_iter = problem.data, problem.unpenalised, settings.max_iter
+    # `tol` is for an estimate. A bound is looser, and is allowed ten times the optimality.
+    wanted_gap = max((10 * settings.tol) ** 2, _LEAST_GAP)
+    if data.is_constant:
+        history = {name: np.zeros(1) for name in ("loss", "gradient_norm", "optimality")}
+        return Result(data.model(problem.null()), history, True), None
+    may_separate = len(free) > 0 and can_separate(data)
+    floor = floor_of(data) if may_separate else -np.inf
+    fit = minimise(
+        problem, start, settings.solver, settings.tol, max_iter, wanted_gap, floor, settings.seed
+    )
+    separation = None
+    is_doubtful = (check and fit.is_singular) if fit.converged else len(fit.values) < max_iter
+    if may_separate and is_doubtful:
+        if problem.has_l1 or problem.has_l2:
+            separation = _renumbered(separation_in(data.of_columns(free)), free)
+        else:
+            separation, theta = examine(problem, fit.point)
+            fit.theta = theta if separation else fit.theta
+    if not (fit.converged or separation):
+        descend(fit, ExactNewton(problem), settings.tol, max_iter, wanted_gap)
+    is_held = problem.shape.hessian_cost(len(problem.columns)) < np.inf
+    if (
+        check
+        and fit.converged
+        and fit.is_singular
+        and is_held
+        and not (separation or problem.has_l1)
+    ):
+        fit.theta = least_norm(problem, fit.theta)
+    return _result(problem, fit, separation, max_iter), fit.point
+
+
+def _result(problem: Problem, fit: Fit, separation: Separation | None, max_iter: int) -> Result:
+    worst = None
+    if not fit.converged and fit.gap is not None:
+        # An estimate that the proof did not bear out gives way to the bound. No gap exceeds 1.
+        fit.optimality[-1] = max(fit.optimality[-1], min(fit.gap, 1.0) ** 0.5 / 10)
+    if not (fit.converged or separation) and (fit.gap is not None or len(fit.values) < max_iter):
+        point = fit.point
+        gradient = problem.steepest(point.theta, problem.centred(point.gradient))
+        worst = int(np.abs(gradient[:, :-1]).max(axis=0).argmax())
+    history = {
+        "loss": np.array(fit.values),
+        "gradient_norm": np.array(fit.gradient_norms),
+        "optimality": np.array(fit.optimality),
+    }
+    converged = fit.converged and not separation
+    return Result(problem.data.model(fit.theta), history, converged, separation, worst)
