@@ -9,9 +9,14 @@ from sklearn import linear_model
 from sklearn.utils.estimator_checks import check_estimator
 
 import clearfit
-from clearfit import InputError, LogisticRegression
-from clearfit.estimators.glm.path import glm_path
-from clearfit.estimators.glm.regressors import GammaRegressor, PoissonRegressor, TweedieRegressor
+from clearfit import (
+    GammaRegressor,
+    InputError,
+    LogisticRegression,
+    PoissonRegressor,
+    TweedieRegressor,
+    glm_path,
+)
 
 pytestmark = pytest.mark.filterwarnings("error")
 MODELS = [PoissonRegressor, GammaRegressor, TweedieRegressor]
@@ -176,3 +181,22 @@ def test_a_path_of_several_classes():
     assert alphas.tolist() == [0.1, 0.01]
     np.testing.assert_allclose(coefs[..., 1], model.coef_, atol=1e-6)
     np.testing.assert_allclose(intercepts[:, 1], model.intercept_, atol=1e-6)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_fine_wide_path_misses_no_column(form, n_classes):
+    X, y, _ = table(100, 1200)
+    X[:, 1:] += 2 * X[:, :1] + 5
+    y, weight, factor = np.minimum(y, n_classes - 1), np.arange(100) % 4, np.arange(1200) % 600 > 0
+    shared = {"l1_ratio": 1, "penalty_factor": factor, "standardize": True}
+    alphas, coefs, intercepts = glm_path(
+        form(X), y, "log_loss", alphas=15, eps=0.05, sample_weight=weight, **shared
+    )
+    for place in (4, 9, 14):
+        model = LogisticRegression(C=1 / (alphas[place] * weight.sum()), tol=1e-7, **shared)
+        expected = model.fit(X, y, weight).predict_proba(X)
+        model.coef_, model.intercept_ = np.atleast_2d(coefs[..., place]), intercepts[..., place]
+        np.testing.assert_allclose(
+            model.predict_proba(X)[weight > 0], expected[weight > 0], atol=1e-3
+        )

@@ -6,8 +6,7 @@ import pytest
 from scipy import optimize, sparse, special
 from sklearn.datasets import load_breast_cancer, load_iris
 
-from clearfit import InputError, LogisticRegression, SeparationWarning
-from clearfit.estimators.glm.regressors import PoissonRegressor
+from clearfit import InputError, LogisticRegression, PoissonRegressor, SeparationWarning
 from clearfit.solvers.design import LocalDesign
 from clearfit.solvers.glm.plan import SOLVERS
 from clearfit.solvers.glm.separation import find_separation

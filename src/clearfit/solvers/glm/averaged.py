@@ -11,13 +11,16 @@ from clearfit.kernels.glm.average_gradient import (
     average_gradient_rows,
 )
 from clearfit.kernels.linear.single_rows import column_arrays
-from clearfit.solvers.glm.descent import Fit, Stepper
+from clearfit.solvers.glm.descent import Fit, Stepper, linear_gain
 from clearfit.solvers.glm.problem import Problem
 from clearfit.solvers.online.epochs import Epochs, centred, generator_of, times_stored
 
+# Epochs swing about the optimum. This many in a row may end uphill of the best point so far.
+_MOST_EPOCHS = 8
+
 
 class AveragedGradient(Stepper):
-    """A step leads to where one more epoch ends. SAGA is the `unbiased` one.
+    """A step leads to where the next epoch ends. SAGA is the `unbiased` one.
 
     The rate is 1/(3L) for the largest curvature L of an average row in standardised columns
     (Defazio, Bach and Lacoste-Julien, 2014).
@@ -47,10 +50,14 @@ class AveragedGradient(Stepper):
         self._shares = 1.0 if unbiased else 1 / n_rows, rate * data.fit_intercept
 
     def step(self, fit: Fit) -> np.ndarray:
-        for table, places, rows in self._epochs:
-            visits = (places, rows, self._codes[rows], self._weight[rows])
-            average_gradient_rows(table, visits, *self._shares, self._columns, self._state)
-        vectors, biases, *_ = self._state
-        theta = np.empty(fit.point.theta.shape)
-        theta[:, :-1], theta[:, -1] = vectors[0, :, : len(self.problem.columns)], biases[0]
-        return self.problem.balanced(self.problem.data.scaling.shifted(theta, -1)) - fit.point.theta
+        problem, (vectors, biases, *_) = self.problem, self._state
+        for _ in range(_MOST_EPOCHS):
+            for table, places, rows in self._epochs:
+                visits = (places, rows, self._codes[rows], self._weight[rows])
+                average_gradient_rows(table, visits, *self._shares, self._columns, self._state)
+            theta = np.empty(fit.theta.shape)
+            theta[:, :-1], theta[:, -1] = vectors[0, :, : len(problem.columns)], biases[0]
+            step = problem.balanced(problem.data.scaling.shifted(theta, -1)) - fit.theta
+            if linear_gain(problem, fit.point, step) > 0:
+                break
+        return step

@@ -107,7 +107,7 @@ def descend(
     while len(fit.values) < max_iter and fit.point.value > floor:
         point = fit.point
         step = stepper.step(fit)
-        gain = _gain(problem, point, step)
+        gain = linear_gain(problem, point, step)
         optimality = (abs(gain) / (2 * problem.size(point))) ** 0.5
         progress.append(optimality)
         is_last = len(fit.values) + 1 == max_iter
@@ -163,7 +163,7 @@ def _record(fit: Fit, problem: Problem, optimality: float) -> None:
     fit.optimality.append(optimality)
 
 
-def _gain(problem: Problem, point: Point, step: np.ndarray) -> float:
+def linear_gain(problem: Problem, point: Point, step: np.ndarray) -> float:
     """How far the objective would fall if its smooth part kept its gradient."""
     gain = -inner(point.gradient, step)
     if problem.has_l1:
@@ -184,7 +184,8 @@ def _search(
     size = problem.size(point)
     # The objective is positive, so a step that promises many times its value is too long.
     length = min(length, 8 * size / gain)
-    blur = 1e-12 * size + 1e-8 * problem.data.resolution + 1e-9 * min(size, gain * 1e6)
+    # Beside a column such as a Unix time, the objective has about this many right digits.
+    blur = 1e-9 * size + 1e-8 * problem.data.resolution
     best, low, high = None, 0.0, np.inf
     for _ in range(_MOST_TRIALS):
         trial = problem.evaluate(point.theta + length * step, stepper.columns)

@@ -12,7 +12,7 @@ from clearfit.solvers.glm.quasi_newton import OrthantWise
 
 # The Hessian may at first cost this many passes, and then as many as the longest step has taken.
 _FIRST_BUDGET = 50
-_MOST_ORTHANT_STEPS = 300
+_MOST_ORTHANT_STEPS, _REFINEMENTS = 300, 3
 
 
 class ExactNewton(Stepper):
@@ -55,13 +55,35 @@ class ExactNewton(Stepper):
         columns, _ = working_columns(problem, point, problem.centred(point.gradient, scaling))
         if problem.shape.hessian_cost(len(columns)) < np.inf:
             self._hessian = Hessian(problem, point, columns, 1, scaling)
-            return minimise_model(problem, fit, self._hessian, symmetric(self._hessian.matrix))
+            step = minimise_model(problem, fit, self._hessian, symmetric(self._hessian.matrix))
+            return scaling.shifted(self._refined(point, scaling.shifted(step, 1)), -1)
         self._hessian = self._block(point, columns)
         inner, stepper = Fit.at(point), OrthantWise(problem, scaling)
         stepper.is_last_resort = True
         descend(inner, stepper, 0.0, 2)
         descend(inner, stepper, 0.01 * max(inner.optimality), _MOST_ORTHANT_STEPS)
         return inner.theta - point.theta
+
+    def _refined(self, point: Point, step: np.ndarray) -> np.ndarray:
+        """Iterative refinement on the rows themselves, among the coefficients that the step uses.
+
+        It ends where one of them reaches zero.
+        """
+        problem, hessian, l1 = self.problem, self._hessian, self.problem.penalty.l1
+        hessian.theta = point.theta + step
+        gradient = problem.centred(point.gradient, self._scaling) + l1 * np.sign(hessian.theta)
+        times_hessian = problem.hessian_operator(point.theta, self._scaling)
+        for _ in range(_REFINEMENTS):
+            residual, end = gradient + times_hessian(step), point.theta + step
+            change = -hessian.solve(residual * (np.abs(residual) > self._rounding))
+            crosses = (l1 > 0) & (end * (end + change) < 0)
+            shares = np.where(crosses, -end / np.where(crosses, change, 1.0), 1.0)
+            step = np.where(
+                crosses & (shares == shares.min()), -point.theta, step + shares.min() * change
+            )
+            if crosses.any():
+                break
+        return step
 
     def _block(self, point: Point, columns: np.ndarray) -> Hessian:
         problem, shape = self.problem, self.problem.shape
