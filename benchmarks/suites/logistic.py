@@ -206,6 +206,8 @@ def sections() -> Iterator[tuple[str, dict[str, Callable[[], list[Any]]]]]:
             "3,001 × 67": lambda: race(dense(3001, 67), several),
             "1,000,003 × 7": lambda: race(dense(1_000_003, 7), several),
             "10,000 × 701": lambda: race(dense(10_000, 701), several),
+            "30,000 × 300": lambda: race(dense(30_000, 300), cheap),
+            "6,000 × 3,000": lambda: race(dense(6000, 3000), cheap),
             "500 × 20,000": lambda: race(dense(500, 20_000), cheap),
             "raw digits, 10 classes": lambda: race(
                 datasets.load_digits(return_X_y=True), several[::-1]
@@ -289,9 +291,9 @@ def print_growth() -> None:
             print_row([model, order, f"{peak / X.nbytes:.2f}", f"{times[1] / times[0]:.1f}"])
 
 
-def main(wanted: str = "") -> None:
+def print_races(tables: Iterator[tuple[str, dict]], wanted: str = "") -> None:
     warnings.simplefilter("ignore")
-    for title, races in sections():
+    for title, races in tables:
         chosen = [name for name in races if wanted.lower() in f"{title} {name}".lower()]
         if not chosen:
             continue
@@ -300,9 +302,13 @@ def main(wanted: str = "") -> None:
         for name in chosen:
             ours, excess, winner, theirs = races[name]()
             ratios.append(theirs / ours)
-            times = [f"{1e3 * ours:.3g}", f"{excess:.0e}", winner, f"{1e3 * theirs:.4g}"]
+            times = [f"{1e3 * ours:.4g}", f"{excess:.0e}", winner, f"{1e3 * theirs:.4g}"]
             print_row([name, *times, f"{ratios[-1]:.1f}×"])
         print_row(["geometric mean", "", "", "", "", f"{geometric_mean(ratios):.1f}×"])
+
+
+def main(wanted: str = "") -> None:
+    print_races(sections(), wanted)
     if wanted.lower() in "memory and growth":
         print_growth()
 

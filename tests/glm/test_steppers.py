@@ -65,7 +65,7 @@ def test_averaged_gradients_come_near(method, l1):
     fit, exact = (Fit.at(problem.evaluate(problem.null())) for _ in range(2))
     descend(exact, ExactNewton(problem), 1e-8, 30)
     descend(fit, stepper_for(method, problem, fit.theta), 1e-4, 50)
-    assert fit.point.value == pytest.approx(exact.point.value, rel=1e-2)
+    assert fit.point.value == pytest.approx(exact.point.value, rel=1e-5)
 
 
 @pytest.mark.parametrize("loss", LOSSES, ids=lambda loss: type(loss).__name__)

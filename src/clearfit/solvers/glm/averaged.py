@@ -46,13 +46,18 @@ class AveragedGradient(Stepper):
         vectors[0, :, :width] = theta[:, :-1]
         biases = np.array([data.scaling.shifted(theta.copy(), 1)[:, -1], np.zeros(outputs)])
         self._state = (vectors, biases, np.zeros((n_rows, outputs)), np.empty(outputs))
-        self._epochs = Epochs(X, generator_of(seed))
+        self._generator, self._is_unbiased = generator_of(seed), unbiased
+        self._epochs = Epochs(X, self._generator)
         self._shares = 1.0 if unbiased else 1 / n_rows, rate * data.fit_intercept
 
     def step(self, fit: Fit) -> np.ndarray:
         problem, (vectors, biases, *_) = self.problem, self._state
         for _ in range(_MOST_EPOCHS):
             for table, places, rows in self._epochs:
+                if not self._is_unbiased:
+                    # SAG swings ever wider if it visits each row exactly once in an epoch.
+                    drawn = self._generator.integers(len(places), size=len(places))
+                    places, rows = places[drawn], rows[drawn]
                 visits = (places, rows, self._codes[rows], self._weight[rows])
                 average_gradient_rows(table, visits, *self._shares, self._columns, self._state)
             theta = np.empty(fit.theta.shape)
