@@ -132,7 +132,9 @@ def sections():
             "Poisson, 200,000 × 100": lambda: race(plain(200_000, 100), 1, 1e-4),
             "gamma, 300,000 × 20": lambda: race(plain(300_000, 20), 2, 1e-4),
             "Tweedie with L1, 100,000 × 50": lambda: race(plain(100_000, 50), 1.5, 1e-2, 1.0),
-            "Poisson, sparse 100,000 × 20,000": lambda: race(scattered(100_000, 20_000, 20), 1, 1e-4),
+            "Poisson, sparse 100,000 × 20,000": lambda: race(
+                scattered(100_000, 20_000, 20), 1, 1e-4
+            ),
             "Poisson, 300,000 rows, 487 levels": lambda: race(
                 levels(300_000, [300, 100, 50, 20, 12, 5]), 1, 1e-5
             ),

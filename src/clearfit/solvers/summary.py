@@ -209,7 +209,7 @@ def summarise_least_squares(
     inference: Inference,
 ) -> Summary:
     """The fit must be the least-squares one for this problem."""
-    gradients, (errors,) = problem.slopes(coef[None], compensated=True)
+    gradients, (errors,) = problem.correlations(coef[None], compensated=True)
     (at_zero,) = problem.target_squares
     terms = np.abs(coef) @ np.abs(problem.centre) + abs(intercept)
     offset = max(abs(intercept - problem.intercept(coef)[0]) - 1e-12 * terms, 0.0)
