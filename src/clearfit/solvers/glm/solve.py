@@ -8,7 +8,7 @@ from clearfit.solvers.glm.aliasing import least_norm
 from clearfit.solvers.glm.data import Data
 from clearfit.solvers.glm.descent import Fit, descend
 from clearfit.solvers.glm.exact import ExactNewton
-from clearfit.solvers.glm.minimise import minimise
+from clearfit.solvers.glm.minimise import minimise, stepper_for  # noqa: F401
 from clearfit.solvers.glm.problem import Point, Problem
 from clearfit.solvers.glm.separation import (
     Separation,
