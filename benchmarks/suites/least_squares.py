@@ -3,10 +3,10 @@
 Usage: python -m benchmarks least_squares [FILTER ...]
 
 Each peer runs at the loosest tolerance that brings it within 1e-6 of the optimal objective.
-clearfit must come as close. It runs at its defaults, except for large sparse least squares and
-ridge, where both sides iterate and it has the same choice. Only problems whose table or name
-contains a FILTER are run.
- `--every-solver` also tries the peers' solvers that lose by far on these shapes.
+clearfit must come as close. It runs at its defaults, except where both sides may iterate: there
+it has the same choice. That is on paths, and for sparse least squares and sparse or large ridge.
+Only problems whose table or name contains a FILTER are run. adelie and scikit-learn-intelex join
+where they are installed. `--every-solver` also tries the peers' solvers that lose by far on these shapes.
 """
 
 import functools
@@ -14,6 +14,7 @@ import sys
 import tracemalloc
 import warnings
 from collections.abc import Callable, Iterator
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import celer
@@ -26,6 +27,7 @@ from sklearn import linear_model
 
 import clearfit
 from benchmarks.timing import best_peer_time, best_time, geometric_mean, print_header, print_row
+from clearfit.kernels.threads import thread_count
 
 ACCURACY = 1e-6
 TOLERANCES = [10.0**-power for power in range(1, 11)]
@@ -103,6 +105,8 @@ TABLES = {
         Problem("narrow lasso", "Lasso", (1_000_003, 7)),
         Problem("squarish least squares", "LinearRegression", (7_001, 903)),
         Problem("squarish ridge", "Ridge", (7_001, 903)),
+        Problem("ridge, 300 columns", "Ridge", (20_000, 300)),
+        Problem("ridge, 3,000 columns", "Ridge", (5_000, 3_000)),
         Problem("squarish lasso", "Lasso", (7_001, 903), share=0.01),
         Problem("squarish multi-task lasso", "MultiTaskLasso", (7_001, 903)),
         Problem("wide least squares", "LinearRegression", (311, 7_001)),
@@ -179,6 +183,10 @@ class Race:
             solvers = ["sparse_cg", "lsqr"] + ([] if is_sparse else ["cholesky"])
             for solver in solvers + ["svd", "sag", "saga"] * (EVERY_SOLVER and not is_sparse):
                 yield f"scikit-learn {solver}", lambda tol, s=solver: theirs(solver=s, tol=tol)
+            if find_spec("sklearnex") and not is_sparse:
+                from sklearnex.linear_model import Ridge
+
+                yield "scikit-learn-intelex", lambda _: Ridge()
         elif kind == "LinearRegression":
             yield "scikit-learn", lambda tol: theirs(tol=tol if is_sparse else 1e-6)
         else:
@@ -222,7 +230,8 @@ def race_table(title: str, problems: list[Problem]) -> None:
     for problem in problems:
         race = Race(problem)
         model = getattr(clearfit, problem.kind)(**race.parameters)
-        if sparse.issparse(race.X) and problem.kind in ("LinearRegression", "Ridge"):
+        is_large_ridge = problem.kind == "Ridge" and min(race.X.shape) > 400
+        if is_large_ridge or (sparse.issparse(race.X) and problem.kind == "LinearRegression"):
             next(tol for tol in TOLERANCES if race.is_accurate(race.fit(model.set_params(tol=tol))))
         seconds, _ = best_time(functools.partial(race.fit, model), 30, 0.4)
         assert model.converged_
@@ -235,6 +244,54 @@ def race_table(title: str, problems: list[Problem]) -> None:
         Race.optimum.cache_clear()
     finite = [ratio for ratio in ratios if np.isfinite(ratio)]
     print(f"\nGeometric mean {geometric_mean(finite):.1f}×, least {min(ratios):.1f}×.")
+
+
+PATHS = {
+    "tall": ((100_000, 100), 1e-3),
+    "square": ((5_000, 3_000), 1e-2),
+    "square, most columns in use": ((2_000, 1_000), 1e-3),
+    "wide": ((430, 17_000), 1e-2),
+    "sparse": (SPARSE, 1e-2),
+}
+
+
+def race_paths(X: Any, y: np.ndarray, eps: float) -> dict[str, float]:
+    """Each side's seconds for 100 penalties, every one of them within `ACCURACY`."""
+    alphas, *_ = best = clearfit.lasso_path(X, y, eps=eps, fit_intercept=True, tol=1e-9)
+
+    def objectives(coefs: np.ndarray, intercepts: np.ndarray) -> np.ndarray:
+        errors = ((y[:, None] - X @ coefs - intercepts) ** 2).mean(axis=0)
+        return errors / 2 + alphas * np.abs(coefs).sum(axis=0)
+
+    def ours(tol: float) -> tuple[np.ndarray, ...]:
+        return clearfit.lasso_path(X, y, alphas=alphas, fit_intercept=True, tol=tol)[1::2]
+
+    def theirs(tol: float) -> tuple[np.ndarray, ...]:
+        import adelie
+
+        wrap = adelie.matrix.sparse if sparse.issparse(X) else adelie.matrix.dense
+        options = {"early_exit": False, "progress_bar": False, "n_threads": thread_count()}
+        matrix, loss = wrap(X, n_threads=thread_count()), adelie.glm.gaussian(y)
+        state = adelie.grpnet(matrix, loss, lmda_path=alphas, tol=tol, **options)
+        return state.betas.toarray().T, state.intercepts
+
+    limit, seconds = objectives(*best[1::2]) * (1 + ACCURACY), {}
+    sides = {"clearfit": (ours, 4)} | ({"adelie": (theirs, 7)} if find_spec("adelie") else {})
+    for name, (path, first) in sides.items():
+        tolerances = (10.0**-power for power in range(first, 16))
+        tol = next(tol for tol in tolerances if (objectives(*path(tol)) <= limit).all())
+        seconds[name] = best_time(functools.partial(path, tol), 3, 0.5)[0]
+    return seconds
+
+
+def path_table() -> None:
+    print_header("Lasso paths of 100 values", ["data", "size", "adelie ms", "clearfit ms", "ratio"])
+    for name, (shape, eps) in PATHS.items():
+        X, y = (dense if len(shape) == 2 else scattered)(*shape)
+        seconds = race_paths(X if sparse.issparse(X) else np.asfortranarray(X), y, eps)
+        peer, own = seconds.get("adelie", np.nan), seconds["clearfit"]
+        size = "{:,} × {:,}".format(*X.shape)
+        print_row([name, size, f"{1e3 * peer:,.0f}", f"{1e3 * own:,.0f}", f"{peer / own:.1f}×"])
 
 
 def growth_table() -> None:
@@ -269,5 +326,7 @@ if __name__ == "__main__":
     for title, listed in TABLES.items():
         if chosen := [problem for problem in listed if is_wanted(f"{title}: {problem.name}")]:
             race_table(title, chosen)
+    if is_wanted("Lasso paths"):
+        path_table()
     if is_wanted("Memory and growth"):
         growth_table()

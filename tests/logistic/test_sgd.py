@@ -98,7 +98,9 @@ def test_auto_minimises_the_stated_objective(form, ratio, standardize):
     X, y = table(2000)
     X, weight = X * np.geomspace(0.1, 30, 11), np.linspace(1, 19, 2000)
     options = {"alpha": 0.05, "l1_ratio": ratio}
+    # The loss is the mean of the weighted losses, and the weights average 10.
     model = SGDRegressor(penalty="elasticnet", standardize=standardize, random_state=0, **options)
+    model.set_params(alpha=0.5)
     model.fit(form(X), y, sample_weight=weight)
     scale = np.sqrt(np.cov(X.T, aweights=weight, ddof=0).diagonal()) if standardize else 1.0
     with warnings.catch_warnings(action="ignore"):
@@ -110,7 +112,7 @@ def test_auto_minimises_the_stated_objective(form, ratio, standardize):
 
     found = objective(model.coef_ * scale, model.intercept_)
     assert found == pytest.approx(objective(best.coef_, best.intercept_), rel=3e-3)
-    assert model.history_["loss"][-1] == pytest.approx(found, rel=0.02)
+    assert model.history_["loss"][-1] == pytest.approx(10 * found, rel=0.02)
 
 
 def test_every_layout_gives_the_same_model_on_a_long_table():
@@ -201,6 +203,30 @@ def test_a_stall_on_nearly_collinear_columns_is_not_called_convergence(kind, for
     with pytest.warns(ConvergenceWarning, match="nearly collinear"):
         assert not kind(random_state=0).fit(X, cast(duration)).converged_
     assert kind(random_state=0).fit(X, cast(start + rng.normal(0, 1e5, 1000))).converged_
+
+
+@pytest.mark.parametrize(("others", "form"), [(99, np.asarray), (600, sparse.csr_array)])
+@pytest.mark.parametrize("penalty", ["l2", "l1"])
+@pytest.mark.parametrize("kind", [SGDRegressor, SGDClassifier])
+def test_a_stall_is_seen_among_many_columns(kind, penalty, others, form):
+    rng = np.random.default_rng(0)
+    start, z = 1.7e9 + rng.uniform(0, 3e7, 3000), rng.normal(size=3000)
+    X = form(np.c_[start, start + 3600 * z, rng.random((3000, others)) < 0.02])
+    with pytest.warns(ConvergenceWarning, match="nearly collinear"):
+        kind(penalty=penalty, random_state=0).fit(X, z > 0 if kind is SGDClassifier else z)
+
+
+def test_class_weights_are_weights_of_rows():
+    X, y = table()
+    by_class = SGDClassifier(class_weight={False: 1, True: 20}, random_state=0, **LITERAL)
+    by_row = SGDClassifier(random_state=0, **LITERAL)
+    assert_same(by_class.fit(X, y > 0), by_row.fit(X, y > 0, sample_weight=1 + 19 * (y > 0)))
+
+
+def test_a_tolerance_of_zero_stops_when_nothing_is_gained():
+    X, y = table()
+    loose, tight = (SGDRegressor(tol=tol, random_state=0).fit(X, y).n_iter_ for tol in (0.1, 0))
+    assert loose < tight < 200
 
 
 def test_a_failed_refit_leaves_no_model_with_the_wrong_classes():

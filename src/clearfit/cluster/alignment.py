@@ -16,7 +16,16 @@ from dask.core import get_dependencies
 from dask.delayed import Delayed
 from scipy import sparse
 
-from clearfit.cluster.blocks import Blocks, Call, compute, has_barrier, key_name, needs_holding
+from clearfit.cluster.blocks import (
+    Blocks,
+    Call,
+    Collection,
+    compute,
+    has_barrier,
+    key_name,
+    needs_holding,
+    stand_in,
+)
 from clearfit.cluster.connection import is_lazy
 from clearfit.cluster.memory import can_gather
 from clearfit.errors import InputError
@@ -63,7 +72,7 @@ def gathered(user: str, **named: Any) -> list[Any]:
     """The collections in this process, for a `user` that cannot work on blocks."""
     blocks, n_rows, _ = align(named)
     X = named.get("X")
-    if is_lazy(X) and X.ndim == 2 and not sparse.issparse(X._meta):
+    if is_lazy(X) and X.ndim == 2 and not sparse.issparse(stand_in(X)):
         width = len(X.columns) if hasattr(X, "columns") else np.nan_to_num(X.shape[1])
         if not can_gather(size := 8 * n_rows * width):
             raise InputError(
@@ -77,7 +86,7 @@ def gathered(user: str, **named: Any) -> list[Any]:
     ]
 
 
-def computed_in_order(data: Any, name: str) -> Any:
+def computed_in_order(data: Collection, name: str) -> Any:
     """One collection in this process, for rows that are there already."""
     _pieces({name: data}, ["X"])
     return compute(data)[0]
@@ -96,7 +105,9 @@ def _in_memory(data: Any) -> Any:
     return data if is_sliceable else np.asarray(data)
 
 
-def _pieces(lazy: Mapping[str, Any], in_memory: list[str]) -> tuple[dict[str, list[Delayed]], bool]:
+def _pieces(
+    lazy: Mapping[str, Collection], in_memory: list[str]
+) -> tuple[dict[str, list[Delayed]], bool]:
     """Each collection's blocks of whole rows, and whether they come out of a shuffle."""
     # The optimised graphs read only the columns that are used, so they come first.
     for optimise in (True, False):
@@ -112,7 +123,7 @@ def _pieces(lazy: Mapping[str, Any], in_memory: list[str]) -> tuple[dict[str, li
     )
 
 
-def _blocks_of(data: Any, optimise: bool) -> list[Delayed]:
+def _blocks_of(data: Collection, optimise: bool) -> list[Delayed]:
     if hasattr(data, "to_dask_array"):
         # Fusing would give each collection its own copy of the steps that they share.
         return (data.optimize(fuse=False) if optimise else data).to_delayed(optimize_graph=False)
@@ -150,7 +161,7 @@ def _shuffles(blocks: list[Delayed]) -> frozenset[str]:
     return frozenset(map(key_name, own))
 
 
-def _heights(data: Any, blocks: list[Delayed]) -> list[int | Delayed]:
+def _heights(data: Collection, blocks: list[Delayed]) -> list[int | Delayed]:
     known = data.chunks[0] if hasattr(data, "numblocks") else [np.nan]
     return [block.shape[0] for block in blocks] if np.isnan(known).any() else list(known)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import reduce
-from typing import Any
+from typing import Any, TypeAlias
 
 import dask
 import dask.bag
@@ -16,6 +16,9 @@ from clearfit.solvers.design import add
 _FAN_IN = 16
 # Dask starts to spill at 60% of a worker's limit, and blocks are briefly held twice.
 _SHARE_TO_KEEP = 0.25
+
+# A Dask array, frame or series. Dask's own annotations do not describe them.
+Collection: TypeAlias = Any
 
 
 class Call:
@@ -41,6 +44,17 @@ def _scheduler() -> Any:
 
 def compute(*collections: Any) -> tuple[Any, ...]:
     return dask.compute(*collections, scheduler=_scheduler())
+
+
+def stand_in(data: Collection) -> Any:
+    """A frame, array or sparse matrix of the kind that `data` holds, with no rows."""
+    if hasattr(data, "columns"):
+        from dask.dataframe.utils import make_meta
+
+        return make_meta(data)
+    from dask.array.utils import meta_from_array
+
+    return meta_from_array(data)
 
 
 def key_name(key: Hashable) -> str:

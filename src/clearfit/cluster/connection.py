@@ -11,7 +11,7 @@ _CONNECT_SECONDS = 3
 _WORKER_SECONDS = 10
 
 
-def is_lazy(data: Any) -> bool:
+def is_lazy(data: object) -> bool:
     """Whether this is a Dask collection. It does not import Dask."""
     return hasattr(data, "__dask_graph__")
 

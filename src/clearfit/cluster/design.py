@@ -1,14 +1,13 @@
 """A design whose rows live in Dask blocks. Workers run the usual passes and return their sums."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from clearfit.cluster.blocks import Blocks, has_room_for
 from clearfit.cluster.memory import can_gather
 from clearfit.errors import InputError
-from clearfit.solvers.design import Design, Rows, select_columns
+from clearfit.solvers.design import Design, Result, Rows, select_columns
 
 # Rough nanoseconds that a pass costs before any arithmetic.
 _PER_PASS, _PER_BLOCK, _PER_ENTRY_READ = 2e7, 2e6, 5
@@ -28,10 +27,10 @@ class BlockDesign(Design):
         reading = 0 if blocks.is_kept else _PER_ENTRY_READ * self.n_entries
         self.pass_overhead = _PER_PASS + _PER_BLOCK * len(blocks) + reading
 
-    def map_rows(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+    def map_rows(self, function: Callable[..., Result], *args: object) -> list[Result]:
         return self.blocks.map(function, *args)
 
-    def sum_over_rows(self, function: Callable[..., Any], *args: Any) -> Any:
+    def sum_over_rows(self, function: Callable[..., Result], *args: object) -> Result:
         return self.blocks.sum(function, *args)
 
     def take(self, rows: slice | np.ndarray) -> "BlockDesign":
@@ -45,7 +44,7 @@ class BlockDesign(Design):
         blocks = self.blocks.then(select_columns, columns)
         return BlockDesign(blocks, self.n_rows, len(columns), entries if self.is_sparse else None)
 
-    def then(self, function: Callable[..., Rows], *args: Any) -> "BlockDesign":
+    def then(self, function: Callable[..., Rows], *args: object) -> "BlockDesign":
         """The design with each block's y or weights changed by `function(rows, *args)`."""
         return self._with(self.blocks.then(function, *args), self.n_rows)
 

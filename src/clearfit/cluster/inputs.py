@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from clearfit.cluster.alignment import align
+from clearfit.cluster.blocks import Collection, stand_in
 from clearfit.cluster.design import BlockDesign
 from clearfit.errors import InputError
 from clearfit.maths.finite import require_finite
@@ -17,7 +18,7 @@ _FLOATS = (np.float32, np.float64)
 
 
 def design_of(
-    X: Any,
+    X: Collection,
     y: ArrayLike,
     weight: ArrayLike | None = None,
     offset: ArrayLike | None = None,
@@ -29,7 +30,7 @@ def design_of(
     named = {"X": X, "y": y, "sample_weight": weight, "offset": offset, "groups": groups}
     aligned, n_rows, is_shuffled = align(named)
     blocks = aligned.then(_as_rows)
-    entries = blocks.sum(_stored_entries) if sparse.issparse(X._meta) else None
+    entries = blocks.sum(_stored_entries) if sparse.issparse(stand_in(X)) else None
     design = BlockDesign(blocks, n_rows, n_columns, entries).kept_if_room()
     if groups is not None:
         labels, _ = group_codes(np.concatenate(design.map_rows(_groups)))
@@ -38,7 +39,7 @@ def design_of(
     return design.then(_in_fixed_order) if is_shuffled and not design.blocks.is_kept else design
 
 
-def _width(X: Any) -> int:
+def _width(X: Collection) -> int:
     if not hasattr(X, "columns"):
         return (X.copy().compute_chunk_sizes() if np.isnan(X.shape[1]) else X).shape[1]
     for name, dtype in X.dtypes.items():

@@ -4,15 +4,26 @@ from pathlib import Path
 
 import psutil
 
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_ROOT = Path("/")
+# Each version of cgroups: its controller's name in /proc, where it is mounted, and its limit.
+_CGROUPS = [("", "", "memory.max"), ("memory", "memory", "memory.limit_in_bytes")]
 
 
 def local_memory() -> int:
-    """The bytes that this process may use: the machine's, or its container's limit."""
-    limits = [psutil.virtual_memory().total]
-    for path in map(Path, _CGROUP_LIMITS):
-        if path.is_file() and (text := path.read_text("ascii").strip()).isdecimal():
-            limits.append(int(text))
+    """The bytes that this process may use: the machine's, or the least limit of its cgroups.
+
+    psutil knows no cgroups, and Dask reads only the outermost, which under systemd or a batch
+    scheduler is not the one that holds the limit.
+    """
+    limits, listing = [psutil.virtual_memory().total], _ROOT / "proc/self/cgroup"
+    lines = listing.read_text("utf-8").splitlines() if listing.is_file() else []
+    groups = dict(line.split(":", 2)[1:] for line in lines)
+    for controller, mount, name in _CGROUPS:
+        own = Path(groups.get(controller, "").lstrip("/"))
+        for group in (own, *own.parents):
+            path = _ROOT / "sys/fs/cgroup" / mount / group / name
+            if path.is_file() and (text := path.read_text("ascii").strip()).isdecimal():
+                limits.append(int(text))
     return min(limits)
 
 

@@ -5,28 +5,32 @@ from typing import Any
 
 import numpy as np
 
-from clearfit.cluster.blocks import Call
+from clearfit.cluster.blocks import Call, Collection, stand_in
 from clearfit.errors import InputError
 
 
-def map_rows_lazily(X: Any, method: Callable[..., np.ndarray], args: Any, options: Any) -> Any:
+def map_rows_lazily(
+    X: Collection, method: Callable[..., np.ndarray], args: tuple, options: dict
+) -> Collection:
     """`method(block, *args, **options)` for each block of rows of an array or frame."""
     if X.ndim != 2:
         raise InputError(f"X must have rows and columns; its shape is {X.shape}.")
     is_frame = hasattr(X, "columns")
     # One row tells the outputs' shape and type, and finds wrong columns before any work is done.
     row = np.zeros((1, X.shape[1]))
-    sample = method(type(X._meta)(row, columns=X.columns) if is_frame else row, *args, **options)
+    sample = method(
+        type(stand_in(X))(row, columns=X.columns) if is_frame else row, *args, **options
+    )
     apply = Call(_outputs, method, args, options, sample[:0])
     if is_frame:
-        return X.map_partitions(Call(_as_frame, apply), meta=_as_frame(X._meta, apply))
+        return X.map_partitions(Call(_as_frame, apply), meta=_as_frame(stand_in(X), apply))
     X = X.rechunk({1: -1})
     chunks = (X.chunks[0], *((width,) for width in sample.shape[1:]))
     return X.map_blocks(apply, chunks=chunks, drop_axis=[1] * (sample.ndim == 1), meta=sample[:0])
 
 
 def _outputs(
-    block: Any, method: Callable[..., np.ndarray], args: Any, options: Any, empty: np.ndarray
+    block: Any, method: Callable[..., np.ndarray], args: tuple, options: dict, empty: np.ndarray
 ) -> np.ndarray:
     return method(block, *args, **options) if block.shape[0] else empty
 

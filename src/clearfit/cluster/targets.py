@@ -1,7 +1,7 @@
 """The targets of a design in blocks: numbers, classes, and stratified folds."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from clearfit.cluster.design import BlockDesign
 from clearfit.errors import InputError
 from clearfit.maths.finite import require_finite
 from clearfit.solvers.design import Rows
+from clearfit.solvers.squares.folds import Split
 
 _MOST_CLASSES = 10_000
 
@@ -102,7 +103,7 @@ class StratifiedFolds:
 class ListedFolds:
     """Folds given as the sorted positions of their training and test rows."""
 
-    def __init__(self, splits: list[Any]) -> None:
+    def __init__(self, splits: list[Split]) -> None:
         self._splits = splits
 
     def times(self, rows: Rows, fold: int, is_test: bool) -> np.ndarray:
@@ -111,11 +112,13 @@ class ListedFolds:
         return np.bincount(chosen[first:last] - rows.start, minlength=len(rows.y))
 
 
-def fold_of(design: BlockDesign, folds: Any, fold: int, is_test: bool) -> BlockDesign:
+def fold_of(
+    design: BlockDesign, folds: StratifiedFolds | ListedFolds, fold: int, is_test: bool
+) -> BlockDesign:
     """One side of a fold: the other side's rows get no weight."""
     return design.then(_reweighted, folds, fold, is_test)
 
 
-def _reweighted(rows: Rows, folds: Any, fold: int, is_test: bool) -> Rows:
+def _reweighted(rows: Rows, folds: StratifiedFolds | ListedFolds, fold: int, is_test: bool) -> Rows:
     times = folds.times(rows, fold, is_test).astype(np.float64)
     return replace(rows, weight=times if rows.weight is None else times * rows.weight)

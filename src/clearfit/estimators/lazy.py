@@ -31,14 +31,16 @@ def is_spread_out(X: object) -> bool:
 def _design(
     estimator: BaseEstimator, X: Any, reset: bool, y: ArrayLike | None, *rest: ArrayLike | None
 ) -> "BlockDesign":
-    design = X
+    design, header = X, None
     if is_lazy(X):
+        from clearfit.cluster.blocks import stand_in
         from clearfit.cluster.inputs import design_of
 
         if y is None:
             raise InputError(f"{type(estimator).__name__} requires y to be passed, but y is None.")
         design = design_of(X, y, *rest)
-    header = X._meta if hasattr(X, "columns") else np.empty((0, design.n_columns))
+        header = stand_in(X) if hasattr(X, "columns") else None
+    header = np.empty((0, design.n_columns)) if header is None else header
     validate_data(estimator, header, reset=reset, skip_check_array=True)
     return design
 

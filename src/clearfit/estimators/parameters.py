@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from clearfit.errors import InputError
 
@@ -13,7 +14,7 @@ class Rule(NamedTuple):
     """What a parameter may be: `description` completes "alpha must be ...". Join with ``|``."""
 
     description: str
-    allows: Callable[[Any], bool]
+    allows: Callable[[object], bool]
 
     def __or__(self, other: "Rule") -> "Rule":
         return Rule(
@@ -21,7 +22,7 @@ class Rule(NamedTuple):
             lambda value: self.allows(value) or other.allows(value),
         )
 
-    def check(self, name: str, value: Any) -> None:
+    def check(self, name: str, value: object) -> None:
         if not self.allows(value):
             raise InputError(f"{name} must be {self.description}; got {value!r}.")
 
@@ -29,7 +30,7 @@ class Rule(NamedTuple):
 def number(low: float = -math.inf, high: float = math.inf, ends: str = "[)") -> Rule:
     """A real number in an interval. `ends` is "[]", "[)", "(]" or "()"; NaN never passes."""
 
-    def allows(value: Any) -> bool:
+    def allows(value: object) -> bool:
         return (
             isinstance(value, (float, int, np.floating, np.integer))
             and bool(low <= value if ends[0] == "[" else low < value)
@@ -80,6 +81,6 @@ SPLITS = (
 )
 
 
-def check_parameters(estimator: Any, rules: Mapping[str, Rule]) -> None:
+def check_parameters(estimator: BaseEstimator, rules: Mapping[str, Rule]) -> None:
     for name, rule in rules.items():
         rule.check(name, getattr(estimator, name))

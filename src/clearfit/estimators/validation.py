@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 from clearfit.cluster.connection import is_lazy
 from clearfit.errors import InputError
+from clearfit.estimators.types import ClassWeight
 from clearfit.maths.finite import require_finite
 from clearfit.solvers.design import group_codes
 
@@ -45,7 +46,7 @@ def _beside_rows(values: Any, name: str) -> Any:
 
 
 def check_features(
-    estimator: Any,
+    estimator: BaseEstimator,
     X: Any,
     *,
     reset: bool,
@@ -123,7 +124,7 @@ def _unwrapped(X: Any, formats: tuple[str, ...]) -> tuple[Any, list[str] | None]
     ) if values.dtype.kind in "iu" else values, names if str in kinds else None
 
 
-def _has_columns(estimator: Any, X: Any, names: list[str] | None, reset: bool) -> bool:
+def _has_columns(estimator: BaseEstimator, X: Any, names: list[str] | None, reset: bool) -> bool:
     """Whether X's columns are those on record. With `reset`, they go on record."""
     known = estimator.__dict__
     if reset:
@@ -173,7 +174,9 @@ def _as_floats(values: Any, name: str) -> np.ndarray:
     return values
 
 
-def check_targets(estimator: Any, y: Any, n_rows: int, *, several: bool = False) -> np.ndarray:
+def check_targets(
+    estimator: BaseEstimator, y: ArrayLike | None, n_rows: int, *, several: bool = False
+) -> np.ndarray:
     """A regression target as finite C-ordered float64: (rows,), or (rows, targets) if `several`."""
     y = _check_target(estimator, y)
     y = _as_floats(y, "y")
@@ -186,7 +189,7 @@ def check_targets(estimator: Any, y: Any, n_rows: int, *, several: bool = False)
 
 
 def check_labels(
-    estimator: Any, y: Any, n_rows: int, classes: Any = None
+    estimator: BaseEstimator, y: ArrayLike | None, n_rows: int, classes: ArrayLike | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes, and each row's position among them.
 
@@ -250,7 +253,7 @@ def check_groups(groups: ArrayLike | None, n_rows: int) -> np.ndarray | None:
     return codes
 
 
-def check_weights(values: Any, name: str, length: int, per: str) -> np.ndarray:
+def check_weights(values: ArrayLike, name: str, length: int, per: str) -> np.ndarray:
     """`length` non-negative float64 numbers; a single number stands for all of them."""
     values = check_numbers(values, name, length, per)
     if values.min() < 0:
@@ -258,7 +261,7 @@ def check_weights(values: Any, name: str, length: int, per: str) -> np.ndarray:
     return values
 
 
-def check_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray | None:
+def check_sample_weight(sample_weight: ArrayLike | None, n_rows: int) -> np.ndarray | None:
     """Weights as float64, or None where there are none. It may be the caller's own array."""
     if sample_weight is None:
         return None
@@ -268,14 +271,14 @@ def check_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     return weight
 
 
-def check_penalty_factor(penalty_factor: Any, n_columns: int) -> np.ndarray:
+def check_penalty_factor(penalty_factor: ArrayLike | None, n_columns: int) -> np.ndarray:
     """One multiplier of the penalty per column; all ones for None."""
     if penalty_factor is None:
         return np.ones(n_columns)
     return check_weights(penalty_factor, "penalty_factor", n_columns, "column")
 
 
-def class_weights(class_weight: Any, classes: np.ndarray, totals: np.ndarray) -> np.ndarray:
+def class_weights(class_weight: ClassWeight, classes: np.ndarray, totals: np.ndarray) -> np.ndarray:
     """One weight per class. `totals` holds each class's sum of sample weights."""
     if isinstance(class_weight, Mapping):
         labels = classes.tolist()
@@ -289,7 +292,7 @@ def class_weights(class_weight: Any, classes: np.ndarray, totals: np.ndarray) ->
 
 
 def weigh_classes(
-    class_weight: Any, classes: np.ndarray, codes: np.ndarray, weight: np.ndarray | None
+    class_weight: ClassWeight, classes: np.ndarray, codes: np.ndarray, weight: np.ndarray | None
 ) -> np.ndarray | None:
     """The rows' weights, multiplied by those of their classes (None, "balanced" or a dict)."""
     if class_weight is None:
@@ -299,14 +302,14 @@ def weigh_classes(
     return by_row if weight is None else by_row * weight
 
 
-def require_fitted(estimator: Any, attribute: str) -> None:
+def require_fitted(estimator: BaseEstimator, attribute: str) -> None:
     if attribute not in estimator.__dict__:
         raise NotFittedError(
             f"This {type(estimator).__name__} is not fitted yet. Call fit before using it."
         )
 
 
-def column_names(estimator: Any) -> list[str]:
+def column_names(estimator: BaseEstimator) -> list[str]:
     """The names seen in `fit`, or x0, x1, ... for a plain array."""
     if hasattr(estimator, "feature_names_in_"):
         return list(estimator.feature_names_in_)

@@ -10,6 +10,7 @@ from sklearn.utils import Tags
 from clearfit.errors import InputError
 from clearfit.estimators.lazy import LazyScore, blockwise
 from clearfit.estimators.parameters import Rule
+from clearfit.estimators.types import MatrixLike
 from clearfit.estimators.validation import check_features, require_fitted
 from clearfit.kernels.linear.predict import predict_rows
 from clearfit.maths.finite import require_finite
@@ -30,7 +31,7 @@ class LinearModel(BaseEstimator):
     intercept_: Any
     n_features_in_: int
 
-    def _outputs(self, X: Any, shares: bool = False) -> np.ndarray:
+    def _outputs(self, X: MatrixLike, shares: bool = False) -> np.ndarray:
         """Scores (rows, outputs), or with `shares` the logistic class probabilities."""
         require_fitted(self, "coef_")
         formats = ("csr",) if shares else ("csr", "csc")
@@ -54,7 +55,7 @@ class LinearModel(BaseEstimator):
         return outputs
 
     def _dense_coef(self) -> np.ndarray:
-        coef: Any = self.coef_
+        coef = self.coef_
         return coef if type(coef) is np.ndarray or not sparse.issparse(coef) else coef.toarray()
 
     def __sklearn_tags__(self) -> Tags:
@@ -65,7 +66,7 @@ class LinearModel(BaseEstimator):
 
 class LinearRegressor(LazyScore, RegressorMixin, LinearModel):
     @blockwise
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: MatrixLike) -> np.ndarray:
         """The predicted target of each row: shape (rows,), or (rows, targets)."""
         outputs = self._outputs(X)
         return outputs[:, 0] if np.ndim(self.coef_) == 1 else outputs

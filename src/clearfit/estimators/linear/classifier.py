@@ -1,6 +1,6 @@
 """What the linear classifiers share."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -8,6 +8,7 @@ from sklearn.base import ClassifierMixin
 
 from clearfit.estimators.lazy import LazyScore, blockwise
 from clearfit.estimators.linear.base import LinearModel
+from clearfit.estimators.types import MatrixLike
 from clearfit.estimators.validation import require_fitted
 
 
@@ -31,13 +32,13 @@ class LinearClassifier(LazyScore, ClassifierMixin, SparsifiableModel):
     classes_: np.ndarray
 
     @blockwise
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: MatrixLike) -> np.ndarray:
         """Raw scores: (rows, classes), or for two classes (rows,), positive for the second."""
         scores = self._outputs(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     @blockwise
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: MatrixLike) -> np.ndarray:
         """The class with the highest score."""
         scores = self.decision_function(X)
         return self.classes_.take(scores > 0 if scores.ndim == 1 else scores.argmax(axis=1))

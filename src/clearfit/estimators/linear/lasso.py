@@ -3,8 +3,9 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.base import MultiOutputMixin
+from sklearn.base import BaseEstimator, MultiOutputMixin
 from sklearn.utils import Tags
 
 from clearfit.errors import InputError
@@ -16,6 +17,7 @@ from clearfit.estimators.linear.squares_base import (
     join_targets,
     rows_or_moments,
 )
+from clearfit.estimators.types import MatrixLike, Seed
 from clearfit.estimators.validation import check_penalty_factor, require_fitted
 from clearfit.solvers.blas import with_one_blas_thread
 from clearfit.solvers.squares.lasso import ONE_FIT, LassoSettings, LassoSolver, lasso_problem
@@ -32,7 +34,7 @@ DESCENT_RULES = PENALTY_RULES | {
 }
 
 
-def settings_of(estimator: Any, l1_ratio: float) -> LassoSettings:
+def settings_of(estimator: BaseEstimator, l1_ratio: float) -> LassoSettings:
     return LassoSettings(
         float(l1_ratio),
         check_penalty_factor(estimator.penalty_factor, estimator.n_features_in_),
@@ -70,16 +72,16 @@ class ElasticNet(MultiOutputMixin, SquaresRegressor):
         *,
         l1_ratio: float = 0.5,
         fit_intercept: bool = True,
-        precompute: Any = False,
+        precompute: bool | str | ArrayLike = False,
         copy_X: bool = True,
         max_iter: int = 1000,
         tol: float = 1e-4,
         warm_start: bool = False,
         positive: bool = False,
-        random_state: Any = None,
+        random_state: Seed = None,
         selection: str = "cyclic",
         standardize: bool = False,
-        penalty_factor: Any = None,
+        penalty_factor: ArrayLike | None = None,
     ) -> None:
         self.alpha = alpha
         self.l1_ratio = l1_ratio
@@ -96,7 +98,13 @@ class ElasticNet(MultiOutputMixin, SquaresRegressor):
         self.penalty_factor = penalty_factor
 
     @with_one_blas_thread
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+    def fit(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        check_input: bool = True,
+    ) -> Self:
         """Each target is fitted by itself. The input is checked whatever `check_input` says."""
         problem, is_matrix = self._problem(X, y, sample_weight)
         settings, start = settings_of(self, self.l1_ratio), self._start(problem)
@@ -111,13 +119,15 @@ class ElasticNet(MultiOutputMixin, SquaresRegressor):
         return self
 
     @staticmethod
-    def path(X: Any, y: Any, **parameters: Any) -> tuple[Any, ...]:
+    def path(X: MatrixLike, y: ArrayLike, **parameters: object) -> tuple[Any, ...]:
         """`enet_path`. As in scikit-learn, it reads none of the estimator's parameters."""
         from clearfit.estimators.linear.paths import enet_path
 
         return enet_path(X, y, **parameters)
 
-    def _problem(self, X: Any, y: Any, sample_weight: Any) -> tuple[SumOfSquares, bool]:
+    def _problem(
+        self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None
+    ) -> tuple[SumOfSquares, bool]:
         rules.check_parameters(self, self._rules)
         source, is_matrix = rows_or_moments(self, X, y, sample_weight)
         return lasso_problem(source, self.fit_intercept, ONE_FIT), is_matrix
@@ -140,16 +150,16 @@ class Lasso(ElasticNet):
         alpha: float = 1.0,
         *,
         fit_intercept: bool = True,
-        precompute: Any = False,
+        precompute: bool | str | ArrayLike = False,
         copy_X: bool = True,
         max_iter: int = 1000,
         tol: float = 1e-4,
         warm_start: bool = False,
         positive: bool = False,
-        random_state: Any = None,
+        random_state: Seed = None,
         selection: str = "cyclic",
         standardize: bool = False,
-        penalty_factor: Any = None,
+        penalty_factor: ArrayLike | None = None,
     ) -> None:
         super().__init__(
             l1_ratio=1.0,
@@ -184,10 +194,10 @@ class MultiTaskLasso(Lasso):
         max_iter: int = 1000,
         tol: float = 1e-4,
         warm_start: bool = False,
-        random_state: Any = None,
+        random_state: Seed = None,
         selection: str = "cyclic",
         standardize: bool = False,
-        penalty_factor: Any = None,
+        penalty_factor: ArrayLike | None = None,
     ) -> None:
         super().__init__(
             alpha=alpha,
@@ -203,7 +213,7 @@ class MultiTaskLasso(Lasso):
         )
 
     @with_one_blas_thread
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:  # type: ignore[override]
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:  # type: ignore[override]
         problem, is_matrix = self._problem(X, y, sample_weight)
         if not is_matrix:
             raise InputError("y must have one column per task. For mono-task outputs, use Lasso.")

@@ -3,6 +3,7 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from clearfit.errors import InputError
 from clearfit.estimators import parameters as rules
@@ -14,6 +15,7 @@ from clearfit.estimators.linear.squares_base import (
     SquaresRegressor,
     warn_unless_converged,
 )
+from clearfit.estimators.types import MatrixLike, Seed, Splitter
 from clearfit.solvers.blas import with_one_blas_thread
 from clearfit.solvers.search import choose, mean_and_error
 from clearfit.solvers.squares.folds import Folds
@@ -48,20 +50,20 @@ class ElasticNetCV(CrossValidated, SquaresRegressor):
     def __init__(
         self,
         *,
-        l1_ratio: Any = 0.5,
+        l1_ratio: float | ArrayLike = 0.5,
         eps: float = _DEFAULT_EPS,
-        alphas: Any = 100,
+        alphas: int | ArrayLike = 100,
         fit_intercept: bool = True,
-        precompute: Any = "auto",
+        precompute: bool | str | ArrayLike = "auto",
         copy_X: bool = True,
         max_iter: int = 1000,
         tol: float = 1e-4,
         positive: bool = False,
-        random_state: Any = None,
+        random_state: Seed = None,
         selection: str = "cyclic",
         standardize: bool = False,
-        penalty_factor: Any = None,
-        cv: Any = None,
+        penalty_factor: ArrayLike | None = None,
+        cv: Splitter = None,
         verbose: int = 0,
         n_jobs: int | None = None,
         rule: str = "best",
@@ -85,7 +87,14 @@ class ElasticNetCV(CrossValidated, SquaresRegressor):
         self.rule = rule
 
     @with_one_blas_thread
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """`groups` is passed to the splitter in `cv`."""
         rules.check_parameters(self, self._rules)
         ratios = self._l1_ratios()
@@ -133,18 +142,18 @@ class LassoCV(ElasticNetCV):
         self,
         *,
         eps: float = _DEFAULT_EPS,
-        alphas: Any = 100,
+        alphas: int | ArrayLike = 100,
         fit_intercept: bool = True,
-        precompute: Any = "auto",
+        precompute: bool | str | ArrayLike = "auto",
         copy_X: bool = True,
         max_iter: int = 1000,
         tol: float = 1e-4,
         positive: bool = False,
-        random_state: Any = None,
+        random_state: Seed = None,
         selection: str = "cyclic",
         standardize: bool = False,
-        penalty_factor: Any = None,
-        cv: Any = None,
+        penalty_factor: ArrayLike | None = None,
+        cv: Splitter = None,
         verbose: int = False,
         n_jobs: int | None = None,
         rule: str = "best",

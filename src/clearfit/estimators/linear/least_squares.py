@@ -1,6 +1,6 @@
 """LinearRegression and Ridge."""
 
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,7 +16,7 @@ from clearfit.estimators.linear.squares_base import (
     rows_or_moments,
 )
 from clearfit.estimators.summaries import check_inference
-from clearfit.estimators.types import MatrixLike
+from clearfit.estimators.types import MatrixLike, Seed
 from clearfit.estimators.validation import (
     check_penalty_factor,
     check_weights,
@@ -80,7 +80,7 @@ class LinearRegression(MultiOutputMixin, SquaresRegressor):
         self.positive = positive
 
     @with_one_blas_thread
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         rules.check_parameters(self, self._rules)
         source, is_matrix = rows_or_moments(self, X, y, sample_weight)
         ones = np.ones(self.n_features_in_)
@@ -150,7 +150,7 @@ class Ridge(MultiOutputMixin, SquaresRegressor):
 
     def __init__(
         self,
-        alpha: Any = 1.0,
+        alpha: float | ArrayLike = 1.0,
         *,
         fit_intercept: bool = True,
         copy_X: bool = True,
@@ -158,9 +158,9 @@ class Ridge(MultiOutputMixin, SquaresRegressor):
         tol: float = 1e-4,
         solver: str = "auto",
         positive: bool = False,
-        random_state: Any = None,
+        random_state: Seed = None,
         standardize: bool = False,
-        penalty_factor: Any = None,
+        penalty_factor: ArrayLike | None = None,
     ) -> None:
         self.alpha = alpha
         self.fit_intercept = fit_intercept
@@ -174,7 +174,7 @@ class Ridge(MultiOutputMixin, SquaresRegressor):
         self.penalty_factor = penalty_factor
 
     @with_one_blas_thread
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         rules.check_parameters(self, self._rules)
         source, is_matrix = rows_or_moments(self, X, y, sample_weight)
         factor = check_penalty_factor(self.penalty_factor, self.n_features_in_)

@@ -1,9 +1,10 @@
 """LMSRegressor."""
 
 import warnings
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 
@@ -12,6 +13,7 @@ from clearfit.estimators import parameters as rules
 from clearfit.estimators.lazy import LazyScore, blockwise
 from clearfit.estimators.linear.classifier import SparsifiableModel
 from clearfit.estimators.linear.sgd_base import check_start
+from clearfit.estimators.types import MatrixLike, Seed
 from clearfit.estimators.validation import check_features, check_targets, in_memory
 from clearfit.maths.penalties import Penalty
 from clearfit.maths.schedules import Textbook
@@ -62,7 +64,7 @@ class LMSRegressor(LazyScore, RegressorMixin, SparsifiableModel):
         l2: float = 0.0,
         shuffle: bool = True,
         fit_intercept: bool = True,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self.batch_size = batch_size
         self.c1 = c1
@@ -78,7 +80,13 @@ class LMSRegressor(LazyScore, RegressorMixin, SparsifiableModel):
         self.random_state = random_state
 
     @with_one_blas_thread
-    def fit(self, X: Any, y: Any, coef_init: Any = None, intercept_init: Any = None) -> Self:
+    def fit(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        coef_init: ArrayLike | None = None,
+        intercept_init: ArrayLike | None = None,
+    ) -> Self:
         """Run the rule from `coef_init` and `intercept_init`, or from zero."""
         rules.check_parameters(self, self._rules)
         if self.a > 0 and self.c2 == 0:
@@ -108,6 +116,6 @@ class LMSRegressor(LazyScore, RegressorMixin, SparsifiableModel):
         return self
 
     @blockwise
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: MatrixLike) -> np.ndarray:
         """w·x + b for each row."""
         return self._outputs(X)[:, 0]

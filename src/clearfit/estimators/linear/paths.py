@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from clearfit.errors import InputError
 from clearfit.estimators import parameters as rules
@@ -14,6 +15,7 @@ from clearfit.estimators.linear.squares_base import (
     rows_or_moments,
     warn_unless_converged,
 )
+from clearfit.estimators.types import MatrixLike
 from clearfit.estimators.validation import check_penalty_factor
 from clearfit.solvers.blas import with_one_blas_thread
 from clearfit.solvers.squares.grids import lasso_grid, ridge_grid
@@ -25,7 +27,7 @@ GRID_RULES = {"alphas": rules.integer(1) | rules.ARRAY, "eps": rules.number(0, 1
 
 
 def path_grid(
-    problem: SumOfSquares, settings: LassoSettings, alphas: Any, eps: float
+    problem: SumOfSquares, settings: LassoSettings, alphas: int | ArrayLike | None, eps: float
 ) -> np.ndarray:
     """The given alphas, or that many scaled to the data; the largest first."""
     if np.ndim(alphas) == 0:
@@ -40,21 +42,21 @@ def _alphas_last(values: np.ndarray, y_is_matrix: bool) -> np.ndarray:
 
 @with_one_blas_thread
 def enet_path(
-    X: Any,
-    y: Any,
+    X: MatrixLike,
+    y: ArrayLike,
     *,
     l1_ratio: float = 0.5,
     eps: float = 1e-3,
-    alphas: Any = None,
+    alphas: int | ArrayLike | None = None,
     n_alphas: int = 100,
-    coef_init: Any = None,
+    coef_init: ArrayLike | None = None,
     return_n_iter: bool = False,
     fit_intercept: bool = False,
-    sample_weight: Any = None,
-    Xy: Any = None,
+    sample_weight: ArrayLike | None = None,
+    Xy: ArrayLike | None = None,
     verbose: int = False,
     check_input: bool = True,
-    **parameters: Any,
+    **parameters: object,
 ) -> tuple[Any, ...]:
     """The elastic net at each α, largest first: ``(alphas, coefs, dual_gaps)``, as in scikit-learn.
 
@@ -86,22 +88,22 @@ def enet_path(
     return tuple(found)
 
 
-def lasso_path(X: Any, y: Any, **parameters: Any) -> tuple[Any, ...]:
+def lasso_path(X: MatrixLike, y: ArrayLike, **parameters: object) -> tuple[Any, ...]:
     """The lasso at each α: `enet_path` with `l1_ratio=1`."""
     return enet_path(X, y, l1_ratio=1.0, **parameters)
 
 
 @with_one_blas_thread
 def ridge_path(
-    X: Any,
-    y: Any,
+    X: MatrixLike,
+    y: ArrayLike,
     *,
-    alphas: Any = None,
+    alphas: ArrayLike | None = None,
     fit_intercept: bool = False,
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
     standardize: bool = False,
-    penalty_factor: Any = None,
-    coef_init: Any = None,
+    penalty_factor: ArrayLike | None = None,
+    coef_init: ArrayLike | None = None,
     tol: float = 1e-4,
 ) -> tuple[np.ndarray, ...]:
     """Ridge at each α, largest first: ``(alphas, coefs)``, and the intercepts with `fit_intercept`.

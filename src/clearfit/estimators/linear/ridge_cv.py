@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 
 from clearfit.errors import InputError
@@ -18,6 +19,7 @@ from clearfit.estimators.linear.squares_base import (
     check_alphas,
     warn_unless_converged,
 )
+from clearfit.estimators.types import MatrixLike, Scoring, Splitter
 from clearfit.estimators.validation import check_penalty_factor
 from clearfit.solvers.blas import with_one_blas_thread
 from clearfit.solvers.design import Rows
@@ -59,16 +61,16 @@ class RidgeCV(CrossValidated, MultiOutputMixin, SquaresRegressor):
 
     def __init__(
         self,
-        alphas: Any = None,
+        alphas: ArrayLike | None = None,
         *,
         fit_intercept: bool = True,
-        scoring: Any = None,
-        cv: Any = None,
+        scoring: Scoring = None,
+        cv: Splitter = None,
         gcv_mode: str | None = None,
         store_cv_results: bool = False,
         alpha_per_target: bool = False,
         standardize: bool = False,
-        penalty_factor: Any = None,
+        penalty_factor: ArrayLike | None = None,
         rule: str = "best",
     ) -> None:
         self.alphas = alphas
@@ -83,7 +85,14 @@ class RidgeCV(CrossValidated, MultiOutputMixin, SquaresRegressor):
         self.rule = rule
 
     @with_one_blas_thread
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """`groups` is passed to the splitter in `cv`."""
         rules.check_parameters(self, self._rules)
         given = None if self.alphas is None else check_alphas(self.alphas)
@@ -116,7 +125,7 @@ class RidgeCV(CrossValidated, MultiOutputMixin, SquaresRegressor):
         self.converged_ &= warn_unless_converged("A fit in cross-validation", max(worst), _TOL)
         return self
 
-    def _check_combination(self, alphas: np.ndarray | None, groups: Any) -> None:
+    def _check_combination(self, alphas: np.ndarray | None, groups: ArrayLike | None) -> None:
         if self.cv is not None:
             for name in ("store_cv_results", "alpha_per_target"):
                 if getattr(self, name):

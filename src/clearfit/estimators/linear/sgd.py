@@ -1,15 +1,17 @@
 """SGDRegressor, SGDClassifier and Perceptron."""
 
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
-from sklearn.base import RegressorMixin
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from clearfit.estimators import parameters as rules
 from clearfit.estimators.lazy import LazyScore, blockwise
 from clearfit.estimators.linear.sgd_base import SHARED_RULES, StochasticClassifier, StochasticModel
+from clearfit.estimators.types import ClassWeight, MatrixLike, Seed
 from clearfit.estimators.validation import check_features, check_targets, in_memory
 from clearfit.kernels.linear.stochastic import LOSSES
 
@@ -51,7 +53,7 @@ class SGDRegressor(LazyScore, RegressorMixin, StochasticModel):
         shuffle: bool = True,
         verbose: int = 0,
         epsilon: float = 0.1,
-        random_state: Any = None,
+        random_state: Seed = None,
         learning_rate: str = "auto",
         eta0: float = 0.01,
         power_t: float = 0.25,
@@ -61,7 +63,7 @@ class SGDRegressor(LazyScore, RegressorMixin, StochasticModel):
         warm_start: bool = False,
         average: bool | int = False,
         standardize: bool = False,
-        penalty_factor: Any = None,
+        penalty_factor: ArrayLike | None = None,
     ) -> None:
         self.loss = loss
         self.penalty = penalty
@@ -87,11 +89,11 @@ class SGDRegressor(LazyScore, RegressorMixin, StochasticModel):
 
     def fit(
         self,
-        X: Any,
-        y: Any,
-        coef_init: Any = None,
-        intercept_init: Any = None,
-        sample_weight: Any = None,
+        X: MatrixLike,
+        y: ArrayLike,
+        coef_init: ArrayLike | None = None,
+        intercept_init: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
     ) -> Self:
         """Train for up to `max_iter` epochs, from `coef_init` and `intercept_init` if given."""
         X, y, sample_weight = in_memory(type(self).__name__, X=X, y=y, sample_weight=sample_weight)
@@ -99,19 +101,21 @@ class SGDRegressor(LazyScore, RegressorMixin, StochasticModel):
         y = check_targets(self, y, X.shape[0])
         return self._fit(X, y, sample_weight, coef_init, intercept_init)
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
         """One epoch on these rows, going on from earlier calls."""
         X, y, sample_weight = in_memory(type(self).__name__, X=X, y=y, sample_weight=sample_weight)
-        X = check_features(self, X, reset=not hasattr(self, "_stream"), finite=False)
+        X = check_features(self, X, reset=not hasattr(self, "t_"), finite=False)
         return self._partial_fit(X, check_targets(self, y, X.shape[0]), sample_weight)
 
     @blockwise
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: MatrixLike) -> np.ndarray:
         """The predicted target of each row."""
         return self._outputs(X)[:, 0]
 
 
-def _has_probabilities(model: Any) -> bool:
+def _has_probabilities(model: BaseEstimator) -> bool:
     if model.loss not in ("log_loss", "modified_huber"):
         raise AttributeError("Probabilities need loss='log_loss' or loss='modified_huber'.")
     return True
@@ -136,18 +140,18 @@ class SGDClassifier(StochasticClassifier):
         verbose: int = 0,
         epsilon: float = 0.1,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
         learning_rate: str = "auto",
         eta0: float = 0.01,
         power_t: float = 0.5,
         early_stopping: bool = False,
         validation_fraction: float = 0.1,
         n_iter_no_change: int = 5,
-        class_weight: Any = None,
+        class_weight: ClassWeight = None,
         warm_start: bool = False,
         average: bool | int = False,
         standardize: bool = False,
-        penalty_factor: Any = None,
+        penalty_factor: ArrayLike | None = None,
     ) -> None:
         self.loss = loss
         self.penalty = penalty
@@ -175,7 +179,7 @@ class SGDClassifier(StochasticClassifier):
 
     @available_if(_has_probabilities)
     @blockwise
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: MatrixLike) -> np.ndarray:
         """The probability of each class. With several, each one's own is scaled to a sum of 1."""
         if self.loss == "log_loss":
             if len(getattr(self, "classes_", ())) == 2:
@@ -189,7 +193,7 @@ class SGDClassifier(StochasticClassifier):
 
     @available_if(_has_probabilities)
     @blockwise
-    def predict_log_proba(self, X: Any) -> np.ndarray:
+    def predict_log_proba(self, X: MatrixLike) -> np.ndarray:
         """The logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
@@ -219,14 +223,14 @@ class Perceptron(StochasticClassifier):
         verbose: int = 0,
         eta0: float = 1.0,
         n_jobs: int | None = None,
-        random_state: Any = 0,
+        random_state: Seed = 0,
         early_stopping: bool = False,
         validation_fraction: float = 0.1,
         n_iter_no_change: int = 5,
-        class_weight: Any = None,
+        class_weight: ClassWeight = None,
         warm_start: bool = False,
         standardize: bool = False,
-        penalty_factor: Any = None,
+        penalty_factor: ArrayLike | None = None,
     ) -> None:
         self.penalty = penalty
         self.alpha = alpha
@@ -246,7 +250,3 @@ class Perceptron(StochasticClassifier):
         self.warm_start = warm_start
         self.standardize = standardize
         self.penalty_factor = penalty_factor
-
-    @property
-    def mistakes_(self) -> int:
-        return self._updates

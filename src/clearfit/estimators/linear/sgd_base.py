@@ -1,9 +1,11 @@
 """What the estimators trained by stochastic gradient descent share."""
 
 import warnings
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass
+from typing import ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import ShuffleSplit, StratifiedShuffleSplit
 
@@ -11,6 +13,7 @@ from clearfit.errors import InputError
 from clearfit.estimators import parameters as rules
 from clearfit.estimators.linear.classifier import LinearClassifier, SparsifiableModel
 from clearfit.estimators.linear.squares_base import PENALTY_RULES
+from clearfit.estimators.types import MatrixLike
 from clearfit.estimators.validation import (
     check_features,
     check_labels,
@@ -18,14 +21,16 @@ from clearfit.estimators.validation import (
     check_sample_weight,
     class_weights,
     in_memory,
+    weigh_classes,
 )
 from clearfit.maths.finite import require_finite
 from clearfit.maths.penalties import Penalty
+from clearfit.solvers.design import Matrix
 from clearfit.solvers.online.epochs import generator_of
-from clearfit.solvers.online.learner import Task
+from clearfit.solvers.online.iterate import Task
 from clearfit.solvers.online.stall import has_stalled
-from clearfit.solvers.online.steps import Options, Plan
-from clearfit.solvers.online.training import Training, Validation
+from clearfit.solvers.online.steps import RowsSeen, SGDOptions, StepPlan
+from clearfit.solvers.online.training import SGDTraining, Validation
 
 SHARED_RULES = PENALTY_RULES | {
     "penalty": rules.one_of("l2", "l1", "elasticnet", "none", None),
@@ -46,7 +51,9 @@ SHARED_RULES = PENALTY_RULES | {
 _LONGEST_HISTORY = 10_000
 
 
-def check_start(coef: Any, intercept: Any, outputs: int, width: int, free: bool) -> np.ndarray:
+def check_start(
+    coef: ArrayLike | None, intercept: ArrayLike | None, outputs: int, width: int, free: bool
+) -> np.ndarray:
     """The models to start from, (outputs, columns + 1). The intercept must be `free` to be set."""
     models = np.zeros((outputs, width + 1))
     for name, given, part in (
@@ -67,16 +74,29 @@ def check_start(coef: Any, intercept: Any, outputs: int, width: int, free: bool)
     return models
 
 
-class StochasticModel(SparsifiableModel):
-    """`_stream` holds what `partial_fit` needs to go on, besides the coefficients."""
+@dataclass(frozen=True)
+class OnlineState:
+    """What `partial_fit` needs to go on, besides the coefficients.
 
+    With averaging, `models` are the latest iterates and `pasts` the sums of those averaged so far.
+    `zero_loss` is the most that a batch has lost, per row, by predicting zero.
+    """
+
+    seen: RowsSeen | None = None
+    average: int = 0
+    models: np.ndarray | None = None
+    pasts: np.ndarray | None = None
+    zero_loss: float = 0.0
+
+
+class StochasticModel(SparsifiableModel):
     _until_perfect: ClassVar = False
-    _updates: int
+    training_state_: OnlineState
     converged_: bool
     history_: dict[str, np.ndarray]
     t_: float
 
-    def _options(self) -> Options:
+    def _options(self) -> SGDOptions:
         rules.check_parameters(self, self._rules)
         if self.penalty == "elasticnet" and self.l1_ratio is None:
             raise InputError("l1_ratio must be given when penalty is 'elasticnet'.")
@@ -88,7 +108,7 @@ class StochasticModel(SparsifiableModel):
         alpha = 0.0 if self.penalty in (None, "none") else float(self.alpha)
         ratio = {"l1": 1.0, "elasticnet": self.l1_ratio}.get(self.penalty, 0.0)
         factor = self.penalty_factor
-        return Options(
+        return SGDOptions(
             self.loss,
             self.epsilon,
             Penalty(alpha * ratio, alpha * (1 - ratio)),
@@ -105,16 +125,23 @@ class StochasticModel(SparsifiableModel):
             self.n_iter_no_change,
         )
 
-    def _tasks(self, y: np.ndarray, weight: Any) -> list[Task]:
+    def _weights(self, y: np.ndarray, weight: np.ndarray | None) -> np.ndarray | None:
+        return weight
+
+    def _tasks(self, y: np.ndarray, weight: np.ndarray | None) -> list[Task]:
         return [Task(y, weight)]
 
-    def _plan(self, X: Any, y: np.ndarray, sample_weight: Any, seen: Any) -> tuple[Plan, list]:
-        weight = check_sample_weight(sample_weight, len(y))
+    def _plan(
+        self, X: Matrix, y: np.ndarray, sample_weight: ArrayLike | None, seen: RowsSeen | None
+    ) -> tuple[StepPlan, list[Task]]:
+        weight = self._weights(y, check_sample_weight(sample_weight, len(y)))
         target = np.zeros((len(y), 0)) if isinstance(self, LinearClassifier) else y
-        plan = Plan(self._options(), X, target, weight, seen)
+        plan = StepPlan(self._options(), X, target, weight, seen)
         return plan, self._tasks(y, plan.weight)
 
-    def _start(self, plan: Plan, outputs: int, coef: Any, intercept: Any) -> np.ndarray:
+    def _start(
+        self, plan: StepPlan, outputs: int, coef: ArrayLike | None, intercept: ArrayLike | None
+    ) -> np.ndarray:
         models = check_start(coef, intercept, outputs, self.n_features_in_, self.fit_intercept)
         if coef is None and intercept is None and self.fit_intercept:
             models[:, -1] = plan.target_mean
@@ -123,26 +150,33 @@ class StochasticModel(SparsifiableModel):
     def _rng(self, done: float) -> np.random.Generator | None:
         return generator_of(self.random_state, int(done)) if self.shuffle else None
 
-    def _fit(self, X: Any, y: np.ndarray, sample_weight: Any, coef: Any, intercept: Any) -> Self:
+    def _fit(
+        self,
+        X: Matrix,
+        y: np.ndarray,
+        sample_weight: ArrayLike | None,
+        coef: ArrayLike | None,
+        intercept: ArrayLike | None,
+    ) -> Self:
         plan, tasks = self._plan(X, y, sample_weight, None)
         if self.warm_start and hasattr(self, "coef_"):
             coef = self._dense_coef() if coef is None else coef
             intercept = self.intercept_ * self.fit_intercept if intercept is None else intercept
         models = self._start(plan, len(tasks), coef, intercept)
         split = self._split(y, plan.weight) if self.early_stopping else None
-        training = Training(plan, X, tasks, models, 0 * models, 0.0, self._rng(0), split)
+        training = SGDTraining(plan, X, tasks, models, 0 * models, 0.0, self._rng(0), split)
         training.run(self._until_perfect)
         training.check_stable()
         self._record(training, None)
         remedy = "Raise max_iter."
         if self._until_perfect:
             remedy = "It still makes mistakes: the classes may not be linearly separable."
-        elif self.converged_ and self.learning_rate == "auto" and not split:
+        elif self.converged_ and not split and self._minimises():
             self.converged_ = not has_stalled(training, X)
             exact = "LogisticRegression" if isinstance(self, LinearClassifier) else "Ridge"
             remedy = (
-                "It stalled well above the optimum, as happens when columns are nearly collinear. "
-                f"Use {exact}, or drop or decorrelate such columns."
+                "It stalled well above the optimum, as happens when columns are nearly collinear "
+                f"or a named learning_rate does not suit them. Use {exact}, or another rate."
             )
         if not self.converged_ and self.tol is not None:
             warnings.warn(
@@ -152,26 +186,36 @@ class StochasticModel(SparsifiableModel):
             )
         return self
 
-    def _partial_fit(self, X: Any, y: np.ndarray, sample_weight: Any) -> Self:
+    def _minimises(self) -> bool:
+        """Whether the steps aim for the objective's optimum. The perceptron's is w = 0."""
+        return self.loss != "perceptron" and self.learning_rate not in ("pa1", "pa2")
+
+    def _partial_fit(self, X: Matrix, y: np.ndarray, sample_weight: ArrayLike | None) -> Self:
         if self.early_stopping:
             raise InputError("early_stopping should be False with partial_fit.")
-        stream = getattr(self, "_stream", None)
-        plan, tasks = self._plan(X, y, sample_weight, stream and stream["seen"])
-        if stream and stream["averaging"]:
-            models, pasts = stream["averaging"]
-        else:
-            start = (self._dense_coef(), self.intercept_) if stream else (None, None)
-            models = self._start(plan, len(tasks), *start)
-            pasts = 0 * models
-        done = self.t_ - 1 if stream else 0.0
-        training = Training(plan, X, tasks, models, pasts, done, self._rng(done))
+        state, done = None, 0.0
+        if hasattr(self, "t_"):
+            done = self.t_ - 1
+            state = getattr(self, "training_state_", None) or OnlineState()
+            if state.average != int(self.average):
+                raise InputError(
+                    "partial_fit must go on with the same average, and training_state_."
+                )
+        plan, tasks = self._plan(X, y, sample_weight, state.seen if state else None)
+        start = (self._dense_coef(), self.intercept_) if state else (None, None)
+        models = self._start(plan, len(tasks), *start)
+        pasts = 0 * models
+        if state and state.average:
+            # Copying into these checks the shapes, which the kernels trust.
+            models[:], pasts[:] = state.models, state.pasts
+        training = SGDTraining(plan, X, tasks, models, pasts, done, self._rng(done))
         updates = training.epoch(training.outputs, None)
-        training.check_stable(_zero_loss(training, stream))
-        self._record(training, stream)
+        training.check_stable(_zero_loss(training, state))
+        self._record(training, state)
         self.converged_ = self._until_perfect and not any(updates)
         return self
 
-    def _split(self, y: np.ndarray, weight: Any) -> Validation:
+    def _split(self, y: np.ndarray, weight: np.ndarray | None) -> Validation:
         kind = StratifiedShuffleSplit if isinstance(self, LinearClassifier) else ShuffleSplit
         splitter = kind(1, test_size=self.validation_fraction, random_state=self.random_state)
         try:
@@ -182,43 +226,37 @@ class StochasticModel(SparsifiableModel):
             raise InputError("Every sample_weight of the validation rows is zero.")
         return split
 
-    def _record(self, training: Training, stream: Any) -> None:
+    def _record(self, training: SGDTraining, earlier: OnlineState | None) -> None:
         outputs, average = training.outputs, training.options.average
-        models = np.array([output.learner.model() for output in outputs])
-        averaging = None
+        models = np.array([output.iterate.model() for output in outputs])
+        latest = pasts = None
         if average:
-            pasts = np.array([output.learner.past() for output in outputs])
-            averaging = [models, pasts]
+            latest, pasts = models, np.array([output.iterate.past() for output in outputs])
             # An output that stopped early has averaged fewer steps.
             late = max(output.steps for output in outputs) - np.array([[o.steps] for o in outputs])
             counts = training.done - late - average + 1
-            if stream and stream["average"] != average:
-                raise InputError("average cannot change between calls of partial_fit.")
             models = np.where(counts > 0, pasts / np.maximum(counts, 1), models)
         history = {name: np.array(values) for name, values in training.history.items()}
         self.n_iter_, self.t_ = len(history["loss"]), training.done + 1
-        self._updates = sum(output.updates for output in outputs) + (self._updates if stream else 0)
-        if stream:
-            earlier = self.history_
+        if self._until_perfect:
+            updates = sum(output.updates for output in outputs)
+            self.mistakes_: int = updates + (self.mistakes_ if earlier else 0)
+        if earlier:
+            kept = slice(1 - _LONGEST_HISTORY, None)
             history = {
-                n: np.append(earlier[n][1 - _LONGEST_HISTORY :], history[n]) for n in history
+                name: np.append(self.history_[name][kept], history[name]) for name in history
             }
-        self._stream = {
-            "seen": training.plan.seen,
-            "average": average,
-            "averaging": averaging,
-            "zero_loss": _zero_loss(training, stream),
-        }
+        zero_loss = _zero_loss(training, earlier)
+        self.training_state_ = OnlineState(training.plan.seen, average, latest, pasts, zero_loss)
         coef = models[:, :-1].copy()
         self.coef_ = coef if isinstance(self, LinearClassifier) else coef[0]
         self.intercept_, self.history_ = models[:, -1].copy(), history
         self.converged_ = all(output.converged for output in outputs)
 
 
-def _zero_loss(training: Training, stream: Any) -> float:
-    """The most that a batch so far has lost, per row, by predicting zero."""
+def _zero_loss(training: SGDTraining, earlier: OnlineState | None) -> float:
     now = max(output.zero_loss / (output.weight or 1.0) for output in training.outputs)
-    return max(now, stream["zero_loss"]) if stream else now
+    return max(now, earlier.zero_loss if earlier else 0.0)
 
 
 class StochasticClassifier(LinearClassifier, StochasticModel):
@@ -226,25 +264,31 @@ class StochasticClassifier(LinearClassifier, StochasticModel):
 
     def fit(
         self,
-        X: Any,
-        y: Any,
-        coef_init: Any = None,
-        intercept_init: Any = None,
-        sample_weight: Any = None,
+        X: MatrixLike,
+        y: ArrayLike,
+        coef_init: ArrayLike | None = None,
+        intercept_init: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
     ) -> Self:
         """Train for up to `max_iter` epochs, from `coef_init` and `intercept_init` if given."""
         X, y, sample_weight = in_memory(type(self).__name__, X=X, y=y, sample_weight=sample_weight)
         X = check_features(self, X, reset=True, finite=False)
         if not self.warm_start:
             # Should this fit fail, the old coefficients must not be left beside its classes.
-            for stale in ("coef_", "_stream"):
+            for stale in ("coef_", "t_", "training_state_"):
                 self.__dict__.pop(stale, None)
         self.classes_, codes = check_labels(self, y, X.shape[0])
         return self._fit(X, codes, sample_weight, coef_init, intercept_init)
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """One epoch on these rows, going on from earlier calls. The first must list all classes."""
-        first = not hasattr(self, "_stream")
+        first = not hasattr(self, "t_")
         if first and (classes is None or len(np.unique(classes)) < 2):
             raise InputError("classes must list two or more at the first call of partial_fit.")
         if not (first or classes is None or np.array_equal(np.unique(classes), self.classes_)):
@@ -259,11 +303,18 @@ class StochasticClassifier(LinearClassifier, StochasticModel):
         self.classes_, codes = check_labels(self, y, X.shape[0], known)
         return self._partial_fit(X, codes, sample_weight)
 
-    def _tasks(self, y: np.ndarray, weight: Any) -> list[Task]:
+    def _weights(self, y: np.ndarray, weight: np.ndarray | None) -> np.ndarray | None:
+        """Two classes' weights are their rows'. With more, each output has its own."""
+        if len(self.classes_) > 2:
+            return weight
+        weight = weigh_classes(self.class_weight, self.classes_, y, weight)
+        if weight is not None and not weight.any():
+            raise InputError("class_weight gives every row a weight of zero.")
+        return weight
+
+    def _tasks(self, y: np.ndarray, weight: np.ndarray | None) -> list[Task]:
         count = len(self.classes_)
-        labels = [1] if count == 2 else range(count)
-        if self.class_weight is None:
-            return [Task(y, weight, label) for label in labels]
+        if count == 2 or self.class_weight is None:
+            return [Task(y, weight, label) for label in range(count == 2, count)]
         shares = class_weights(self.class_weight, self.classes_, np.bincount(y, weight, count))
-        rest = shares[0] if count == 2 else 1.0
-        return [Task(y, weight, label, np.array([rest, shares[label]])) for label in labels]
+        return [Task(y, weight, label, np.array([1.0, shares[label]])) for label in range(count)]

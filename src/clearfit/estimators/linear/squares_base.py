@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -43,7 +42,7 @@ def rows_or_moments(
     return regression_design(estimator, X, y, sample_weight, several=True)
 
 
-def check_alphas(alphas: Any) -> np.ndarray:
+def check_alphas(alphas: ArrayLike) -> np.ndarray:
     """One or more penalties, as a new array."""
     values = np.atleast_1d(alphas).ravel()
     if len(values) == 0:

@@ -54,11 +54,11 @@ _L1 = Penalty(1.0, 0.0)
 _STEEPEST = 1e12
 
 
-class Rule(NamedTuple):
+class StepRule(NamedTuple):
     """How to step. `shrink` is the L2 strength where it is the same for every column.
 
-    `reach` is the most that a CAPPED step may move the row's own score, per unit of slope. Unless
-    columns are `penalised` one by one, a row with no slope leaves them alone.
+    `reach` is the most that a CAPPED step may move the row's own score, per unit of gradient.
+    Unless columns are `penalised` one by one, a row with no gradient leaves them alone.
     """
 
     loss: int
@@ -72,7 +72,7 @@ class Rule(NamedTuple):
 
 
 @inlined
-def _value_and_slope(loss: int, epsilon: float, score: float, y: float) -> tuple[float, float]:
+def _value_and_gradient(loss: int, epsilon: float, score: float, y: float) -> tuple[float, float]:
     if loss == 0:
         return _SQUARED.value(score, y), _SQUARED.gradient(score, y)
     if loss <= 2:
@@ -93,12 +93,22 @@ def _value_and_slope(loss: int, epsilon: float, score: float, y: float) -> tuple
 
 
 @kernel
-def total_loss(rule: Rule, scores: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
+def total_loss(
+    rule: StepRule, scores: np.ndarray, targets: np.ndarray, weights: np.ndarray
+) -> float:
     added = 0.0
     for row in range(len(scores)):
-        value, _ = _value_and_slope(rule.loss, rule.epsilon, scores[row], targets[row])
+        value, _ = _value_and_gradient(rule.loss, rule.epsilon, scores[row], targets[row])
         added += value * (weights[row] if len(weights) else 1.0)
     return added
+
+
+@kernel
+def loss_gradients(
+    rule: StepRule, scores: np.ndarray, targets: np.ndarray, out: np.ndarray
+) -> None:
+    for row in range(len(scores)):
+        _, out[row] = _value_and_gradient(rule.loss, rule.epsilon, scores[row], targets[row])
 
 
 @inlined
@@ -134,7 +144,7 @@ def learn_rows(
     visits: Any,
     rates: np.ndarray,
     unaveraged: float,
-    rule: Rule,
+    rule: StepRule,
     columns: np.ndarray,
     vectors: np.ndarray,
     numbers: np.ndarray,
@@ -157,7 +167,7 @@ def learn_rows(
         rate, weight = rates[visit], weights[visit] if len(weights) else 1.0
         score, size = row_dot(table)(table, places[visit], centre, coef, gain)
         score = scale * score + bias
-        value, slope = _value_and_slope(rule.loss, rule.epsilon, score, targets[visit])
+        value, gradient = _value_and_gradient(rule.loss, rule.epsilon, score, targets[visit])
         numbers[LOSS] += weight * value + 0.0 * score
         step = rate * weight
         if rule.kind == CAPPED:
@@ -166,7 +176,7 @@ def learn_rows(
             step = weight * min(rate, value / size) if size > 0 else 0.0
         elif rule.kind == PASSIVE_2:
             step = weight * value / (size + 0.5 / rate)
-        push = -step * max(min(slope, _STEEPEST), -_STEEPEST)
+        push = -step * max(min(gradient, _STEEPEST), -_STEEPEST)
         numbers[UPDATES] += push != 0
         scale *= max(0.0, 1 - rate * rule.shrink)
         if scale < 1e-4:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -11,6 +11,7 @@ from clearfit.kernels.linear.layout import compressed, frozen
 from clearfit.kernels.linear.single_rows import copy_rows, count_columns
 from clearfit.kernels.linear.tables import Dense, Sparse, table_of
 from clearfit.kernels.threads import map_parts
+from clearfit.solvers.design import Matrix
 
 _RUN, _WINDOW, _ROWS_PER_COPY = 16, 8192, 2048
 
@@ -23,14 +24,16 @@ class Window(NamedTuple):
     rows: np.ndarray
 
 
-def generator_of(random_state: Any, *salt: int) -> np.random.Generator:
+def generator_of(
+    random_state: int | np.random.RandomState | None, *salt: int
+) -> np.random.Generator:
     """A generator from scikit-learn's kinds of `random_state`; None draws on NumPy's global one."""
     if not isinstance(random_state, (int, np.integer)):
         random_state = (random_state or np.random).randint(2**31 - 1)
     return np.random.default_rng([random_state, *salt])
 
 
-def centred(X: Any, centre: np.ndarray) -> Any:
+def centred(X: Matrix, centre: np.ndarray) -> Matrix:
     """A sparse matrix less `centre`, which is 0 for all but its well-filled columns.
 
     An array is given back as it is, since the kernels centre it as they go.
@@ -40,7 +43,7 @@ def centred(X: Any, centre: np.ndarray) -> Any:
     return X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(centre[None])
 
 
-def times_stored(X: Any) -> np.ndarray:
+def times_stored(X: Matrix) -> np.ndarray:
     """How many rows store each column, and so will step in it."""
     if isinstance(X, np.ndarray):
         return np.full(X.shape[1], float(len(X)))
@@ -64,13 +67,17 @@ class Epochs:
     """
 
     def __init__(
-        self, X: Any, rng: np.random.Generator | None, rows: Any = None, multiple: int = 1
+        self,
+        X: Matrix,
+        rng: np.random.Generator | None,
+        rows: np.ndarray | None = None,
+        multiple: int = 1,
     ) -> None:
         self._size = _WINDOW + -_WINDOW % multiple
         self._rng, self._rows = rng, rows
         self.n_rows = X.shape[0] if rows is None else len(rows)
         self._table = table_of(X)
-        self._turned: Any = None
+        self._turned: np.ndarray | None = None
         if isinstance(self._table, Dense) and not self._table.by_rows:
             if len(X) <= self._size or X.shape[1] == 1:
                 self._table = _by_rows(np.ascontiguousarray(X))
@@ -93,8 +100,10 @@ class Epochs:
             if self._turned is None:
                 yield Window(self._table, visited, visited)
             else:
-                map_parts(partial(self._turn, rows), range(0, len(rows), _ROWS_PER_COPY))
+                map_parts(
+                    partial(self._turn, rows, self._turned), range(0, len(rows), _ROWS_PER_COPY)
+                )
                 yield Window(_by_rows(self._turned), inner, visited)
 
-    def _turn(self, rows: np.ndarray, first: int) -> None:
-        copy_rows(self._table, rows[first : first + _ROWS_PER_COPY], self._turned[first:])
+    def _turn(self, rows: np.ndarray, out: np.ndarray, first: int) -> None:
+        copy_rows(self._table, rows[first : first + _ROWS_PER_COPY], out[first:])

@@ -1,6 +1,6 @@
 """The least-mean-squares algorithm as textbooks give it, with nothing rescaled."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from clearfit.kernels.linear.single_rows import column_arrays
 from clearfit.maths.losses import SquaredError
 from clearfit.maths.penalties import Penalty
 from clearfit.maths.schedules import Textbook
-from clearfit.solvers.design import LocalDesign, Rows
+from clearfit.solvers.design import LocalDesign, Matrix, Rows
 from clearfit.solvers.moments import column_moments, moments
 from clearfit.solvers.online.epochs import Epochs
 
@@ -24,7 +24,7 @@ _RELATIVE_TOLERANCE = 1e-7
 class Stops(NamedTuple):
     """A tolerance of None turns its rule off."""
 
-    gradient_tol: Any
+    gradient_tol: float | str | None
     error_tol: float | None
     max_iter: int
 
@@ -35,9 +35,9 @@ def _error_sums(rows: Rows, model: np.ndarray) -> tuple[float, np.ndarray, float
         for chunk in rows.chunks(_CHUNK_ENTRIES * len(rows.y) // max(rows.X.size, 1)):
             X, y = chunk.X, chunk.y
             scores = row_sums(X, model[None, :-1]) + model[-1]
-            slopes = _LOSS.gradient(scores, y)
-            loss, pull = loss + _LOSS.value(scores, y).sum(), pull + slopes.sum()
-            gradient += column_sums(X, slopes)[0]
+            gradients = _LOSS.gradient(scores, y)
+            loss, pull = loss + _LOSS.value(scores, y).sum(), pull + gradients.sum()
+            gradient += column_sums(X, gradients)[0]
     return loss, gradient, pull
 
 
@@ -52,7 +52,12 @@ class LMS:
     """J = ½·Σ(y − w·x − b)² + the penalty of w. A model is w and then b."""
 
     def __init__(
-        self, X: Any, y: np.ndarray, batch_size: int | None, penalty: Penalty, fit_intercept: bool
+        self,
+        X: Matrix,
+        y: np.ndarray,
+        batch_size: int | None,
+        penalty: Penalty,
+        fit_intercept: bool,
     ) -> None:
         self.design, self.penalty, self.fit_intercept = LocalDesign(X, y), penalty, fit_intercept
         self.batch_size = min(batch_size or len(y), len(y))
@@ -124,7 +129,7 @@ class LMS:
     ) -> str | None:
         if stops.error_tol is not None and error < stops.error_tol:
             return "error"
-        if stops.gradient_tol == "auto":
+        if isinstance(stops.gradient_tol, str):
             # Each column against its own size, so that no choice of units ends the run early.
             limits = _RELATIVE_TOLERANCE * np.sqrt(self._squares * (2 * self._zero_error))
             if (np.abs(gradient) <= limits).all():

@@ -1,22 +1,22 @@
 """The size of each step of stochastic gradient descent: a named schedule, or one from the data."""
 
-from dataclasses import fields
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from clearfit.kernels.linear import stochastic
 from clearfit.kernels.linear.single_rows import column_arrays
-from clearfit.kernels.linear.stochastic import CENTRE, DECAY, GAIN, LOSSES, THRESHOLD, Rule
+from clearfit.kernels.linear.stochastic import CENTRE, DECAY, GAIN, LOSSES, THRESHOLD, StepRule
 from clearfit.maths.penalties import Penalty
 from clearfit.maths.schedules import Constant, InverseScaling
-from clearfit.solvers.design import LocalDesign
+from clearfit.solvers.design import LocalDesign, Matrix
 from clearfit.solvers.moments import Moments, column_moments
 from clearfit.solvers.online.epochs import centred, times_stored
 from clearfit.solvers.scaling import centre_and_spread
 
 _KINDS = {"auto": stochastic.CAPPED, "pa1": stochastic.PASSIVE_1, "pa2": stochastic.PASSIVE_2}
-# How far a row's score may move per unit of slope: one over the most that the loss curves.
+# How far a row's score may move per unit of gradient: one over the most that the loss curves.
 _REACH = {
     "log_loss": 4.0,
     "squared_hinge": 0.5,
@@ -27,7 +27,7 @@ _REACH = {
 _BOLDEST = 0.5
 
 
-class Options(NamedTuple):
+class SGDOptions(NamedTuple):
     """The estimator's parameters. `average` is the first step to average, or 0 for none."""
 
     loss: str
@@ -46,14 +46,30 @@ class Options(NamedTuple):
     patience: int
 
 
-class Plan:
-    """How to step on the rows `X`, which like `weight` may differ from those given.
+@dataclass(frozen=True)
+class RowsSeen:
+    """What the steps depend on, of all rows so far. `stored` counts each column's entries."""
 
-    `y` is a regression target, or has no columns. `seen` sums up the rows of earlier calls in
-    plain arrays, and is kept up to date where the steps depend on the data.
+    count: int
+    stored: np.ndarray
+    moments: Moments
+
+
+class StepPlan:
+    """How to step on the rows `X`, which may be those given less a centre.
+
+    `y` is a regression target, or has no columns. `seen` holds the rows of earlier calls, and is
+    brought up to date where the steps depend on the data.
     """
 
-    def __init__(self, options: Options, X: Any, y: np.ndarray, weight: Any, seen: Any) -> None:
+    def __init__(
+        self,
+        options: SGDOptions,
+        X: Matrix,
+        y: np.ndarray,
+        weight: np.ndarray | None,
+        seen: RowsSeen | None,
+    ) -> None:
         self.options, self.X, self.weight, self.seen = options, X, weight, seen
         self.penalty, self.target_mean, self.reach = options.penalty, 0.0, 0.0
         self.columns = column_arrays(4, X.shape[1])
@@ -64,7 +80,7 @@ class Plan:
         if by_column:
             self._adapt(y)
         l1, l2 = map(float, options.penalty)
-        self.rule = Rule(
+        self.rule = StepRule(
             LOSSES.index(options.loss),
             float(options.epsilon),
             _KINDS.get(options.learning_rate, stochastic.PLAIN),
@@ -80,23 +96,21 @@ class Plan:
         moments = column_moments(LocalDesign(X, y, self.weight))
         n_rows, stored = X.shape[0], times_stored(X)
         if self.seen:
-            moments = Moments(*self.seen[2:]) + moments
-            n_rows, stored = n_rows + self.seen[0], stored + self.seen[1]
-        self.seen = [n_rows, stored, *(getattr(moments, part.name) for part in fields(moments))]
+            moments = self.seen.moments + moments
+            n_rows, stored = n_rows + self.seen.count, stored + self.seen.stored
+        self.seen = RowsSeen(n_rows, stored, moments)
         units = moments.scale if options.standardize else 1.0
         factor = units * (1.0 if options.factor is None else options.factor)
         self.penalty = Penalty(options.penalty.l1 * factor, options.penalty.l2 * factor * units)
         # A column that few rows store takes its penalty only at those, and so that much harder.
         decay = self.penalty.l2 * (n_rows / np.maximum(stored, 1.0))
         if options.learning_rate == "auto":
-            self._precondition(moments, decay)
-            if self.weight is not None:
-                self.weight = self.weight * (n_rows / moments.weight)
+            self._precondition(moments, decay, moments.weight / n_rows)
         self._live[DECAY] = self._live[GAIN] * decay
         self._live[THRESHOLD] = self._live[GAIN] * factor
 
-    def _precondition(self, moments: Moments, decay: np.ndarray) -> None:
-        """Step as if every column were centred and of unit size."""
+    def _precondition(self, moments: Moments, decay: np.ndarray, mean_weight: float) -> None:
+        """Step as if every column were centred and of unit size, and the mean weight 1."""
         options = self.options
         is_sparse = not isinstance(self.X, np.ndarray)
         centre, spread = centre_and_spread(moments, options.fit_intercept, is_sparse)
@@ -107,11 +121,12 @@ class Plan:
             size = moments.target_squares[0] / moments.weight + mean**2 * (
                 not options.fit_intercept
             )
-        self.reach = _reach(options, float(size) ** 0.5)
-        gain = (spread > 0) / (spread + self.reach * self.penalty.l2 + (spread == 0))
+        self.reach = reach_of(options, float(size) ** 0.5)
+        gain = (spread > 0) / (spread + self.reach * self.penalty.l2 / mean_weight + (spread == 0))
         self._size = max(float(np.einsum("p,p", gain, spread)) + options.fit_intercept, 1.0)
+        self._full_rate = self.reach / (self._size * mean_weight)
         # No step may shrink a coefficient past zero.
-        self._live[GAIN] = gain / np.maximum(1.0, gain * decay * (self.reach / self._size))
+        self._live[GAIN] = gain / np.maximum(1.0, gain * decay * self._full_rate)
 
     def rates(self, done: float, count: int, length: int, horizon: float | None) -> np.ndarray:
         """The rates of `count` steps after `done`, with `length` rows to an epoch.
@@ -122,7 +137,7 @@ class Plan:
         if options.learning_rate == "auto":
             # With many rows to each column, small steps get there soon enough, and with less noise.
             share = np.minimum(np.sqrt(self._size / (length if horizon else steps + 1)), _BOLDEST)
-            start = share * (self.reach / self._size)
+            start = share * self._full_rate
             return start * (1 - steps / horizon) if horizon else start
         if options.learning_rate == "invscaling":
             return InverseScaling(options.eta0, options.power_t).rate(steps)
@@ -133,8 +148,8 @@ class Plan:
         return Constant(float(options.eta0)).rate(steps)
 
 
-def _reach(options: Options, target_size: float) -> float:
-    """Where the slope is bounded, a step must instead suit the size of the target."""
+def reach_of(options: SGDOptions, target_size: float) -> float:
+    """One over the most that the loss curves. If its gradient is bounded, the target's size."""
     if options.loss == "huber":
         return max(1.0, target_size / max(options.epsilon, 1e-12 * target_size, 1e-300))
     if options.loss == "epsilon_insensitive":

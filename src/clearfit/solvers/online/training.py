@@ -1,6 +1,6 @@
 """Epochs of stochastic gradient descent, and when to stop them."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,13 +9,16 @@ from clearfit.kernels.linear.predict import predict_rows
 from clearfit.kernels.linear.stochastic import total_loss
 from clearfit.kernels.threads import map_parts
 from clearfit.maths.finite import require_finite
+from clearfit.solvers.design import Matrix
 from clearfit.solvers.online.epochs import Epochs, Window
-from clearfit.solvers.online.learner import Learner, Task
-from clearfit.solvers.online.steps import Plan
+from clearfit.solvers.online.iterate import Iterate, Task
+from clearfit.solvers.online.steps import StepPlan
 
 _LEAST_SHARED_ENTRIES = 100_000
 # A model that is this many times worse than predicting zero has blown up.
 _BLOWN_UP = 1e3
+# A rate that keeps halving keeps gaining a little, so under "auto" a smaller tol would never stop.
+_LEAST_TOL = 1e-6
 _UNBOUNDED = ("squared_error", "squared_hinge", "squared_epsilon_insensitive")
 # A perceptron's loss wanders on the way to a perfect fit, so while it is wrong on few rows it
 # gets this many visits before a stall counts.
@@ -23,13 +26,13 @@ _PERCEPTRON_VISITS = 300_000
 
 
 class Output:
-    """One output's learner, and how its training goes."""
+    """One output's iterate, and how its training goes."""
 
-    def __init__(self, learner: Learner, rows: Any) -> None:
-        self.learner = learner
-        targets, weights = learner.task.at(rows)
+    def __init__(self, iterate: Iterate, rows: np.ndarray | slice) -> None:
+        self.iterate = iterate
+        targets, weights = iterate.task.at(rows)
         self.weight = float(weights.sum()) if len(weights) else len(targets)
-        self.zero_loss = total_loss(learner.rule, np.zeros(len(targets)), targets, weights)
+        self.zero_loss = total_loss(iterate.rule, np.zeros(len(targets)), targets, weights)
         self.pace, self.best, self.stalls, self.updates, self.steps = 1.0, np.inf, 0, 0, 0
         self.converged = False
         self.loss = self.objective = self.validation_loss = 0.0
@@ -42,13 +45,13 @@ class Validation(NamedTuple):
     test: np.ndarray
 
 
-class Training:
-    """`models` and `pasts` have a row per task, as a `Learner` takes them; `done` counts steps."""
+class SGDTraining:
+    """`models` and `pasts` have a row per task, as an `Iterate` takes them; `done` counts steps."""
 
     def __init__(
         self,
-        plan: Plan,
-        X: Any,
+        plan: StepPlan,
+        X: Matrix,
         tasks: list[Task],
         models: np.ndarray,
         pasts: np.ndarray,
@@ -58,11 +61,11 @@ class Training:
     ) -> None:
         self.plan, self.options, self.done, self._X = plan, plan.options, done, X
         self._starts, self._validation = models, validation
-        self._rows: Any = validation.train if validation else slice(None)
-        self._epochs = Epochs(plan.X, rng, validation and validation.train)
-        self._test = validation and X[validation.test]
+        self._rows = validation.train if validation else slice(None)
+        self._epochs = Epochs(plan.X, rng, validation.train if validation else None)
+        self._test = X[validation.test] if validation else X
         self.outputs = [
-            Output(Learner(task, plan.rule, plan.columns, model, past), self._rows)
+            Output(Iterate(task, plan.rule, plan.columns, model, past), self._rows)
             for task, model, past in zip(tasks, models, pasts, strict=True)
         ]
         self.history: dict[str, list[float]] = {"loss": [], "learning_rate": []}
@@ -98,9 +101,11 @@ class Training:
             self.history["validation_loss"].append(sum(losses) / len(losses))
         return updates
 
-    def _learn(self, active: list[Output], window: Window, rates: Any, unaveraged: float) -> None:
+    def _learn(
+        self, active: list[Output], window: Window, rates: np.ndarray, unaveraged: float
+    ) -> None:
         def learn(output: Output) -> None:
-            output.learner.learn(window, rates * output.pace, unaveraged)
+            output.iterate.learn(window, rates * output.pace, unaveraged)
 
         if self._X.size * len(rates) >= _LEAST_SHARED_ENTRIES * self._X.shape[0]:
             map_parts(learn, active)
@@ -109,31 +114,31 @@ class Training:
                 learn(output)
 
     def _tally(self, output: Output) -> int:
-        output.loss, updates = output.learner.take_tally()
+        output.loss, updates = output.iterate.take_tally()
         output.updates += updates
         output.steps += self._epochs.n_rows
         with np.errstate(over="ignore", invalid="ignore"):
-            penalty = self.plan.penalty.value(output.learner.coef()).sum()
-        output.objective = float(output.loss / (output.weight or 1.0) + penalty)
+            penalty = self.plan.penalty.value(output.iterate.coef()).sum()
+        output.objective = float(output.loss / self._epochs.n_rows + penalty)
         if not output.objective < np.inf:
             require_finite(self._X, "X")
             self._diverge("the loss overflowed")
         if self._validation:
-            output.validation_loss = self._test_loss(output.learner, self._validation.test)
+            output.validation_loss = self._test_loss(output.iterate, self._validation.test)
         return updates
 
-    def _scores(self, X: Any, model: np.ndarray) -> np.ndarray:
+    def scores(self, X: Matrix, model: np.ndarray) -> np.ndarray:
         scores, finite = predict_rows(X, model[None, :-1], model[-1:])
         if not finite:
             require_finite(X, "X")
         return scores[:, 0]
 
-    def _test_loss(self, learner: Learner, rows: np.ndarray) -> float:
+    def _test_loss(self, iterate: Iterate, rows: np.ndarray) -> float:
         """1 − R² for a regression, and the share of mistakes for a class."""
-        scores = self._scores(self._test, learner.model())
-        targets, _ = learner.task.at(rows)
-        weights = None if learner.task.weight is None else learner.task.weight[rows]
-        if learner.task.label is not None:
+        scores = self.scores(self._test, iterate.model())
+        targets, _ = iterate.task.at(rows)
+        weights = None if iterate.task.weight is None else iterate.task.weight[rows]
+        if iterate.task.label is not None:
             return float(np.average((scores > 0) != (targets > 0), weights=weights))
         variance = np.average(
             (targets - np.average(targets, weights=weights)) ** 2, weights=weights
@@ -150,7 +155,7 @@ class Training:
             watched = output.validation_loss
         elif options.learning_rate == "auto":
             first = self.history["loss"][0]
-            tol *= max(watched, 1e-4 * first)
+            tol = max(tol, _LEAST_TOL) * max(watched, 1e-4 * first)
         output.stalls = output.stalls + 1 if watched >= output.best - tol else 0
         output.best = min(output.best, watched)
         if output.stalls and options.learning_rate == "auto":
@@ -171,25 +176,13 @@ class Training:
         for output, start in zip(self.outputs, self._starts, strict=True):
             limit = _BLOWN_UP * max(output.zero_loss, typical_loss * output.weight)
             if output.loss > limit > 0:
-                ended = self._loss_of(output.learner, output.learner.model())
-                if ended > limit and (typical_loss or ended > self._loss_of(output.learner, start)):
+                ended = self._loss_of(output.iterate, output.iterate.model())
+                if ended > limit and (typical_loss or ended > self._loss_of(output.iterate, start)):
                     self._diverge(f"the mean loss grew to {ended / output.weight:.1e}")
 
-    def _loss_of(self, learner: Learner, model: np.ndarray) -> float:
-        scores = self._scores(self._X, model)[self._rows]
-        return total_loss(learner.rule, np.ascontiguousarray(scores), *learner.task.at(self._rows))
-
-    def objectives(self, learner: Learner, models: np.ndarray, rows: slice) -> list[float]:
-        """The objective of each model, with the loss taken on some of the rows."""
-        targets, weights = map(np.ascontiguousarray, learner.task.at(rows))
-        total = (weights.sum() if len(weights) else len(targets)) or 1.0
-        X = self._X[rows]
-        X = np.ascontiguousarray(X) if rows.step and isinstance(X, np.ndarray) else X
-        return [
-            total_loss(learner.rule, self._scores(X, model), targets, weights) / total
-            + self.plan.penalty.value(model[:-1]).sum()
-            for model in models
-        ]
+    def _loss_of(self, iterate: Iterate, model: np.ndarray) -> float:
+        scores = self.scores(self._X, model)[self._rows]
+        return total_loss(iterate.rule, np.ascontiguousarray(scores), *iterate.task.at(self._rows))
 
     def _diverge(self, what: str) -> None:
         epoch = len(self.history["loss"]) + (what == "the loss overflowed")

@@ -219,7 +219,8 @@ def relative(excess: Numbers, objective: Numbers, at_zero: Numbers) -> np.ndarra
 
 def _chunks(rows: Rows, n_vectors: int) -> Iterator[Rows]:
     n_rows, n_columns = rows.X.shape
-    if isinstance(rows.X, np.ndarray) and not splits_by_columns(rows.X):
+    # A product with many vectors takes far longer than reading X again.
+    if isinstance(rows.X, np.ndarray) and not splits_by_columns(rows.X) and n_vectors < 8:
         return rows.chunks(max(_CHUNK_ENTRIES // (n_columns + 4 * n_vectors), 256))
     return rows.chunks(n_rows if n_vectors < 8 else max(_CHUNK_ENTRIES // n_vectors, 256))
 

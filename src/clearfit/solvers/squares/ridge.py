@@ -28,6 +28,8 @@ _FEW_COLUMNS = 128
 _FEW_SPARSE_COLUMNS = 400
 # The side of the largest square matrix that a sparse design is turned into: 288 MB.
 LARGEST_SQUARE = 6000
+# From this tol, a few passes over a dense X cost less than its Gram matrix.
+_LOOSE_TOL = 1e-2
 _MOST_REFINEMENTS = 10
 _MOST_HEAVY_COLUMNS = 100
 _EPS = np.finfo(np.float64).eps
@@ -37,9 +39,10 @@ def is_wide(design: Design) -> bool:
     return design.n_columns > max(design.n_rows, _FEW_COLUMNS)
 
 
-def is_factorised(design: Design) -> bool:
+def is_factorised(design: Design, tol: float = 0.0) -> bool:
     """Whether a factorisation is the first choice, rather than conjugate gradients."""
-    return not design.is_sparse or min(design.n_rows, design.n_columns) <= _FEW_SPARSE_COLUMNS
+    iterates = design.is_sparse or (tol >= _LOOSE_TOL and not design.pass_overhead)
+    return not iterates or min(design.n_rows, design.n_columns) <= _FEW_SPARSE_COLUMNS
 
 
 def needs_gram(design: Design) -> bool:
@@ -71,7 +74,7 @@ class RidgeSolver:
         self.method, self.worst_optimality = "cholesky", 0.0
         self._whitened: tuple[float, Whitening] | None = None
         self.is_wide = problem.gram is None and is_wide(problem.design)
-        self.is_factorised = problem.gram is not None or is_factorised(problem.design)
+        self.is_factorised = problem.gram is not None or is_factorised(problem.design, tol)
 
     def of_targets(self, targets: np.ndarray) -> "RidgeSolver":
         return RidgeSolver(self.problem.of_targets(targets), self.factor, self.tol, self.max_iter)
@@ -89,7 +92,7 @@ class RidgeSolver:
     def narrow(self) -> tuple["RidgeSolver", Callable[[np.ndarray], np.ndarray]]:
         """A solver with the same fits and few enough columns to factorise, and the way back."""
         side = min(self.problem.n_rows, self.problem.n_columns)
-        if not self.is_factorised and side > LARGEST_SQUARE:
+        if not self.is_factorised and self.problem.design.is_sparse and side > LARGEST_SQUARE:
             raise InputError(
                 f"This needs a dense {side:,} × {side:,} matrix, and the limit for sparse X is "
                 f"{LARGEST_SQUARE:,} a side. For cross-validation, pass cv=5."
@@ -216,7 +219,8 @@ class RidgeSolver:
         problem, penalty, tol = self.problem, alpha * self.factor, self.tol
         side = min(problem.n_rows, problem.n_columns)
         limit = self.max_iter or 10_000
-        can_factorise = side <= LARGEST_SQUARE and self.max_iter is None
+        can_factorise = side <= LARGEST_SQUARE or not problem.design.is_sparse
+        can_factorise &= self.max_iter is None
         if can_factorise:
             # A step costs about 100 of a factorisation's flops per stored entry.
             limit = 30 + side**3 // (100 * (problem.design.n_entries + 50_000))
@@ -253,7 +257,9 @@ class RidgeSolver:
     def path(self, alphas: np.ndarray, start: np.ndarray | None = None) -> np.ndarray:
         """The coefficients at each α: (alphas, targets, columns)."""
         coefs = np.empty((len(alphas), *self.problem.cross.shape))
-        shared = (alphas > 0) & (len(alphas) > 3 and self.is_factorised)
+        # Several values repay a spectrum even where one would be found by iterating.
+        has_spectrum = self.is_factorised or not self.problem.design.is_sparse
+        shared = (alphas > 0) & (len(alphas) > 3 and has_spectrum)
         if shared.all() and self.by_rows and (found := self.by_rows.path(alphas)) is not None:
             return found
         for part in spans(alphas, shared):

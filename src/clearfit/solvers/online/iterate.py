@@ -1,6 +1,6 @@
 """One output's coefficients while stochastic gradient descent works on them."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from clearfit.kernels.linear.stochastic import (
     SCALE,
     THRESHOLD,
     UPDATES,
-    Rule,
+    StepRule,
 )
 from clearfit.maths.penalties import Penalty
 from clearfit.solvers.online.epochs import Window
@@ -36,9 +36,9 @@ class Task(NamedTuple):
     y: np.ndarray
     weight: np.ndarray | None
     label: int | None = None
-    class_weights: Any = None
+    class_weights: np.ndarray | None = None
 
-    def at(self, rows: Any) -> tuple[np.ndarray, np.ndarray]:
+    def at(self, rows: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
         """The targets and weights of some rows. No weights stand for all ones."""
         targets = self.y[rows]
         weights = UNWEIGHTED if self.weight is None else self.weight[rows]
@@ -50,11 +50,11 @@ class Task(NamedTuple):
         return 2.0 * chosen - 1.0, weights
 
 
-class Learner:
+class Iterate:
     """`model` and `past`, the sum of the models to average, are (coefficients..., intercept)."""
 
     def __init__(
-        self, task: Task, rule: Rule, columns: np.ndarray, model: np.ndarray, past: np.ndarray
+        self, task: Task, rule: StepRule, columns: np.ndarray, model: np.ndarray, past: np.ndarray
     ) -> None:
         self.task, self.rule, self._columns = task, rule, columns
         self._width = width = len(model) - 1
