@@ -6,7 +6,8 @@ Each peer runs at the loosest tolerance that brings it within 1e-6 of the optima
 clearfit must come as close. It runs at its defaults, except where both sides may iterate: there
 it has the same choice. That is on paths, and for sparse least squares and sparse or large ridge.
 Only problems whose table or name contains a FILTER are run. adelie and scikit-learn-intelex join
-where they are installed. `--every-solver` also tries the peers' solvers that lose by far on these shapes.
+where they are installed. `--every-solver` also tries the peers' solvers that lose by far on
+these shapes.
 """
 
 import functools

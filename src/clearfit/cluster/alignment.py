@@ -71,7 +71,7 @@ def align(named: Mapping[str, Any]) -> Aligned:
 def gathered(user: str, **named: Any) -> list[Any]:
     """The collections in this process, for a `user` that cannot work on blocks."""
     blocks, n_rows, _ = align(named)
-    X = named.get("X")
+    X: Collection = named.get("X")
     if is_lazy(X) and X.ndim == 2 and not sparse.issparse(stand_in(X)):
         width = len(X.columns) if hasattr(X, "columns") else np.nan_to_num(X.shape[1])
         if not can_gather(size := 8 * n_rows * width):
@@ -144,7 +144,8 @@ def _shuffles(blocks: list[Delayed]) -> frozenset[str]:
     graph = dict(blocks[0].dask)
 
     def outputs(block: Delayed) -> set[Hashable]:
-        found, seen, waiting = set(), set(), [block.key]
+        found: set[Hashable] = set()
+        seen, waiting = {block.key}, [block.key]
         while waiting:
             needs = get_dependencies(graph, key := waiting.pop())
             # Rechunking an array has a barrier too, but keeps the order.

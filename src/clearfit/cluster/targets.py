@@ -9,7 +9,7 @@ from clearfit.cluster.design import BlockDesign
 from clearfit.errors import InputError
 from clearfit.maths.finite import require_finite
 from clearfit.solvers.design import Rows
-from clearfit.solvers.squares.folds import Split
+from clearfit.solvers.squares.folds import Split, positions
 
 _MOST_CLASSES = 10_000
 
@@ -107,7 +107,7 @@ class ListedFolds:
         self._splits = splits
 
     def times(self, rows: Rows, fold: int, is_test: bool) -> np.ndarray:
-        chosen = self._splits[fold][is_test]
+        chosen = positions(self._splits[fold][is_test])
         first, last = chosen.searchsorted([rows.start, rows.start + len(rows.y)])
         return np.bincount(chosen[first:last] - rows.start, minlength=len(rows.y))
 

@@ -178,14 +178,13 @@ def check_targets(
     estimator: BaseEstimator, y: ArrayLike | None, n_rows: int, *, several: bool = False
 ) -> np.ndarray:
     """A regression target as finite C-ordered float64: (rows,), or (rows, targets) if `several`."""
-    y = _check_target(estimator, y)
-    y = _as_floats(y, "y")
-    if y.ndim != 1 and not several:
-        y = column_or_1d(y, warn=True)
-    _check_length(y, "y", n_rows)
-    if y.size == 0:
+    values = _as_floats(_check_target(estimator, y), "y")
+    if values.ndim != 1 and not several:
+        values = column_or_1d(values, warn=True)
+    _check_length(values, "y", n_rows)
+    if values.size == 0:
         raise InputError("y has no columns.")
-    return y
+    return values
 
 
 def check_labels(
@@ -195,11 +194,11 @@ def check_labels(
 
     Without `classes` they are those in y, and must be two or more. `partial_fit` passes its own.
     """
-    y = _check_target(estimator, y)
-    if not (type(y) is np.ndarray and y.ndim == 1):
-        y = column_or_1d(y, warn=True)
-    _check_length(y, "y", n_rows)
-    found, codes = _encode(y)
+    labels = _check_target(estimator, y)
+    if not (type(labels) is np.ndarray and labels.ndim == 1):
+        labels = column_or_1d(labels, warn=True)
+    _check_length(labels, "y", n_rows)
+    found, codes = _encode(labels)
     if classes is None:
         if len(found) < 2:
             raise InputError(

@@ -55,7 +55,7 @@ class LinearModel(BaseEstimator):
         return outputs
 
     def _dense_coef(self) -> np.ndarray:
-        coef = self.coef_
+        coef: Any = self.coef_
         return coef if type(coef) is np.ndarray or not sparse.issparse(coef) else coef.toarray()
 
     def __sklearn_tags__(self) -> Tags:

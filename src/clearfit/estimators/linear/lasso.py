@@ -5,49 +5,23 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.base import BaseEstimator, MultiOutputMixin
+from sklearn.base import MultiOutputMixin
 from sklearn.utils import Tags
 
 from clearfit.errors import InputError
 from clearfit.estimators import parameters as rules
+from clearfit.estimators.linear.paths import DESCENT_RULES, dual_gap, enet_path, settings_of
 from clearfit.estimators.linear.squares_base import (
-    PENALTY_RULES,
     SquaresRegressor,
     check_start,
     join_targets,
     rows_or_moments,
 )
 from clearfit.estimators.types import MatrixLike, Seed
-from clearfit.estimators.validation import check_penalty_factor, require_fitted
+from clearfit.estimators.validation import require_fitted
 from clearfit.solvers.blas import with_one_blas_thread
-from clearfit.solvers.squares.lasso import ONE_FIT, LassoSettings, LassoSolver, lasso_problem
-from clearfit.solvers.squares.problem import Solution, SumOfSquares
-
-DESCENT_RULES = PENALTY_RULES | {
-    "precompute": rules.BOOLEAN | rules.one_of("auto") | rules.ARRAY,
-    "copy_X": rules.BOOLEAN,
-    "max_iter": rules.integer(1),
-    "tol": rules.NON_NEGATIVE,
-    "positive": rules.BOOLEAN,
-    "random_state": rules.RANDOM_STATE,
-    "selection": rules.one_of("cyclic", "random"),
-}
-
-
-def settings_of(estimator: BaseEstimator, l1_ratio: float) -> LassoSettings:
-    return LassoSettings(
-        float(l1_ratio),
-        check_penalty_factor(estimator.penalty_factor, estimator.n_features_in_),
-        estimator.standardize,
-        bool(estimator.positive),
-        float(estimator.tol),
-        int(estimator.max_iter),
-    )
-
-
-def dual_gap(solution: Solution) -> float:
-    """The duality gap in the units of the objective."""
-    return float(solution.optimality[-1] * solution.loss[-1])
+from clearfit.solvers.squares.lasso import ONE_FIT, LassoSolver, lasso_problem
+from clearfit.solvers.squares.problem import SumOfSquares
 
 
 class ElasticNet(MultiOutputMixin, SquaresRegressor):
@@ -65,6 +39,8 @@ class ElasticNet(MultiOutputMixin, SquaresRegressor):
         "l1_ratio": rules.FRACTION,
         "warm_start": rules.BOOLEAN,
     }
+    # As in scikit-learn, it reads none of the estimator's parameters.
+    path = staticmethod(enet_path)
 
     def __init__(
         self,
@@ -117,13 +93,6 @@ class ElasticNet(MultiOutputMixin, SquaresRegressor):
         self.dual_gap_ = np.array(gaps) if len(gaps) > 1 else gaps[0]
         self._record(problem, join_targets(solutions), self.tol, y_is_matrix=is_matrix)
         return self
-
-    @staticmethod
-    def path(X: MatrixLike, y: ArrayLike, **parameters: object) -> tuple[Any, ...]:
-        """`enet_path`. As in scikit-learn, it reads none of the estimator's parameters."""
-        from clearfit.estimators.linear.paths import enet_path
-
-        return enet_path(X, y, **parameters)
 
     def _problem(
         self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None

@@ -8,8 +8,15 @@ from numpy.typing import ArrayLike
 from clearfit.errors import InputError
 from clearfit.estimators import parameters as rules
 from clearfit.estimators.designs import CrossValidated, check_splits, regression_design
-from clearfit.estimators.linear.lasso import DESCENT_RULES, dual_gap, settings_of
-from clearfit.estimators.linear.paths import GRID_RULES, enet_path, lasso_path, path_grid
+from clearfit.estimators.linear.paths import (
+    DESCENT_RULES,
+    GRID_RULES,
+    dual_gap,
+    enet_path,
+    lasso_path,
+    path_grid,
+    settings_of,
+)
 from clearfit.estimators.linear.squares_base import (
     RULE,
     SquaresRegressor,

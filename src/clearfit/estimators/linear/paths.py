@@ -1,15 +1,17 @@
 """Regularisation paths: the coefficients at each of many penalties."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 from clearfit.errors import InputError
 from clearfit.estimators import parameters as rules
-from clearfit.estimators.linear.lasso import ElasticNet, dual_gap, settings_of
 from clearfit.estimators.linear.least_squares import Ridge
 from clearfit.estimators.linear.squares_base import (
+    PENALTY_RULES,
     check_alphas,
     check_start,
     rows_or_moments,
@@ -20,18 +22,57 @@ from clearfit.estimators.validation import check_penalty_factor
 from clearfit.solvers.blas import with_one_blas_thread
 from clearfit.solvers.squares.grids import lasso_grid, ridge_grid
 from clearfit.solvers.squares.lasso import ONE_PATH, LassoSettings, LassoSolver, lasso_problem
-from clearfit.solvers.squares.problem import SumOfSquares
+from clearfit.solvers.squares.problem import Solution, SumOfSquares
 from clearfit.solvers.squares.ridge import RidgeSolver, ridge_factor, ridge_problem
 
 GRID_RULES = {"alphas": rules.integer(1) | rules.ARRAY, "eps": rules.number(0, 1, "(]")}
 
+DESCENT_RULES = PENALTY_RULES | {
+    "precompute": rules.BOOLEAN | rules.one_of("auto") | rules.ARRAY,
+    "copy_X": rules.BOOLEAN,
+    "max_iter": rules.integer(1),
+    "tol": rules.NON_NEGATIVE,
+    "positive": rules.BOOLEAN,
+    "random_state": rules.RANDOM_STATE,
+    "selection": rules.one_of("cyclic", "random"),
+}
+
+
+class _PathParameters(BaseEstimator):
+    """Holds a path's parameters, and the record of its columns, as `ElasticNet` would."""
+
+    precompute, copy_X, random_state, selection = "auto", True, None, "cyclic"
+    max_iter, tol, positive, standardize, penalty_factor = 1000, 1e-4, False, False, None
+
+    def __init__(self, given: Mapping[str, object]) -> None:
+        if strangers := sorted(given.keys() - DESCENT_RULES.keys()):
+            raise InputError(f"Unexpected parameters in params: {strangers}.")
+        vars(self).update(given)
+        rules.check_parameters(self, DESCENT_RULES)
+
+
+def settings_of(estimator: BaseEstimator, l1_ratio: float) -> LassoSettings:
+    return LassoSettings(
+        float(l1_ratio),
+        check_penalty_factor(estimator.penalty_factor, estimator.n_features_in_),
+        estimator.standardize,
+        bool(estimator.positive),
+        float(estimator.tol),
+        int(estimator.max_iter),
+    )
+
+
+def dual_gap(solution: Solution) -> float:
+    """The duality gap in the units of the objective."""
+    return float(solution.optimality[-1] * solution.loss[-1])
+
 
 def path_grid(
-    problem: SumOfSquares, settings: LassoSettings, alphas: int | ArrayLike | None, eps: float
+    problem: SumOfSquares, settings: LassoSettings, alphas: int | ArrayLike, eps: float
 ) -> np.ndarray:
     """The given alphas, or that many scaled to the data; the largest first."""
-    if np.ndim(alphas) == 0:
-        return lasso_grid(problem, settings, alphas, eps)
+    if isinstance(alphas, (int, np.integer)):
+        return lasso_grid(problem, settings, int(alphas), eps)
     return -np.sort(-check_alphas(alphas))
 
 
@@ -63,11 +104,11 @@ def enet_path(
     `alphas` is a list, or the length of a grid from the α that leaves every coefficient at zero
     down to `eps` times that. `coefs` is (columns, alphas). A matrix y gives the multi-task fit,
     (targets, columns, alphas). `return_n_iter` adds the iteration counts, and then `fit_intercept`
-    adds the intercepts. Other parameters are those of `ElasticNet`.
+    adds the intercepts. Other parameters, such as `tol`, are those of `ElasticNet`.
     """
-    model = ElasticNet(l1_ratio=l1_ratio, fit_intercept=fit_intercept).set_params(**parameters)
+    model = _PathParameters(parameters | {"fit_intercept": fit_intercept})
     alphas = n_alphas if alphas is None else alphas
-    rules.check_parameters(model, model._rules)
+    rules.FRACTION.check("l1_ratio", l1_ratio)
     GRID_RULES["alphas"].check("alphas", alphas)
     GRID_RULES["eps"].check("eps", eps)
     source, is_matrix = rows_or_moments(model, X, y, sample_weight)
@@ -88,7 +129,7 @@ def enet_path(
     return tuple(found)
 
 
-def lasso_path(X: MatrixLike, y: ArrayLike, **parameters: object) -> tuple[Any, ...]:
+def lasso_path(X: MatrixLike, y: ArrayLike, **parameters: Any) -> tuple[Any, ...]:
     """The lasso at each α: `enet_path` with `l1_ratio=1`."""
     return enet_path(X, y, l1_ratio=1.0, **parameters)
 

@@ -55,7 +55,7 @@ class _FactoredHessian(NamedTuple):
         lift = np.diag(np.sqrt(self.l2 if diagonal is None else self.l2 + diagonal))
         upper, order = linalg.qr(np.vstack([self.root, lift]) / self.noise, mode="r", pivoting=True)
         upper, rank = upper[: len(order)], np.count_nonzero(np.abs(upper.diagonal()) > 1)
-        upper[rank:, rank:] = np.eye(len(order) - rank)
+        upper[rank:, rank:] = np.eye(len(order) - int(rank))
         # Along an aliased direction, a pull beyond what a residual can give is the L1 term's.
         least = self.residual_length / 2 if diagonal is None else np.inf
 

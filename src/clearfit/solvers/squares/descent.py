@@ -133,8 +133,8 @@ class Descent:
     def _gram(self, used: np.ndarray) -> np.ndarray:
         if self.store.kind == GRAM:
             return self.matrix.take(used, axis=0).take(used, axis=1)
-        columns = self.matrix[:, used]
-        if self.store.kind == DENSE:
+        columns: Matrix = self.matrix[:, used]
+        if isinstance(columns, np.ndarray):
             return columns.T @ columns
         centre = self.store.centre[used]
         return (columns.T @ columns).toarray() - np.outer(centre, centre)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -63,7 +63,9 @@ class Subset(Design):
         return [result for results in found for result in results]
 
     def sum_over_rows(self, function: Callable[..., Result], *args: object) -> Result:
-        return self._whole.sum_over_rows(_sum_selected, self._selection, function, args)
+        return cast(
+            Result, self._whole.sum_over_rows(_sum_selected, self._selection, function, args)
+        )
 
     def take(self, rows: slice | np.ndarray) -> Design:
         return self._whole.take(positions(self._selection)[rows])
@@ -113,7 +115,8 @@ class Folds:
         fits = 3 * len(splits) * design.n_columns**2 <= _MOST_GRAM_ENTRIES
         if with_gram and fits and _is_partition(splits, design.n_rows):
             blocks = design.for_products(design.n_columns)
-            self._tests = list(blocks.sum_over_rows(_measure_each, [s.test for s in splits]))
+            tests = blocks.sum_over_rows(_measure_each, [split.test for split in splits])
+            self._tests = [test for test in tests if test is not None]
             self._before = list(accumulate(self._tests))
             self._after = list(accumulate(self._tests[:0:-1]))[::-1]
         measured = self._before[-1] if self._tests else self._measure(design)

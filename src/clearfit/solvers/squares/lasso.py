@@ -122,7 +122,9 @@ class LassoSolver:
             self._share_among_duplicates(coef, l1)
         return Solution(coef, history[:, 0] / problem.weight, history[:, 1])
 
-    def _terms(self, alpha: float, columns: np.ndarray | slice = slice(None)) -> tuple:
+    def _terms(
+        self, alpha: float, columns: np.ndarray | slice = slice(None)
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Each column's L1 and L2 strength."""
         ratio = self.settings.l1_ratio
         return alpha * ratio * self._l1_factor[columns], alpha * (1 - ratio) * self._l2_factor[
@@ -229,7 +231,8 @@ class LassoSolver:
 
         Also whether all that press to join fit in, and the coming penalties that it should serve.
         """
-        problem, width, used = self.problem, self.problem.n_columns, self.coef.any(axis=0)
+        problem, width = self.problem, self.problem.n_columns
+        used = np.asarray(self.coef.any(axis=0))
         n_used = int(np.count_nonzero(used))
         # Sparse columns cost little to carry along.
         room = max(_FIRST_SET, int(_GROWTH * n_used))

@@ -152,7 +152,7 @@ class SumOfSquares:
         )
         if self.fit_intercept:
             errors = errors - totals**2 / self.weight
-        return self._centred(sum(parts), totals), errors
+        return self._centred(reduce(add, parts), totals), errors
 
     slopes = correlations
 
