@@ -146,7 +146,7 @@ class Member:
         lookups = 0 if stack.inputs.embedded is None else len(stack.inputs.embedded)
         model = Model(Architecture(sizes, activations, loss, lookups))
         model.initialise(_FIRST_WEIGHTS, random)
-        model.weights[-1][:] *= plan.last
+        model.weights[-1][:] *= plan.last_gain
         focus = stack.relevance**plan.focus
         focus = np.minimum(focus / spread(focus), _MOST_FOCUS) if len(focus) else focus
         focus = focus * (plan.effects | ~stack.stand_ins)

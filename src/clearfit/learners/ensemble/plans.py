@@ -15,7 +15,8 @@ class Plan(NamedTuple):
     and both by the number's relevance to the power `focus`. A larger input learns faster and
     suffers less from weight decay. With `effects`, a column of many levels enters by its effect in
     the linear model, in place of its rare levels' embeddings. A `boosted` network learns what the
-    linear model leaves. `effort` scales the schedule, and `length` is the share of it that is run.
+    linear model leaves. The last layer's first weights are multiplied by `last_gain`. `effort`
+    scales the schedule, and `length` is the share of it that is run.
     """
 
     name: str
@@ -29,7 +30,7 @@ class Plan(NamedTuple):
     decay: float = 0.15
     l1: float = 0.0
     dropout: float = 0.0
-    last: float = 1.0
+    last_gain: float = 1.0
     hidden: tuple[int, ...] = (128, 64)
     effort: float = 1.0
     length: float = 1.0
@@ -48,8 +49,9 @@ KINDS = [
     Plan("binned ReLU", "relu", 0.015, decay=0.08, hidden=(128, 64, 64)),
     Plan("binned SiLU", "silu", 0.03, focus=0.7, hidden=(64, 64, 64)),
     Plan("smooth SiLU", "silu", 0.025, number_gain=2.0, bin_gain=0.0, focus=0.5, effects=True),
-    Plan("ReLU with dropout", "relu", 0.01, focus=0.5, effects=True, dropout=0.2, last=0.3),
-    Plan("boosted ReLU", "relu", 0.01, effects=True, boosted=True, dropout=0.1, last=0.1),
+    Plan("sparse ReLU", "relu", 0.015, 1.0, 1.2, focus=0.7, decay=0.02, l1=2e-4, hidden=(64, 64)),
+    Plan("ReLU with dropout", "relu", 0.01, focus=0.5, effects=True, dropout=0.2, last_gain=0.3),
+    Plan("boosted ReLU", "relu", 0.01, effects=True, boosted=True, dropout=0.1, last_gain=0.1),
 ]
 PILOT = Plan("pilot", "silu", 0.03, bin_gain=0.0, effects=True, l1=1e-4, hidden=(64, 64))
 # Every kind is tried at the first efforts. The best go on to a further one if the last one

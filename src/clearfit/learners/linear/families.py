@@ -14,7 +14,14 @@ import numpy as np
 import clearfit
 from clearfit.evaluation.objectives import Objective
 from clearfit.evaluation.targets import Targets
-from clearfit.learners.linear.fitting import Sample, estimator_for, glm_fits, predictor_of
+from clearfit.learners.linear.fitting import (
+    Sample,
+    estimator_for,
+    from_path,
+    glm_fits,
+    predictor_of,
+    ridge_fits,
+)
 from clearfit.learners.predictor import Predictor
 from clearfit.learners.problem import Problem
 
@@ -105,11 +112,6 @@ class Family:
         return (self.rows / sample.weight) ** 0.5
 
 
-def _from_path(coefs: np.ndarray, intercepts: np.ndarray) -> Iterator[Predictor]:
-    for coef, intercept in zip(coefs.T, intercepts, strict=True):
-        yield Predictor(coef[:, None], np.array([intercept]))
-
-
 class RidgeFamily(Family):
     description = "ridge regression"
     takes_moments = True
@@ -125,13 +127,12 @@ class RidgeFamily(Family):
         return _falling(10.0 ** np.ceil(np.log10(self.rows) + 3), 1e-6, per_decade=3)
 
     def path(self, sample: Sample, penalties: np.ndarray) -> Iterator[Predictor]:
-        X, y, weights, _ = sample
-        for alphas in np.array_split(penalties, 1 if isinstance(X, np.ndarray) else 5):
-            yield from _from_path(
-                *clearfit.ridge_path(
-                    X, y, alphas=alphas, fit_intercept=True, sample_weight=weights
-                )[1:]
-            )
+        if isinstance(sample.X, np.ndarray):
+            yield from ridge_fits(sample, penalties, rough=False)
+            return
+        fit = None
+        for penalty in penalties:
+            yield (fit := next(ridge_fits(sample, [penalty], start=fit)))
 
 
 class LassoFamily(Family):
@@ -170,7 +171,7 @@ class LassoFamily(Family):
             _, coefs, _, intercepts = clearfit.enet_path(
                 X, y, alphas=alphas, coef_init=start, sample_weight=weights, **settings
             )
-            yield from _from_path(coefs, intercepts)
+            yield from from_path(coefs, intercepts)
             start = coefs[:, -1]
 
 

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 # The score of a class that the rows lack: a probability of about 1e-13.
 _ABSENT = -30.0
 # On text, the held-out loss is within a thousandth of its final value after 20 steps of L-BFGS.
-_ROUGH_TOL, _ROUGH_STEPS = 5e-3, 25
+_ROUGH_TOL, _ROUGH_STEPS = 1e-2, 25
 
 
 class Sample(NamedTuple):
@@ -118,8 +118,32 @@ def fit_linear(
     factor = l2 / penalty if isinstance(l2, np.ndarray) else None
     if objective.name != "squared":
         return next(glm_fits(objective, sample, [penalty], 0.0, factor, start, rough))
-    ridge = clearfit.Ridge(alpha=penalty, penalty_factor=factor)
-    return predictor_of(sample.fit(ridge.set_params(tol=_ROUGH_TOL) if rough else ridge), objective)
+    return next(ridge_fits(sample, [penalty], factor, start, rough))
+
+
+def ridge_fits(
+    sample: Sample,
+    penalties: Sequence[float] | np.ndarray,
+    factor: np.ndarray | None = None,
+    start: Predictor | None = None,
+    rough: bool = True,
+) -> Iterator[Predictor]:
+    _, coefs, intercepts = clearfit.ridge_path(
+        sample.X,
+        sample.y,
+        alphas=np.array(penalties),
+        fit_intercept=True,
+        sample_weight=sample.weights,
+        penalty_factor=factor,
+        coef_init=None if start is None else start.coef[:, 0],
+        tol=_ROUGH_TOL if rough else 1e-4,
+    )
+    return from_path(coefs, intercepts)
+
+
+def from_path(coefs: np.ndarray, intercepts: np.ndarray) -> Iterator[Predictor]:
+    for coef, intercept in zip(coefs.T, intercepts, strict=True):
+        yield Predictor(coef[:, None], np.array([intercept]))
 
 
 def glm_fits(
