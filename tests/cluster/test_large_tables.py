@@ -13,7 +13,7 @@ import clearfit
 from clearfit import InputError
 from clearfit.cli.main import main
 
-ROWS, LITTLE = 40_000, 0.003
+ROWS, LITTLE = 40_000, 0.009
 
 
 @pytest.fixture(scope="module")
@@ -98,7 +98,7 @@ def test_weights_exposures_and_text_count_as_in_memory(tmp_path):
     )
     table.write_parquet(path := tmp_path / "claims.parquet")
     options = {"model": "ridge", "weight": "w", "exposure": "years", "text": "note"}
-    large, whole = (clearfit.fit(path, "y", memory=memory, **options) for memory in (0.002, None))
+    large, whole = (clearfit.fit(path, "y", memory=memory, **options) for memory in (0.006, None))
     assert "random sample" in large.summary_["notes"][-1]
     assert large.summary_["fitted_rows"] == np.count_nonzero(w)
     # The two penalties were tuned on different rows.
@@ -106,7 +106,7 @@ def test_weights_exposures_and_text_count_as_in_memory(tmp_path):
     assert w @ large.predict(table) == pytest.approx(w @ table["y"].to_numpy())
     table.with_columns(table["w"].clone().scatter(9000, -1)).write_parquet(path)
     with pytest.raises(InputError, match="'w' is negative in row 9001 "):
-        clearfit.fit(path, "y", memory=0.002, **options)
+        clearfit.fit(path, "y", memory=0.006, **options)
 
 
 def test_a_full_temporary_folder_is_named(folder, tmp_path, monkeypatch, capsys):

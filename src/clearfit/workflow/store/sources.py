@@ -21,6 +21,8 @@ from clearfit.workflow.options import Options, Source, source_name
 
 # A fit in memory takes a few times the table's size, for its encodings and folds.
 _MEMORY_PER_BYTE = 6
+# The resident size of NumPy, SciPy, Polars, scikit-learn and Numba, with the kernels loaded.
+_LIBRARIES = 350e6
 # A table up to this size goes to one worker whole; a larger one is shared among them all.
 _LARGEST_TO_SEND = 100e6
 _BLOCKS_TO_TYPE_BY = 5
@@ -28,7 +30,10 @@ _MOST_NOTES = 20
 
 
 def memory_for(options: Options) -> float:
-    return local_memory() if options.memory is None else options.memory * 1e9
+    """The bytes that are left for the table, once the libraries have theirs."""
+    total = local_memory() if options.memory is None else options.memory * 1e9
+    # A limit that the libraries alone would pass still scales the plan.
+    return max(total - _LIBRARIES, total / 3)
 
 
 def is_large(data: Source, options: Options) -> bool:
@@ -43,8 +48,8 @@ def is_large(data: Source, options: Options) -> bool:
     needed, memory = size * _MEMORY_PER_BYTE, memory_for(options)
     if needed > memory:
         require_dask(
-            f"A fit in memory may take {needed / 1e9:.3g} GB, and there are {memory / 1e9:.3g} "
-            "(--memory GB sets that figure). A fit from disk"
+            f"A fit in memory may take {needed / 1e9:.3g} GB, and {memory / 1e9:.3g} are free "
+            "(--memory GB sets the total). A fit from disk"
         )
     return needed > memory or (options.scheduler is not None and size > _LARGEST_TO_SEND)
 
