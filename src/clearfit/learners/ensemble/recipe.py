@@ -23,6 +23,8 @@ from clearfit.learners.problem import Problem, Refit, Trained
 # The simpler model is kept unless the other gains a standard error, or this much log-likelihood:
 # about what choosing the lengths and the shares on the validation rows gains there by chance.
 _CLEAR_GAIN = 4.0
+# However sure, a gain below this share of the loss is not worth a model that is harder to read.
+_LEAST_GAIN = 0.002
 # The lasso's path is slow beyond this many products, and gains little on a tall table.
 _MOST_LASSO_WORK, _TALL = 3_000_000, 5
 
@@ -125,7 +127,7 @@ def _beats(problem: Problem, validation: Validation, simpler: Validation) -> boo
     gains = before - problem.objective.row_losses(targets.y, outputs)
     per_nat = 1.0 if problem.objective.classifies else 2 * targets.mean(before)
     clear = min(targets.standard_error(gains), _CLEAR_GAIN * per_nat / len(targets))
-    return targets.mean(gains) > clear
+    return targets.mean(gains) > max(clear, _LEAST_GAIN * targets.mean(before))
 
 
 def _describe(blend: Blend, problem: Problem) -> Choice:
