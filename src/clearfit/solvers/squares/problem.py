@@ -154,8 +154,6 @@ class SumOfSquares:
             errors = errors - totals**2 / self.weight
         return self._centred(reduce(add, parts), totals), errors
 
-    slopes = correlations
-
     def correlations_at(self, weighted_residual: np.ndarray) -> np.ndarray:
         """XᵀWr for a known Wr, which saves reading X to find it."""
         sums = self.design.sum_over_rows(_sums_with, weighted_residual)
