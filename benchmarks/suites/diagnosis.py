@@ -1,4 +1,4 @@
-"""How the time of `diagnose` grows with the rows, and whether it still finds a planted fault."""
+"""How the time of `diagnose`, trials included, grows with the rows, and what it finds."""
 
 import sys
 from functools import partial
@@ -32,7 +32,13 @@ def problem(case: str, rows: int) -> tuple[Any, Any, np.ndarray]:
 
 
 def main(wanted: str) -> None:
-    header = ["case", *(f"{rows:,} rows, ms" for rows in SIZES), "ratio", "fault found"]
+    header = [
+        "case",
+        *(f"{rows:,} rows, ms" for rows in SIZES),
+        "ratio",
+        "fault found",
+        "error after remedy ÷ before",
+    ]
     print_header("diagnose", header)
     for case in "ridge", "logistic, frame", "lasso, sparse", "network":
         if wanted not in case:
@@ -48,9 +54,10 @@ def main(wanted: str) -> None:
             times.append(seconds)
             found.append("underfitting" in diagnosis.codes)
         milliseconds = (f"{1000 * seconds:.0f}" for seconds in times)
-        print_row(
-            [case, *milliseconds, f"{times[1] / times[0]:.2f}", "yes" if all(found) else "NO"]
-        )
+        tried = diagnosis.findings[0].tried if diagnosis.findings else None
+        gain = f"{tried.after / tried.before:.2f}" if tried else "none tried"
+        growth = f"{times[1] / times[0]:.2f}"
+        print_row([case, *milliseconds, growth, "yes" if all(found) else "NO", gain])
 
 
 if __name__ == "__main__":

@@ -24,6 +24,8 @@ from clearfit.evaluation.rows import sample_positions
 
 # Small enough to try in a fraction of a second, and it needs no tuning to beat a linear model.
 _NETWORK: Change = {"hidden_layer_sizes": (64, 64), "learning_rate_init": 0.01}
+# With more features, a search for the penalty takes seconds, so single values are tried.
+_WIDEST_SEARCH = 300
 _FEWEST_TEST_ROWS = 20
 
 
@@ -107,32 +109,29 @@ class Clinic:
 
     def _linear_changes(self, symptom: Symptom) -> Iterator[Change]:
         objective, traits = self.study.objective, self.study.traits
+        width, is_given = self.study.train.X.shape[1], traits.penalty.strength and not traits.tuned
         tuned: Change = {"estimator": "LogisticRegressionCV" if objective.classifies else "RidgeCV"}
         if symptom.code == "unscaled_features":
             if traits.stochastic and "learning_rate" in self.adapted.settings:
                 yield self._set(learning_rate="auto")
             yield self._set(standardize=True) if traits.penalty.strength else self._ours({})
         elif symptom.code == "underfitting" and symptom.cause != "linear":
-            if self.study.train.X.shape[1] <= WIDEST_NETWORK:
+            if width <= WIDEST_NETWORK:
                 name = (
                     "MLPClassifier" if hasattr(self.adapted.model, "classes_") else "MLPRegressor"
                 )
                 loss = {"loss": "poisson"} if objective.log_link else {}
                 yield {"estimator": name, **_NETWORK, **loss, "early_stopping": True}
-        elif objective.log_link:
-            alpha = traits.penalty.strength
-            others = (
-                [alpha / 100]
-                if symptom.code == "underfitting"
-                else [10 * alpha + 0.1, 100 * alpha + 1]
-            )
-            yield from (self._set(alpha=float(f"{other:.2g}")) for other in others)
+        elif objective.log_link or (is_given and width > _WIDEST_SEARCH):
+            name, strength = traits.penalty.parameter, traits.penalty.strength or 0.01
+            for factor in (0.01,) if symptom.code == "underfitting" else (10, 100):
+                value = 1 / (factor * strength) if name == "C" else factor * strength
+                yield self._set(**{name: float(f"{value:.2g}")})
         else:
             yield self._set(rule="1se") if traits.tuned else tuned
-            if symptom.code == "overfitting":
-                yield (
-                    tuned | {"l1_ratios": [1]} if objective.classifies else {"estimator": "LassoCV"}
-                )
+            if symptom.code == "overfitting" and width <= _WIDEST_SEARCH:
+                lasso: Change = {"estimator": "LassoCV"}
+                yield tuned | {"l1_ratios": [1]} if objective.classifies else lasso
 
     def _set(self, **parameters: object) -> Change:
         """These parameters, for clearfit's namesake if the estimator does not take them."""

@@ -15,7 +15,7 @@ from clearfit.diagnosis.records import CODES, SERIOUS, Change, Finding, Name, Tr
 # The most rows that a refit should learn from: enough to show a gain that is worth a finding.
 TRIAL_ROWS = 2000
 # With more inputs, a network's first layer alone would outweigh the fit that is being diagnosed.
-WIDEST_NETWORK = 2000
+WIDEST_NETWORK = 1000
 # Two fits of one model, from different seeds, differ by about this share of their loss.
 _NEGLIGIBLE = 0.02
 _NO_REMEDY = "None was found that lowers the validation error."
