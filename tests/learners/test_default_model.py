@@ -67,10 +67,10 @@ def test_many_small_stores_beside_a_curve():
         rng.integers(800, size=5000),
         rng.normal(size=5000),
     )
-    y = rng.normal(0, 3, 500)[store] + np.sin(2 * x) + rng.normal(0, 0.5, 5000)
+    y = rng.normal(0, 3, 500)[store] + 2 * np.sin(2 * x) + rng.normal(0, 0.5, 5000)
     table = pl.DataFrame({"store": levels(store), "clerk": levels(noise), "x": x, "y": y})
-    # The noise is 0.5, and a linear model that knew each store would have 0.83.
-    assert rmse(clearfit.fit(table[:4000], "y"), table[4000:]) < 0.68
+    # The noise is 0.5. Effects that took the curve for noise as well would make it over 0.7.
+    assert rmse(clearfit.fit(table[:4000], "y"), table[4000:]) < 0.64
 
 
 def test_words_whose_effect_depends_on_a_number():

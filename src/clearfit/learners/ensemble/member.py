@@ -65,6 +65,18 @@ class Member:
         self._checks: list[float] = []
         self.length = 1.0
 
+    @classmethod
+    def alone(
+        cls, stack: Stack, plan: Plan, seed: int, rows: Stacked, validation: Stacked | None = None
+    ) -> "Member":
+        """Trained at once, on just these rows."""
+        member = cls(
+            replace(stack, pieces=stack.pieces[:1], count=len(rows.targets)), plan, seed, validation
+        )
+        while member.done < 1:
+            member.take_turn(rows, are_all=True)
+        return member
+
     @property
     def done(self) -> float:
         return min(1.0, self._trainer.updates / self._end)

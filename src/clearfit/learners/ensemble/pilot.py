@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from clearfit.evaluation.rows import sample_positions
+from clearfit.learners.ensemble.backfit import backfitted
 from clearfit.learners.ensemble.binning import quantile_bins, with_bins
 from clearfit.learners.ensemble.member import Member
 from clearfit.learners.ensemble.plans import PILOT
@@ -21,11 +22,9 @@ def after_pilot(stack: Stack, seed: int) -> Stack:
     """With each number's relevance, bins for the relevant ones, and a step at each jump."""
     if not len(stack.inputs.centre):
         return stack
-    piece = stack.pieces[0]()
+    stack, piece = backfitted(stack, seed), stack.pieces[0]()
     rows = stack.own_rows(piece, sample_positions(len(piece.targets), len(stack.sample.targets), 0))
-    pilot = Member(replace(stack, pieces=stack.pieces[:1], count=len(rows.targets)), PILOT, seed)
-    while pilot.done < 1:
-        pilot.take_turn(rows, are_all=True)
+    pilot = Member.alone(stack, PILOT, seed, rows)
     relevance = _relevance(pilot, rows, seed)
     # An effect is on the scale of the scores already, and needs no bending.
     claims = relevance * ~stack.stand_ins

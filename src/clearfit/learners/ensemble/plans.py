@@ -54,6 +54,7 @@ KINDS = [
     Plan("boosted ReLU", "relu", 0.01, effects=True, boosted=True, dropout=0.1, last_gain=0.1),
 ]
 PILOT = Plan("pilot", "silu", 0.03, bin_gain=0.0, effects=True, l1=1e-4, hidden=(64, 64))
+CURVES = PILOT._replace(name="curves", focus=1.0, boosted=True, l1=0.0)
 # Every kind is tried at the first efforts. The best go on to a further one if the last one
 # lowered their validation loss by the share that stands beside it.
 FIRST_EFFORTS = (0.4, 1.2)

@@ -15,7 +15,12 @@ import numpy as np
 from clearfit.evaluation.objectives import Objective
 from clearfit.evaluation.rows import sample_positions
 from clearfit.evaluation.targets import Targets
-from clearfit.learners.ensemble.selection import MOST_NUMBERS, select_inputs, with_effects
+from clearfit.learners.ensemble.selection import (
+    FEW_LEVELS,
+    MOST_NUMBERS,
+    select_inputs,
+    with_effects,
+)
 from clearfit.learners.ensemble.tasks import side_by_side
 from clearfit.learners.inputs import InputMap
 from clearfit.learners.linear.fitting import Sample, fit_linear
@@ -53,6 +58,7 @@ class Stack:
     sample: Examples
     base: np.ndarray
     unit: float
+    l2: np.ndarray
     linear: Predictor
     cross_fits: list[Predictor]
     inputs: InputMap
@@ -64,6 +70,18 @@ class Stack:
     @cached_property
     def input_means(self) -> np.ndarray:
         return self.inputs.apply(self.sample.blocks).dense.mean(axis=0, dtype=np.float64)
+
+    def refitted(self, pieces: Sequence[Piece], l2: np.ndarray) -> "Stack":
+        """With the linear fits to these pieces, which are the same rows with other targets."""
+        parts, limits = len(self.cross_fits), self.linear.limits
+        linear, cross_fits = _cross_fitted(self.objective, pieces, l2, parts, limits)
+        return replace(self, l2=l2, linear=linear, cross_fits=cross_fits, inputs=self._with(linear))
+
+    def _with(self, fit: Predictor) -> InputMap:
+        """The inputs, with this fit's effects."""
+        if (projection := self.inputs.projection) is None:
+            return self.inputs
+        return replace(self.inputs, projection=with_effects(projection, fit.coef / self.unit))
 
     def new_rows(self, examples: Examples) -> Stacked:
         blocks, targets = examples
@@ -78,11 +96,8 @@ class Stack:
         ends = np.append(0, np.bincount(parts, minlength=len(self.cross_fits)).cumsum())
         numbers, scores = [], []
         for fit, start, end in zip(self.cross_fits, ends, ends[1:], strict=False):
-            rows, inputs = blocks.take(slice(start, end)), self.inputs
-            if inputs.projection is not None:
-                projection = with_effects(inputs.projection, fit.coef / self.unit)
-                inputs = replace(inputs, projection=projection)
-            numbers.append(inputs.numbers(rows))
+            rows = blocks.take(slice(start, end))
+            numbers.append(self._with(fit).numbers(rows))
             scores.append(fit.scores(rows))
         return self._stacked(blocks, np.concatenate(numbers), np.concatenate(scores), targets)
 
@@ -110,25 +125,38 @@ def stack_on(
     # Without limits, a linear model would follow an odd row as far as it goes.
     limits = np.array([blocks.dense.min(axis=0), blocks.dense.max(axis=0)], np.float64)
 
-    def fit(rows: Sequence[Piece]) -> Predictor:
-        fitted = fit_linear(objective, Sample.of_pieces(rows), l2, rough=True)
-        return replace(fitted, limits=limits)
-
-    linear = fit(pieces)
+    has_effects = blocks.sparse is not None or (blocks.sizes > FEW_LEVELS).any()
+    # A rare level's effect needs most of its rows. Each pass over a table on disk is dear.
+    parts = (2 if len(pieces) > 1 else 5 if has_effects else 3) if boosts or has_effects else 0
+    linear, cross_fits = _cross_fitted(objective, pieces, l2, parts, limits)
     unit = spread(targets.y - targets.mean(targets.y)) if objective.name == "squared" else 1.0
     most = _SAMPLED_CELLS // max(1, min(blocks.offsets[0], MOST_NUMBERS))
     sample = examples.take(sample_positions(len(blocks), min(_SAMPLED_ROWS, most), 0))
     selection = select_inputs(blocks, sample.blocks, count, problem.encoder, linear.coef / unit)
-    # A rare level's effect needs most of its rows. Each pass over a table on disk is dear.
-    parts = 2 if len(pieces) > 1 else 3 if selection.inputs.projection is None else 5
-    cross_fits = [linear]
-    if boosts or selection.inputs.projection is not None:
-        others = [[partial(_without, part, parts, p) for p in pieces] for part in range(parts)]
-        # From zero, since a rough fit that began at the whole one would remember every row.
-        cross_fits = side_by_side([partial(fit, rows) for rows in others])
     base, relevance = _base(objective, targets), np.ones(len(selection.inputs.centre))
-    fits = linear, cross_fits
+    fits = l2, linear, cross_fits
     return Stack(objective, pieces, count, sample, base, unit, *fits, *selection, relevance)
+
+
+def _cross_fitted(
+    objective: Objective,
+    pieces: Sequence[Piece],
+    l2: np.ndarray,
+    parts: int,
+    limits: np.ndarray | None,
+) -> tuple[Predictor, list[Predictor]]:
+    """The fit to all rows, and those without each part. With no parts, the first stands in.
+
+    Each starts from zero: a rough fit that began at the first would remember every row.
+    """
+
+    def fit(rows: Sequence[Piece]) -> Predictor:
+        fitted = fit_linear(objective, Sample.of_pieces(rows), l2, rough=True)
+        return replace(fitted, limits=limits)
+
+    others = [[partial(_without, part, parts, piece) for piece in pieces] for part in range(parts)]
+    linear, *cross_fits = side_by_side([partial(fit, rows) for rows in (pieces, *others)])
+    return linear, cross_fits or [linear]
 
 
 def spread(values: np.ndarray) -> float:

@@ -15,9 +15,10 @@ from clearfit.solvers import design
 from clearfit.solvers.blas import with_one_blas_thread
 from clearfit.solvers.glm.data import Data, measure
 from clearfit.solvers.glm.descent import Fit, descend
-from clearfit.solvers.glm.fit import Result, Settings, fit_glm
+from clearfit.solvers.glm.fit import fit_glm
 from clearfit.solvers.glm.minimise import stepper_for
 from clearfit.solvers.glm.plan import choose_plan
+from clearfit.solvers.glm.solve import Result, Settings
 from clearfit.solvers.moments import Moments
 
 if TYPE_CHECKING:
