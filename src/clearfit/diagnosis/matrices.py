@@ -71,8 +71,8 @@ def fingerprints(*parts: Matrix) -> np.ndarray:
     total = np.zeros(parts[0].shape[0], dtype=np.uint64)
     for part in parts:
         keys = rng.integers(0, 2**64, part.shape[1], dtype=np.uint64) | np.uint64(1)
-        is_dense = isinstance(part, np.ndarray)
-        bits = ((part if is_dense else part.data) + np.float64(0)).view(np.uint64)
+        values = part if isinstance(part, np.ndarray) else part.data
+        bits = np.add(values, 0.0, dtype=np.float64).view(np.uint64)
         # Small whole numbers differ only in their top bits, which a product would push out.
         bits = bits ^ (bits >> np.uint64(32))
         if not isinstance(part, np.ndarray):
