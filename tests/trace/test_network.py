@@ -1,12 +1,13 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, softmax
-from sklearn import linear_model, neural_network
+from sklearn import cross_decomposition, linear_model, neural_network
 
 import clearfit
 from clearfit import InputError, Network
@@ -105,12 +106,59 @@ def test_a_softmax_target_may_be_a_class(random_network):
         lambda: clearfit.MLPClassifier((3,), max_iter=5, dtype="float64", random_state=0),
         lambda: neural_network.MLPClassifier((3,), "logistic", max_iter=5, random_state=0),
         linear_model.LogisticRegression,
+        lambda: clearfit.LogisticRegression(fit_intercept=False),
     ],
 )
 def test_a_fitted_model_gives_its_network(make):
     X = np.random.default_rng(0).normal(5, 3, (30, 2))
     model = make().fit(X, np.arange(30) % 3)
     assert_allclose(Network.from_model(model).predict(X), model.predict_proba(X), atol=1e-12)
+
+
+@pytest.mark.parametrize("library", [clearfit, linear_model])
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("Ridge", {}),
+        ("PoissonRegressor", {}),
+        ("GammaRegressor", {"fit_intercept": False}),
+        ("TweedieRegressor", {"power": 0}),
+        ("TweedieRegressor", {"power": 1.5}),
+    ],
+)
+def test_a_regressor_keeps_its_link(library, name, options):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 2)), columns=["a", "b"])
+    model = getattr(library, name)(**options).fit(X, np.exp(X["a"] / 2))
+    assert_allclose(Network.from_model(model).predict(X)[:, 0], model.predict(X))
+
+
+@pytest.mark.parametrize("library", [clearfit, linear_model])
+@pytest.mark.parametrize(
+    ("loss", "classes", "activation"),
+    [
+        ("log_loss", 2, "sigmoid"),
+        ("log_loss", 3, "sigmoid"),
+        ("hinge", 2, "step"),
+        ("modified_huber", 2, "step"),
+        ("hinge", 3, "identity"),
+    ],
+)
+def test_a_sparsified_classifier_gives_its_network(library, loss, classes, activation):
+    X = np.random.default_rng(0).normal(size=(30, 4))
+    model = library.SGDClassifier(loss, alpha=0.1, random_state=0).fit(X, np.arange(30) % classes)
+    weights = model.coef_.copy()
+    network = Network.from_model(model.sparsify())
+    assert network.activations == [activation]
+    assert_array_equal(network.weights[0], weights)
+
+
+def test_a_model_that_no_layer_computes_is_refused():
+    X = np.random.default_rng(0).normal(5, 1, (30, 2))
+    with pytest.raises(InputError, match="predicts neither"):
+        Network.from_model(cross_decomposition.PLSRegression(1).fit(X, X[:, 0]))
+    for unfitted in clearfit.Ridge(), clearfit.MLPRegressor(), neural_network.MLPRegressor():
+        with pytest.raises(InputError, match="not a fitted"):
+            Network.from_model(unfitted)
 
 
 def test_a_network_can_be_pickled(textbook):

@@ -1,14 +1,24 @@
 """What a trace is made of, before it takes a format. Strings are in the notation of `notation`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
+
+from clearfit.trace.notation import as_text
 
 # Forms of one quantity, joined by equals signs: its name, its formula, the numbers, the result.
 Equation = Sequence[str]
 Point = tuple[float, float]
-# Pixels to allow for each letter in a graph.
+# The room for each letter and each line of a graph's 12-pixel type.
 LETTER_WIDTH = 6.6
+LINE_HEIGHT = 16
+# The part of the gap between two ranks of boxes in which links bend and cross.
+BEND_LENGTH = 44
+
+
+def text_width(formulas: Iterable[str]) -> float:
+    """The room for the longest of these formulas in a graph, with a little to spare."""
+    return 8 + LETTER_WIDTH * max((len(as_text(formula)) for formula in formulas), default=0)
 
 
 @dataclass(frozen=True)
@@ -44,7 +54,10 @@ class Vertex(NamedTuple):
 
 
 class Edge(NamedTuple):
-    """An arrow between two vertices, given by their positions in the graph's list."""
+    """A link between two vertices, given by their positions in the graph's list.
+
+    Its label stands beside the vertex that `label_at` names, where no other link runs.
+    """
 
     source: int
     target: int
@@ -52,16 +65,18 @@ class Edge(NamedTuple):
     tone: Literal["plain", "positive", "negative", "backward"] = "plain"
     thickness: float = 1.2
     waypoints: Sequence[Point] = ()
+    label_at: Literal["source", "target"] = "target"
 
 
 @dataclass(frozen=True)
 class Graph:
-    """A graph read from left to right, laid out in pixels. A terminal shows `outline` instead."""
+    """A graph laid out in pixels, from left to right or `downward`. A terminal shows `outline`."""
 
     vertices: Sequence[Vertex]
     edges: Sequence[Edge]
     box: Point
     outline: Sequence[str]
+    downward: bool = False
 
 
 Block = Heading | Paragraph | Equations | Table | Graph

@@ -1,24 +1,51 @@
 """A network's picture, and its equations in matrix form."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
 
-from clearfit.trace.blocks import Block, Edge, Equation, Equations, Graph, Paragraph, Table, Vertex
+from clearfit.network.layers import Layers
+from clearfit.trace.blocks import (
+    BEND_LENGTH,
+    Block,
+    Edge,
+    Equation,
+    Equations,
+    Graph,
+    Paragraph,
+    Table,
+    Vertex,
+    text_width,
+)
 from clearfit.trace.inputs import counted
-from clearfit.trace.notation import number
+from clearfit.trace.notation import MAX_NEURONS, number
 
-if TYPE_CHECKING:
-    from clearfit.trace.network import Network
-
-# A wider layer is drawn and written out only this far.
-MAX_NEURONS = 8
-# With more links than this between two layers, their labels would cover each other.
+# With more links than this between two layers, a box has no room for their labels at either end.
 MAX_LABELLED_LINKS = 9
 DIGITS = 4
-COLUMN_WIDTH = 230
-ROW_HEIGHT = 88
+BOX_HEIGHT = 58
+ROW_HEIGHT = 76
+# Links without labels still need this much more room than a bend, to be told apart.
+LEAST_LABEL_WIDTH = 34
+INDEX_NOTE = (
+    "The weight $w_{j,i}^{(l)}$ leads to neuron $j$ of layer $l$ from its input $i$. That neuron "
+    "has the bias $b_{j}^{(l)}$, the weighted sum $z_{j}^{(l)}$ and the output $a_{j}^{(l)}$."
+)
+
+
+class Counts(NamedTuple):
+    """Inputs are not counted as neurons."""
+
+    neurons: int
+    weights: int
+    biases: int
+    parameters: int
+
+    @classmethod
+    def of(cls, layers: Layers) -> "Counts":
+        neurons, parameters = sum(layers.sizes[1:]), layers.parameter_count
+        return cls(neurons, parameters - neurons, neurons, parameters)
 
 
 def symbol(letter: str, layer: int, *neurons: int) -> str:
@@ -28,13 +55,13 @@ def symbol(letter: str, layer: int, *neurons: int) -> str:
 
 
 def diagram(
-    network: "Network", values: Sequence[np.ndarray] = (), deltas: Sequence[np.ndarray] = ()
+    layers: Layers, values: Sequence[np.ndarray] = (), deltas: Sequence[np.ndarray] = ()
 ) -> Graph:
     """The network with its biases or, if given, with each neuron's value and error."""
     vertices: list[Vertex] = []
     edges: list[Edge] = []
     previous: range = range(0)
-    for layer, size in enumerate(network.sizes):
+    for layer, size in enumerate(layers.sizes):
         shown = min(size, MAX_NEURONS)
         middle = (min(size, MAX_NEURONS + 1) - 1) / 2
         current = range(len(vertices), len(vertices) + shown)
@@ -44,18 +71,21 @@ def diagram(
                 forward = number(values[layer][neuron], DIGITS)
                 backward = f"δ = {number(deltas[layer - 1][neuron], DIGITS)}" if layer else ""
             elif layer:
-                forward = f"b = {number(network.biases[layer - 1][neuron], DIGITS)}"
-            centre = (layer * COLUMN_WIDTH, (neuron - middle) * ROW_HEIGHT)
+                forward = f"b = {number(layers.biases[layer - 1][neuron], DIGITS)}"
+            centre = (layer, (neuron - middle) * ROW_HEIGHT)
             vertices.append(
                 Vertex(centre, symbol("a", layer, neuron), forward, backward, not layer)
             )
         if size > shown:
-            centre = (layer * COLUMN_WIDTH, middle * ROW_HEIGHT)
+            centre = (layer, middle * ROW_HEIGHT)
             vertices.append(Vertex(centre, f"… {size - shown} more", is_input=not layer))
         if layer:
-            edges += _links(network.weights[layer - 1], previous, current)
+            edges += _links(layers.weights[layer - 1].T, previous, current)
         previous = current
-    return Graph(vertices, edges, (104, 58) if values else (96, 44), _outline(network))
+    width = 6 + text_width(line for v in vertices for line in (v.name, v.forward, v.backward))
+    gap = BEND_LENGTH + max(text_width(edge.label for edge in edges), LEAST_LABEL_WIDTH)
+    placed = [v._replace(centre=(v.centre[0] * (width + gap), v.centre[1])) for v in vertices]
+    return Graph(placed, edges, (width, BOX_HEIGHT), _outline(layers))
 
 
 def _links(weights: np.ndarray, sources: range, targets: range) -> list[Edge]:
@@ -68,53 +98,51 @@ def _links(weights: np.ndarray, sources: range, targets: range) -> list[Edge]:
             number(weight, DIGITS) if labelled else "",
             "negative" if weight < 0 else "positive",
             0.5 + 2 * abs(weight) / largest,
+            label_at="target" if len(sources) <= len(targets) else "source",
         )
         for target, row in zip(targets, weights, strict=False)
         for source, weight in zip(sources, row, strict=False)
     ]
 
 
-def _outline(network: "Network") -> list[str]:
+def _outline(layers: Layers) -> list[str]:
     """Each layer as a row of dots, joined by the number of weights between them."""
 
     def dots(size: int, dot: str) -> str:
         row = " ".join(dot * min(size, MAX_NEURONS) + "…" * (size > MAX_NEURONS))
-        return row.center(2 * min(max(network.sizes), MAX_NEURONS + 1) - 1)
+        return row.center(2 * min(max(layers.sizes), MAX_NEURONS + 1) - 1)
 
-    lines = [f"{dots(network.sizes[0], '○')}   {counted(network.sizes[0], 'input')}"]
-    for layer, (weights, name) in enumerate(
-        zip(network.weights, network.activations, strict=True), 1
-    ):
-        lines.append(f"{dots(1, '↓')}     {counted(weights.size, 'weight')}")
-        lines.append(
-            f"{dots(len(weights), '●')}   layer {layer}: {counted(len(weights), name + ' neuron')}"
-        )
+    lines = [f"{dots(layers.sizes[0], '○')}   {counted(layers.sizes[0], 'input')}"]
+    for layer, name in enumerate(layers.activations, 1):
+        inputs, size = layers.sizes[layer - 1 : layer + 1]
+        lines.append(f"{dots(1, '↓')}     {counted(inputs * size, 'weight')}")
+        lines.append(f"{dots(size, '●')}   layer {layer}: {counted(size, name + ' neuron')}")
     return lines
 
 
-def description(network: "Network") -> list[Block]:
+def description(layers: Layers) -> list[Block]:
     """The counts, the diagram, the equations, and the weights of each small layer."""
-    counts = network.counts
+    counts = Counts.of(layers)
     equations: list[Equation] = []
     tables: list[Block] = []
-    for layer, name in enumerate(network.activations, 1):
+    for layer, name in enumerate(layers.activations, 1):
         total = f"{symbol('W', layer)}·{symbol('a', layer - 1)} + {symbol('b', layer)}"
         equations.append((symbol("a", layer), f"{name}({total})"))
-        if max(network.weights[layer - 1].shape) <= MAX_NEURONS:
-            tables.append(_weight_table(network, layer))
+        if max(layers.weights[layer - 1].shape) <= MAX_NEURONS:
+            tables.append(_weight_table(layers, layer))
     return [
         Paragraph(
             f"{counted(counts.neurons, 'neuron')}, {counted(counts.weights, 'weight')} and "
             f"{counted(counts.biases, 'bias', 'biases')}: {counts.parameters:,} parameters."
         ),
-        diagram(network),
-        Equations([*equations, ("ŷ", symbol("a", len(network.weights)))]),
+        diagram(layers),
+        Equations([*equations, ("ŷ", symbol("a", len(layers.weights)))]),
         *tables,
     ]
 
 
-def _weight_table(network: "Network", layer: int) -> Table:
-    weights, biases = network.weights[layer - 1], network.biases[layer - 1]
+def _weight_table(layers: Layers, layer: int) -> Table:
+    weights, biases = layers.weights[layer - 1].T, layers.biases[layer - 1]
     sources = [f"from ${symbol('a', layer - 1, source)}$" for source in range(weights.shape[1])]
     rows = [
         [f"to ${symbol('a', layer, neuron)}$", *(f"${number(value)}$" for value in [*row, bias])]

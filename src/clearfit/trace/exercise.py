@@ -1,29 +1,31 @@
 """A seeded backpropagation worksheet, and its answer key."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from clearfit.errors import InputError
-from clearfit.maths.activations import canonical_name
-from clearfit.trace.activations import BRACKET_NOTE, FORMULAS
-from clearfit.trace.blocks import Block, Equations, Heading, Paragraph, Table
-from clearfit.trace.diagram import MAX_NEURONS, description, symbol
-from clearfit.trace.network import Network
-from clearfit.trace.network_trace import NetworkTrace
+from clearfit.maths.activations import ACTIVATIONS, canonical_name
+from clearfit.trace.activations import BRACKET_NOTE, formulas_of, properties
+from clearfit.trace.blocks import Block, Equation, Equations, Heading, Paragraph, Table
+from clearfit.trace.diagram import INDEX_NOTE, description, symbol
+from clearfit.trace.network import Network, WorkedStep
+from clearfit.trace.notation import MAX_NEURONS
 from clearfit.trace.shown import Page
+from clearfit.trace.terms import filled
 
 MAX_LAYERS = 6
 LEARNING_RATE = 0.5
 DRAWS = 200
+BLANK = "." * 20
 
 
 class Exercise(NamedTuple):
     worksheet: Page
     answer_key: Page
-    trace: NetworkTrace
+    trace: WorkedStep
 
 
 def make_exercise(
@@ -38,7 +40,7 @@ def make_exercise(
             f"An exercise takes 2 to {MAX_LAYERS} layer sizes, inputs first, each from 1 to "
             f"{MAX_NEURONS}."
         )
-    trainable = [name for name in FORMULAS if name != "step"]
+    trainable = [name for name in ACTIVATIONS if properties(name).steepest]
     if (activation := canonical_name(activation.lower())) not in trainable:
         raise InputError(f"An exercise's activation is one of {', '.join(trainable)}.")
     if seed < 0:
@@ -57,7 +59,7 @@ def make_exercise(
 
 def _draw(
     random: np.random.Generator, layers: Sequence[int], activation: str, loss: str
-) -> NetworkTrace:
+) -> WorkedStep:
     def tenths(*shape: int) -> np.ndarray:
         return random.integers(1, 10, shape) * random.choice([-1, 1], shape) / 10
 
@@ -75,52 +77,72 @@ def _draw(
     return network.trace(tenths(layers[0]), target, loss, LEARNING_RATE)
 
 
-def _instructive(trace: NetworkTrace) -> bool:
+def _instructive(trace: WorkedStep) -> bool:
     """Some error reaches the first layer, and no sum is so near a kink that rounding decides."""
     clear_of_kinks = all(np.abs(totals).min() > 1e-3 for totals in trace.pre_activations)
     return clear_of_kinks and np.abs(trace.deltas[0]).max() > 1e-4
 
 
-def _worksheet(trace: NetworkTrace) -> list[Block]:
-    network = trace.network
-    depth = len(network.weights)
-    formulas = [FORMULAS[name] for name in dict.fromkeys(network.activations) if name in FORMULAS]
-    reminders = [
-        line
-        for each in formulas
-        for line in [(f"{each.name}(z)", each.value), (f"{each.name}′(z)", each.slope_at("z"))]
-    ]
-    if network.activations[-1] == "softmax":
-        reminders.append(("softmax(z)_{j}", "exp(z_{j})/∑_{k} exp(z_{k})"))
-    neurons = [(layer, j) for layer in range(1, depth + 1) for j in range(network.sizes[layer])]
+def _worksheet(trace: WorkedStep) -> list[Block]:
+    """Everything that is needed to solve it: the numbers, the notation and each formula."""
+    sizes, names = trace.layers.sizes, trace.layers.activations
+    neurons = [(layer, j) for layer in range(1, len(sizes)) for j in range(sizes[layer])]
     parameters = [
         name
         for layer, j in neurons
         for name in [
-            *(symbol("w", layer, j, i) for i in range(network.sizes[layer - 1])),
+            *(symbol("w", layer, j, i) for i in range(sizes[layer - 1])),
             symbol("b", layer, j),
         ]
     ]
+    formulas = [formulas_of(name) for name in dict.fromkeys(names) if name != "softmax"]
+    definitions = [(f"{each.name}(z)", each.definition) for each in formulas]
+    if names[-1] == "softmax":
+        definitions.append(("softmax(z)_{j}", "exp(z_{j})/∑_{k} exp(z_{k})"))
+    derivatives = [
+        (f"{each.name}′(z)", filled(each.derivative_in_z.template, ["z"])) for each in formulas
+    ]
+    w, b, a, delta = "w_{j,i}^{(l)}", "b_{j}^{(l)}", "a_{i}^{(l−1)}", "δ_{j}^{(l)}"
     return [
         Paragraph(f"{trace.setting()} Work to four significant digits."),
-        *description(network),
-        Equations(reminders),
-        *[Paragraph(BRACKET_NOTE)] * any("[" in each.slope for each in formulas),
+        Paragraph(f"{INDEX_NOTE} The inputs are layer 0, so that $a_{{i}}^{{(0)}} = x_{{i}}$."),
+        *description(trace.layers),
         Heading("1. Forward"),
         Paragraph(
             "Find each neuron's weighted sum $z$ and its output $a$. Then find the loss $L$."
+            + " Logarithms are natural ones." * (trace.loss_name == "log_loss")
         ),
+        Equations([("z_{j}^{(l)}", f"∑_{{i}} {w}·{a} + {b}"), *definitions]),
         _blanks(["neuron", "$z$", "$a$"], [symbol("a", *neuron) for neuron in neurons]),
+        _blanks(["loss", "value"], ["L"]),
         Heading("2. Backward"),
-        Paragraph("Find each neuron's error $δ = ∂L/∂z$, starting from the output."),
+        Paragraph(
+            "Find each neuron's error $δ = ∂L/∂z$, starting from the output."
+            + f" {BRACKET_NOTE}" * any("[" in each.template for each in formulas)
+        ),
+        Equations([*_error_rules(trace), *derivatives]),
         _blanks(["error", "value"], [symbol("δ", *neuron) for neuron in reversed(neurons)]),
         Heading("3. Update"),
         Paragraph(
-            "Find each parameter's gradient, and its value after one step of gradient descent."
+            "Find each parameter's gradient. Its new value is the old one, minus $η$ times that."
         ),
+        Equations([(f"∂L/∂{w}", f"{delta}·{a}"), (f"∂L/∂{b}", delta)]),
         _blanks(["parameter", "gradient", "new value"], parameters),
     ]
 
 
+def _error_rules(trace: WorkedStep) -> Iterator[Equation]:
+    """The formula for each layer's errors, from the output back."""
+    for layer, name in reversed(list(enumerate(trace.layers.activations, 1))):
+        own, after = f"_{{j}}^{{({layer})}}", f"^{{({layer + 1})}}"
+        derivative = f"{name}′(z{own})"
+        if layer < len(trace.deltas):
+            yield f"δ{own}", f"(∑_{{k}} w_{{k,j}}{after}·δ_{{k}}{after})·{derivative}"
+        elif trace.loss_name == "log_loss":
+            yield f"δ{own}", f"a{own} − y_{{j}}"
+        else:
+            yield f"δ{own}", f"(a{own} − y_{{j}})·{derivative}"
+
+
 def _blanks(header: Sequence[str], names: Sequence[str]) -> Table:
-    return Table(header, [[f"${name}$", *["." * 24] * (len(header) - 1)] for name in names])
+    return Table(header, [[f"${name}$", *[BLANK] * (len(header) - 1)] for name in names])

@@ -15,6 +15,7 @@ from clearfit.trace.inputs import finite_number
 from clearfit.trace.notation import as_text, factor, number
 from clearfit.trace.parser import Node, normalised, parse
 from clearfit.trace.shown import Shown
+from clearfit.trace.terms import PRODUCT, Formula, Quantity, Term, filled, total
 
 
 @dataclass(frozen=True, repr=False)
@@ -53,12 +54,8 @@ class ExpressionTrace(Shown):
         ]
 
     def _forward(self, step: Step) -> Equation:
-        return (
-            step.name,
-            step.definition,
-            self._with_numbers(step.formula, step),
-            number(step.value),
-        )
+        assert step.formula is not None
+        return self._applied(step.formula, step).equation(Quantity(step.name, step.value))
 
     def _backward(self, step: Step) -> Iterator[Equation]:
         output = self.steps[-1].name
@@ -66,17 +63,17 @@ class ExpressionTrace(Shown):
         if step is self.steps[-1]:
             yield name, "1"
         elif step.uses:
-            chain, numbers = [], []
+            terms = []
             for use in step.uses:
                 user = self.steps[use.user]
-                names = [self.steps[i].name for i in user.operands]
-                chain.append(f"(∂{output}/∂{user.name})·{_filled(use.formula, names)}")
-                numbers.append(f"{factor(user.gradient)}·{self._with_numbers(use.formula, user)}")
-            shares = [" + ".join(factor(use.contribution) for use in step.uses)] * (len(chain) > 1)
-            yield name, " + ".join(chain), " + ".join(numbers), *shares, number(step.gradient)
+                arriving = Quantity(f"(∂{output}/∂{user.name})", user.gradient)
+                terms.append(PRODUCT(arriving, self._applied(use.derivative, user)))
+            *forms, result = total(terms).equation(Quantity(name, step.gradient))
+            shares = step.shares.working(step.gradient)[:-1] if len(terms) > 1 else []
+            yield *forms, *shares, result
 
-    def _with_numbers(self, formula: str, step: Step) -> str:
-        return _filled(formula, [factor(self.steps[i].value) for i in step.operands])
+    def _applied(self, formula: Formula, step: Step) -> Term:
+        return formula(*(Quantity(self.steps[i].name, self.steps[i].value) for i in step.operands))
 
 
 def trace_expression(expression: str, /, **values: float) -> ExpressionTrace:
@@ -117,7 +114,7 @@ def _forward_pass(nodes: Sequence[Node], point: Mapping[str, float]) -> list[Ste
             steps.append(Step(name, value, node.is_variable, expanded=name))
             continue
         operands, formula = [steps[i] for i in node.operands], node.operation.formula
-        value = float(node.operation.value(*(np.float64(operand.value) for operand in operands)))
+        value = float(formula.compute(*(np.float64(operand.value) for operand in operands)))
         if not math.isfinite(value):
             raise _undefined("value", node, operands, value)
         steps.append(
@@ -125,9 +122,9 @@ def _forward_pass(nodes: Sequence[Node], point: Mapping[str, float]) -> list[Ste
                 output if node is nodes[-1] else f"{letter}_{{{next(numbering)}}}",
                 value,
                 any(operand.varies for operand in operands),
-                expanded=_filled(formula, list(_bracketed(formula, operands))),
+                expanded=filled(formula.template, list(_bracketed(formula.template, operands))),
                 formula=formula,
-                definition=_filled(formula, [operand.name for operand in operands]),
+                definition=filled(formula.template, [operand.name for operand in operands]),
                 operands=node.operands,
             )
         )
@@ -141,10 +138,10 @@ def _backward_pass(nodes: Sequence[Node], steps: Sequence[Step]) -> None:
         if node.operation is None:
             continue
         operands = [steps[i] for i in node.operands]
-        for slot, (operand, slope) in enumerate(zip(operands, node.operation.slopes, strict=True)):
-            if operand.varies:
-                local = float(slope.value(*(np.float64(each.value) for each in operands)))
-                operand.uses.append(Use(position, slot, slope.formula, step.gradient * local))
+        for slot, derivative in enumerate(node.operation.derivatives):
+            if (operand := operands[slot]).varies:
+                local = float(derivative.compute(*(np.float64(each.value) for each in operands)))
+                operand.uses.append(Use(position, slot, derivative, step.gradient * local))
                 operand.gradient += step.gradient * local
                 if not math.isfinite(operand.gradient):
                     raise _undefined("slope", node, operands, local)
@@ -152,28 +149,24 @@ def _backward_pass(nodes: Sequence[Node], steps: Sequence[Step]) -> None:
 
 def _undefined(what: str, node: Node, operands: Sequence[Step], result: float) -> InputError:
     assert node.operation is not None
-    text = as_text(_filled(node.operation.formula, [factor(step.value) for step in operands]))
+    text = as_text(
+        filled(node.operation.formula.template, [factor(step.value) for step in operands])
+    )
     outside = math.isnan(result) or any(step.value == 0 for step in operands)
     if outside and node.operation.domain:
         return InputError(f"{text} has no {what}: {node.operation.domain}.")
     return InputError(f"The {what} of {text} is too large for floating point.")
 
 
-def _filled(formula: str, operands: Sequence[str]) -> str:
-    """`formula` with the operands put in. A function's own brackets serve its argument too."""
-    filled = re.sub(r"<(\d)>", lambda place: operands[int(place[1])], formula)
-    return re.sub(r"\(\(([^()]*)\)\)", r"(\1)", filled)
-
-
 # How tightly each operator binds. A function, a name or a number binds tightest.
 _BINDING = {"<0> + <1>": 1, "<0> − <1>": 1, "−<0>": 1, "<0>·<1>": 2, "<0>/<1>": 2, "<0>^{<1>}": 3}
 
 
-def _bracketed(formula: str, operands: Sequence[Step]) -> Iterator[str]:
+def _bracketed(template: str, operands: Sequence[Step]) -> Iterator[str]:
     """The operands written out in full, in brackets where the order of operations needs them."""
-    outer = _BINDING.get(formula, 0)
+    outer = _BINDING.get(template, 0)
     for slot, operand in enumerate(operands):
-        inner = _BINDING.get(operand.formula, 4)
+        inner = _BINDING.get(operand.formula.template, 4) if operand.formula else 4
         if outer == 3:
             needed = slot == 0 and inner <= outer
         else:

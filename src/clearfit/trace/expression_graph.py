@@ -5,13 +5,15 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import NamedTuple
 
-from clearfit.trace.blocks import LETTER_WIDTH, Edge, Graph, Vertex
-from clearfit.trace.notation import as_text, factor, number
+from clearfit.trace.blocks import BEND_LENGTH, LINE_HEIGHT, Edge, Graph, Point, Vertex, text_width
+from clearfit.trace.notation import number
+from clearfit.trace.terms import Formula, Quantity, Term, total
 
 DIGITS = 4
 BOX_HEIGHT = 58
-COLUMN_GAP = 70
-ROW_HEIGHT = 74
+BOX_GAP = 16
+# A graph that would be wider runs downward, so that it fits a page or a phone in readable type.
+WIDEST = 530
 
 
 class Use(NamedTuple):
@@ -19,7 +21,7 @@ class Use(NamedTuple):
 
     user: int
     slot: int
-    formula: str
+    derivative: Formula
     contribution: float
 
 
@@ -32,7 +34,7 @@ class Step:
     varies: bool
     # The node in terms of the variables, of operand placeholders, and of its operands' names.
     expanded: str
-    formula: str = ""
+    formula: Formula | None = None
     definition: str = ""
     operands: tuple[int, ...] = ()
     gradient: float = 0.0
@@ -41,6 +43,11 @@ class Step:
     @property
     def is_variable(self) -> bool:
         return self.varies and not self.operands
+
+    @property
+    def shares(self) -> Term:
+        """The sum of what its users pass back."""
+        return total([Quantity("", use.contribution) for use in self.uses])
 
 
 class _Link(NamedTuple):
@@ -59,33 +66,44 @@ def graph_of(steps: Sequence[Step]) -> Graph:
         for slot, source in enumerate(steps[target].operands)
         if source in vertex_of
     ]
-    columns: dict[int, int] = {}
-    for i in drawn:
-        columns[i] = max((columns[j] + 1 for j in steps[i].operands if j in columns), default=0)
+    # Each node stands just before its first user, which keeps the links short.
+    columns = {drawn[-1]: 0}
+    for link in reversed(links):
+        columns[link.source] = min(columns.get(link.source, 0), columns[link.target] - 1)
+    first = min(columns.values())
+    columns = {i: column - first for i, column in columns.items()}
     rows = _rows(columns, links)
     labels = {i: _labels(steps[i]) for i in drawn}
-    width = 18 + LETTER_WIDTH * max(
-        len(as_text(line)) for lines in labels.values() for line in lines
-    )
+    carried = [_carried(steps, link) for link in links]
+    label_width = text_width(f"← {gradient}" for gradient in carried)
+    width = 6 + text_width(line for lines in labels.values() for line in lines)
+    column_width = width + BEND_LENGTH + label_width
+    downward = width - first * column_width > WIDEST
+    if downward:
+        # The labels of two operands stand side by side on the box.
+        width = max(width, 2 * label_width)
 
-    def centre(item: int | _Link, column: int) -> tuple[float, float]:
-        return column * (width + COLUMN_GAP), rows[item, column] * ROW_HEIGHT
+    def centre(item: int | _Link, column: int) -> Point:
+        row = rows[item, column]
+        if downward:
+            return row * (width + BOX_GAP), column * (BOX_HEIGHT + BEND_LENGTH + LINE_HEIGHT)
+        return column * column_width, row * (BOX_HEIGHT + BOX_GAP)
 
     vertices = [Vertex(centre(i, columns[i]), *labels[i], steps[i].is_variable) for i in drawn]
     edges = [
         Edge(
             vertex_of[link.source],
             vertex_of[link.target],
-            _carried(steps, link),
+            gradient and f"{'↑' if downward else '←'} {gradient}",
             "backward",
             waypoints=[
                 centre(link, c) for c in range(columns[link.source] + 1, columns[link.target])
             ],
         )
-        for link in links
+        for link, gradient in zip(links, carried, strict=True)
     ]
     outline = list(_outline(steps, len(steps) - 1, "", "", "", set()))
-    return Graph(vertices, edges, (width, BOX_HEIGHT), outline)
+    return Graph(vertices, edges, (width, BOX_HEIGHT), outline, downward)
 
 
 def _rows(columns: dict[int, int], links: Sequence[_Link]) -> dict[tuple[int | _Link, int], float]:
@@ -113,9 +131,7 @@ def _rows(columns: dict[int, int], links: Sequence[_Link]) -> dict[tuple[int | _
 def _labels(step: Step) -> tuple[str, str, str]:
     gradient = number(step.gradient, DIGITS)
     if 1 < len(step.uses) <= 3:
-        gradient = (
-            f"{' + '.join(factor(use.contribution, DIGITS) for use in step.uses)} = {gradient}"
-        )
+        gradient = " = ".join(step.shares.working(step.gradient, DIGITS))
     return (
         f"{step.name} = {step.definition}" if step.operands else step.name,
         f"value: {number(step.value, DIGITS)}",
@@ -126,7 +142,7 @@ def _labels(step: Step) -> tuple[str, str, str]:
 def _carried(steps: Sequence[Step], link: _Link) -> str:
     for use in steps[link.source].uses:
         if (use.user, use.slot) == (link.target, link.slot):
-            return f"← {number(use.contribution, DIGITS)}"
+            return number(use.contribution, DIGITS)
     return ""
 
 
@@ -135,7 +151,7 @@ def _outline(
 ) -> Iterator[str]:
     """The graph as a tree that hangs from the result. A shared node is spelt out once."""
     step = steps[position]
-    share = f"   (gets {carried.removeprefix('← ')} from here)" if len(step.uses) > 1 else ""
+    share = f"   (gets {carried} from here)" if len(step.uses) > 1 else ""
     if position in seen:
         yield f"{branch}{step.name}, as above{share}"
         return

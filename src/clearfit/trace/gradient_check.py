@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from clearfit.errors import InputError
 from clearfit.maths.activations import ACTIVATIONS
-
-if TYPE_CHECKING:
-    from clearfit.trace.network_trace import NetworkTrace
+from clearfit.trace.network_trace import NetworkTrace
 
 # Working to four significant digits passes.
 TOLERANCE = 2e-3
@@ -42,9 +41,9 @@ class _Gradients(NamedTuple):
 
 
 def check_gradients(
-    trace: "NetworkTrace",
-    weight_gradients: Sequence[Any],
-    bias_gradients: Sequence[Any],
+    trace: NetworkTrace,
+    weight_gradients: Sequence[ArrayLike],
+    bias_gradients: Sequence[ArrayLike],
     tolerance: float,
 ) -> GradientCheck:
     depth = len(trace.deltas)
@@ -63,7 +62,7 @@ def check_gradients(
     return GradientCheck(True, None, "Every gradient is right.")
 
 
-def _per_layer(name: str, gradients: Sequence[Any], depth: int) -> list[np.ndarray]:
+def _per_layer(name: str, gradients: Sequence[ArrayLike], depth: int) -> list[np.ndarray]:
     try:
         arrays = [np.asarray(gradient, dtype=np.float64) for gradient in gradients]
     except (TypeError, ValueError):
@@ -74,7 +73,7 @@ def _per_layer(name: str, gradients: Sequence[Any], depth: int) -> list[np.ndarr
 
 
 def _fault(
-    trace: "NetworkTrace", layer: int, given: _Gradients, tolerance: float
+    trace: NetworkTrace, layer: int, given: _Gradients, tolerance: float
 ) -> tuple[str, str] | None:
     right = _Gradients(trace.weight_gradients[layer - 1], trace.bias_gradients[layer - 1])
     if given.weight.ndim < 2 and given.weight.size == right.weight.size == max(right.weight.shape):
@@ -107,10 +106,10 @@ def _fault(
 
 
 def _slips(
-    trace: "NetworkTrace", layer: int, right: _Gradients, scale: float
+    trace: NetworkTrace, layer: int, right: _Gradients, scale: float
 ) -> Iterator[tuple[str, str, _Gradients]]:
     """What each usual slip would have produced. A factor comes last: with one neuron, all are."""
-    name, inputs = trace.network.activations[layer - 1], [trace.x, *trace.activations][layer - 1]
+    name, inputs = trace.layers.activations[layer - 1], [trace.x, *trace.activations][layer - 1]
     arriving, is_output = trace.arriving(layer), layer == len(trace.deltas)
 
     def from_errors(errors: np.ndarray) -> _Gradients:
@@ -133,7 +132,7 @@ def _slips(
         from_errors(arriving),
     )
     if activation := ACTIVATIONS.get(name):
-        slopes = activation.gradient(trace.pre_activations[layer - 1])
+        derivatives = activation.gradient(trace.pre_activations[layer - 1])
         yield (
             "slope_of_output",
             f"take the slope of {name} at the neuron's output a, not at its weighted sum z.",
@@ -144,14 +143,14 @@ def _slips(
                 "extra_slope",
                 f"have the slope of {name} once too often: with log loss it cancels, and the "
                 "error is a − y.",
-                from_errors(right.bias * slopes),
+                from_errors(right.bias * derivatives),
             )
-        if not is_output and len(above := trace.network.weights[layer]) == len(slopes):
+        if not is_output and len(above := trace.layers.weights[layer].T) == len(derivatives):
             yield (
                 "transpose",
                 "send the error back through the next layer's weights W, not through "
                 "their transpose.",
-                from_errors(above @ trace.deltas[layer] * slopes),
+                from_errors(above @ trace.deltas[layer] * derivatives),
             )
     if np.isfinite(scale) and scale:
         doubled = trace.loss_name == "squared_error" and round(abs(scale), 2) == 2

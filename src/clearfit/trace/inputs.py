@@ -1,13 +1,12 @@
 """Checks on the numbers that people type in."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from clearfit.errors import InputError
 
 
-def finite_array(name: str, values: Any) -> np.ndarray:
+def finite_array(name: str, values: ArrayLike) -> np.ndarray:
     """A float64 copy of `values`."""
     try:
         array = np.array(values, dtype=np.float64, order="C")
@@ -18,7 +17,7 @@ def finite_array(name: str, values: Any) -> np.ndarray:
     return array
 
 
-def finite_vector(name: str, values: Any, size: int, each: str) -> np.ndarray:
+def finite_vector(name: str, values: ArrayLike, size: int, each: str) -> np.ndarray:
     """`size` numbers, given as a list, a row or a column. `each` says what one number is for."""
     array = finite_array(name, values)
     if array.size != size or array.squeeze().ndim > 1:
@@ -29,7 +28,7 @@ def finite_vector(name: str, values: Any, size: int, each: str) -> np.ndarray:
     return array.ravel()
 
 
-def finite_number(name: str, value: Any, lowest: float = -np.inf) -> float:
+def finite_number(name: str, value: ArrayLike, lowest: float = -np.inf) -> float:
     array = finite_array(name, value)
     if array.size != 1 or array.item() < lowest:
         bound = f" of at least {lowest:g}" if np.isfinite(lowest) else ""

@@ -2,23 +2,42 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from clearfit.errors import InputError
-from clearfit.maths.activations import Sigmoid
 from clearfit.maths.losses import LogLoss, SquaredError
 from clearfit.maths.margin_losses import Hinge
 from clearfit.maths.penalties import Penalty
+from clearfit.trace.activations import formulas_of
 from clearfit.trace.blocks import Block, Equation, Equations, Heading, Paragraph, Table
-from clearfit.trace.diagram import MAX_NEURONS
 from clearfit.trace.inputs import finite_array, finite_number, finite_vector
-from clearfit.trace.notation import factor, number, shortened, vector
+from clearfit.trace.notation import DIGITS, MAX_NEURONS, number, vector
 from clearfit.trace.shown import Shown
+from clearfit.trace.terms import (
+    DIFFERENCE,
+    HALF_SQUARE,
+    LOG_LIKELIHOOD,
+    NEGATED,
+    PRODUCT,
+    Formula,
+    Quantity,
+    output_digits,
+    total,
+)
 
-_LOSSES: dict[str, Any] = {"lms": SquaredError(), "perceptron": Hinge(0.0), "logistic": LogLoss()}
+_LOSSES: dict[str, SquaredError | Hinge | LogLoss] = {
+    "lms": SquaredError(),
+    "perceptron": Hinge(0.0),
+    "logistic": LogLoss(),
+}
 _TITLES = {"lms": "LMS", "perceptron": "the perceptron", "logistic": "logistic regression"}
+_HINGE = Formula("max(0, −<0>·<1>)", lambda y, z: max(0, -y * z))
+_HINGE_GRADIENT = Formula("−<0>·[<0>·<1> ≤ 0]", lambda y, z: -y * (y * z <= 0))
+_SOFT_THRESHOLD = Formula(
+    "sign(<0>)·max(0, |<0>| − <1>)", lambda u, distance: np.sign(u) * max(0, abs(u) - distance)
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -50,125 +69,89 @@ class StepTrace(Shown):
         return [
             Heading(f"One step of {_TITLES[self.kind]}", 1),
             Paragraph(
-                f"The example is $x = {vector(self.x, MAX_NEURONS)}$, "
-                f"$y = {number(self.y)}$. The model "
-                f"has $w = {vector(self.weights, MAX_NEURONS)}$ and {bias}, and the "
-                "learning rate is "
+                f"The example is $x = {vector(self.x)}$, $y = {number(self.y)}$. The model has "
+                f"$w = {vector(self.weights)}$ and {bias}, and the learning rate is "
                 f"$η = {number(self.learning_rate)}$."
             ),
-            Heading("Forward"),
-            Equations([self._score(), *self._loss()]),
-            Heading("Backward"),
-            Equations([self._slope(), *map(self._gradient, self._shown)]),
+            *self._passes(),
             Heading("Update"),
             *self._update(),
         ]
 
-    @property
-    def _shown(self) -> range:
-        return range(min(len(self.x), MAX_NEURONS))
-
-    def _score(self) -> Equation:
-        names = shortened((f"{_w(i)}·x_{{{i + 1}}}" for i in self._shown), len(self.x))
-        numbers = shortened(
-            (f"{factor(self.weights[i])}·{factor(self.x[i])}" for i in self._shown), len(self.x)
-        )
-        if self.bias is None:
-            return "z", names, numbers, number(self.score)
-        return "z", f"{names} + b", f"{numbers} + {factor(self.bias)}", number(self.score)
-
-    def _loss(self) -> Iterator[Equation]:
-        y, z, loss = factor(self.y), factor(self.score), number(self.loss)
+    def _passes(self) -> Iterator[Block]:
+        y, z = Quantity("y", self.y), Quantity("z", self.score)
+        inputs, weights = _each("x", self.x), _each("w", self.weights)
+        score = total(list(map(PRODUCT, weights, inputs)), len(self.x))
+        if self.bias is not None:
+            score = total([score, Quantity("b", self.bias)])
+        forward = [score.equation(z)]
         if self.kind == "lms":
-            yield "L", "½·(y − z)^{2}", f"½·({y} − {z})^{{2}}", loss
+            loss, derivative = HALF_SQUARE(y, z), DIFFERENCE(z, y)
         elif self.kind == "perceptron":
-            yield "L", "max(0, −y·z)", f"max(0, −{y}·{z})", loss
+            loss, derivative = _HINGE(y, z), _HINGE_GRADIENT(y, z)
         else:
-            p = number(Sigmoid().value(self.score))
-            yield "p", "sigmoid(z)", f"sigmoid({number(self.score)})", p
-            yield (
-                "L",
-                "−y·log(p) − (1 − y)·log(1 − p)",
-                f"−{y}·log({p}) − (1 − {y})·log(1 − {p})",
-                loss,
-            )
-
-    def _slope(self) -> Equation:
-        y, z = factor(self.y), factor(self.score)
-        forms = {
-            "lms": ("z − y", f"{z} − {y}"),
-            "perceptron": ("−y·[y·z ≤ 0]", f"−{y}·[{y}·{z} ≤ 0]"),
-            "logistic": ("p − y", f"{number(Sigmoid().value(self.score))} − {y}"),
-        }
-        return "∂L/∂z", *forms[self.kind], number(self.bias_gradient)
-
-    def _gradient(self, i: int) -> Equation:
-        numbers = f"{factor(self.bias_gradient)}·{factor(self.x[i])}"
-        return f"∂L/∂{_w(i)}", f"(∂L/∂z)·x_{{{i + 1}}}", numbers, number(self.weight_gradients[i])
+            sigmoid = formulas_of("sigmoid").call
+            p = Quantity("p", float(sigmoid.compute(self.score)))
+            forward.append(sigmoid(z).equation(p, output_digits(z.value, p.value)))
+            loss, derivative = NEGATED(LOG_LIKELIHOOD(y, p)), DIFFERENCE(p, y)
+        backward = [
+            PRODUCT(Quantity("(∂L/∂z)", self.bias_gradient), x).equation(gradient)
+            for x, gradient in zip(inputs, _each("∂L/∂w", self.weight_gradients), strict=True)
+        ]
+        yield Heading("Forward")
+        yield Equations([*forward, loss.equation(Quantity("L", self.loss))])
+        yield Heading("Backward")
+        yield Equations([derivative.equation(Quantity("∂L/∂z", self.bias_gradient)), *backward])
 
     def _update(self) -> Iterator[Block]:
         l1, l2 = self.penalty
-        rate = factor(self.learning_rate)
         prose = "Each weight steps against its gradient."
         if self.kind == "perceptron":
             verdict = "a mistake" if self.bias_gradient else "no mistake, so its gradient is 0"
             prose += f" Here $y·z = {number(self.y * self.score)}$: the example is {verdict}."
         if l2:
             prose += f" L2, with $λ_{{2}} = {number(l2)}$, also takes away a share of each weight."
-        lines = list(map(self._descent, self._shown))
-        if self.bias is not None and self.updated_bias is not None:
-            numbers = f"{number(self.bias)} − {rate}·{factor(self.bias_gradient)}"
-            lines.append(("new b", "b − η·∂L/∂z", numbers, number(self.updated_bias)))
-        yield from (Paragraph(prose), Equations(lines))
+        moved = _each("u" if l1 else "new w", self.updated_weights - self.l1_change)
+        yield from (Paragraph(prose), Equations(list(self._descents(moved))))
         if l1:
             yield Paragraph(
-                f"L1, with $λ_{{1}} = {number(l1)}$, then moves each weight the same "
-                "distance towards 0, "
-                "and stops there. That is how it makes weights exactly 0."
+                f"L1, with $λ_{{1}} = {number(l1)}$, then moves each weight the same distance "
+                "towards 0, and stops there. That is how it makes weights exactly 0."
             )
-            yield Equations(list(map(self._threshold, self._shown)))
+            distance = PRODUCT(Quantity("η", self.learning_rate), Quantity("λ_{1}", l1))
+            pairs = zip(moved, _each("new w", self.updated_weights), strict=True)
+            yield Equations([_SOFT_THRESHOLD(u, distance).equation(new) for u, new in pairs])
         if l1 or l2:
-            columns = (
-                self.weights,
-                self.data_change,
-                self.l2_change,
-                self.l1_change,
-                self.updated_weights,
-            )
-            rows = [
-                [f"${_w(i)}$", *(f"${number(column[i])}$" for column in columns)]
-                for i in self._shown
-            ]
-            yield Table(
-                ["weight", "before", "the example adds", "L2 adds", "L1 adds", "after"], rows
-            )
+            header = ["weight", "before", "the example adds", "L2 adds", "L1 adds", "after"]
+            yield Table(header, [self._changes(i) for i in range(len(moved))])
 
-    def _descent(self, i: int) -> Equation:
-        rate, weight = factor(self.learning_rate), self.weights[i]
-        formula = f"{_w(i)} − η·∂L/∂{_w(i)}"
-        numbers = f"{number(weight)} − {rate}·{factor(self.weight_gradients[i])}"
-        if self.penalty.l2:
-            formula += f" − η·λ_{{2}}·{_w(i)}"
-            numbers += f" − {rate}·{factor(self.penalty.l2)}·{factor(weight)}"
-        name = f"u_{{{i + 1}}}" if self.penalty.l1 else f"new {_w(i)}"
-        return name, formula, numbers, number(self.updated_weights[i] - self.l1_change[i])
+    def _descents(self, moved: list[Quantity]) -> Iterator[Equation]:
+        rate, l2 = Quantity("η", self.learning_rate), Quantity("λ_{2}", self.penalty.l2)
+        weights, gradients = _each("w", self.weights), _each("∂L/∂w", self.weight_gradients)
+        for w, gradient, result in zip(weights, gradients, moved, strict=True):
+            step = DIFFERENCE(w, PRODUCT(rate, gradient))
+            if l2.value:
+                step = DIFFERENCE(step, PRODUCT(PRODUCT(rate, l2), w))
+            yield step.equation(result)
+        if self.bias is not None and self.updated_bias is not None:
+            change = PRODUCT(rate, Quantity("∂L/∂z", self.bias_gradient))
+            step = DIFFERENCE(Quantity("b", self.bias), change)
+            yield step.equation(Quantity("new b", self.updated_bias))
 
-    def _threshold(self, i: int) -> Equation:
-        u, value = f"u_{{{i + 1}}}", number(self.updated_weights[i] - self.l1_change[i])
-        distance = f"{factor(self.learning_rate)}·{factor(self.penalty.l1)}"
-        return (
-            f"new {_w(i)}",
-            f"sign({u})·max(0, |{u}| − η·λ_{{1}})",
-            f"sign({value})·max(0, |{value}| − {distance})",
-            number(self.updated_weights[i]),
-        )
+    def _changes(self, i: int) -> list[str]:
+        parts = [self.weights[i], self.data_change[i], self.l2_change[i], self.l1_change[i]]
+        after = self.updated_weights[i]
+        added = total([Quantity("", part) for part in parts])
+        digits = added.digits_for(after, DIGITS) or DIGITS
+        cells = [f"w_{{{i + 1}}}", *(number(part, digits) for part in parts), number(after)]
+        return [f"${cell}$" for cell in cells]
 
 
 def trace_step(
     kind: str,
-    x: Any,
+    x: ArrayLike,
     y: float,
-    weights: Any = None,
+    weights: ArrayLike | None = None,
     bias: float | None = 0.0,
     learning_rate: float = 0.1,
     l1: float = 0.0,
@@ -193,8 +176,9 @@ def trace_step(
 
     with np.errstate(all="ignore"):
         score = weights @ x + (bias or 0.0)
-        loss, slope = float(_LOSSES[kind].value(score, y)), float(_LOSSES[kind].gradient(score, y))
-        data_change = -rate * slope * x
+        loss = float(_LOSSES[kind].value(score, y))
+        derivative = float(_LOSSES[kind].gradient(score, y))
+        data_change = -rate * derivative * x
         l2_change = -rate * Penalty(l2=penalty.l2).gradient(weights)
         moved = weights + data_change + l2_change
         updated = Penalty(l1=penalty.l1).prox(moved, rate)
@@ -210,13 +194,13 @@ def trace_step(
         penalty,
         score=float(score),
         loss=loss,
-        bias_gradient=slope,
-        weight_gradients=slope * x,
+        bias_gradient=derivative,
+        weight_gradients=derivative * x,
         data_change=data_change,
         l2_change=l2_change,
         l1_change=updated - moved,
         updated_weights=updated,
-        updated_bias=None if bias is None else bias - rate * slope,
+        updated_bias=None if bias is None else bias - rate * derivative,
     )
 
 
@@ -228,5 +212,6 @@ def _target(kind: str, y: float) -> float:
     return 1.0 if y == 1 else -1.0 if kind == "perceptron" else 0.0
 
 
-def _w(i: int) -> str:
-    return f"w_{{{i + 1}}}"
+def _each(name: str, values: np.ndarray) -> list[Quantity]:
+    """The entries that are written out, with their subscripts."""
+    return [Quantity(f"{name}_{{{i}}}", value) for i, value in enumerate(values[:MAX_NEURONS], 1)]

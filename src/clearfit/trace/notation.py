@@ -8,9 +8,12 @@ import html
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
-from typing import Any
+
+import numpy as np
 
 DIGITS = 6
+# A wider layer is drawn and written out only this far.
+MAX_NEURONS = 8
 GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
 
 _INNERMOST_SCRIPT = re.compile(r"([_^])\{([^{}]*)\}")
@@ -40,6 +43,7 @@ _LATEX_SIGNS = str.maketrans(
         "ŷ": r"\hat y",
         "′": "'",
         "←": r"\leftarrow ",
+        "↑": r"\uparrow ",
         "…": r"\dots ",
         "≤": r"\le ",
         "≥": r"\ge ",
@@ -54,9 +58,14 @@ _LATEX_PROSE = str.maketrans(
 )
 
 
+def rounded(value: float, digits: int) -> str:
+    """`value` to `digits` significant digits, as Python writes it."""
+    return f"{value + 0.0:.{digits}g}"
+
+
 def number(value: float, digits: int = DIGITS) -> str:
-    """`value` rounded to `digits` significant digits."""
-    mantissa, _, exponent = f"{value + 0.0:.{digits}g}".partition("e")
+    """The `rounded` value in this notation."""
+    mantissa, _, exponent = rounded(value, digits).partition("e")
     text = f"{mantissa}×10^{{{int(exponent)}}}" if exponent else mantissa
     return text.replace("-", "−").replace("inf", "∞")
 
@@ -73,9 +82,9 @@ def shortened(terms: Iterable[str], count: int, separator: str = " + ") -> str:
     return separator.join(terms if len(terms) == count else [*terms, "…"])
 
 
-def vector(values: Any, limit: int) -> str:
-    """Up to `limit` of the numbers in brackets, or a single number bare."""
-    text = shortened(map(number, values[:limit]), len(values), ", ")
+def vector(values: np.ndarray) -> str:
+    """The first of the numbers in brackets, or a single number bare."""
+    text = shortened(map(number, values[:MAX_NEURONS]), len(values), ", ")
     return f"({text})" if len(values) > 1 else text
 
 

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
+
+from rich.console import Console, ConsoleOptions, RenderableType
 
 from clearfit.trace.blocks import Block, Graph
 from clearfit.trace.render import drawing, html, latex, markdown, terminal
@@ -34,7 +36,7 @@ class Shown:
         if format == "latex":
             return self.to_latex(standalone=True)
         if format == "html":
-            return html.PAGE_START + self.to_html() + "\n"
+            return html.page(self.blocks())
         return self.to_markdown() if format == "markdown" else self.to_text() + "\n"
 
     def to_svg(self) -> str:
@@ -50,7 +52,9 @@ class Shown:
     def __repr__(self) -> str:
         return self.to_text()
 
-    def __rich_console__(self, console: Any, options: Any) -> Iterator[Any]:
+    def __rich_console__(
+        self, console: Console, options: ConsoleOptions
+    ) -> Iterator[RenderableType]:
         return terminal.renderables(self.blocks(), options.max_width)
 
     def _repr_html_(self) -> str:

@@ -1,15 +1,32 @@
 """A network's trace written out, stage by stage: each formula, its numbers, and its result."""
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Literal, NamedTuple
 
-from clearfit.trace.activations import BRACKET_NOTE, EXPONENTIAL, FORMULAS
+import numpy as np
+
+from clearfit.trace.activations import BRACKET_NOTE, formulas_of
 from clearfit.trace.blocks import Block, Equation, Equations, Paragraph
-from clearfit.trace.diagram import MAX_NEURONS, symbol
-from clearfit.trace.notation import DIGITS, factor, number, shortened
+from clearfit.trace.diagram import symbol
+from clearfit.trace.network_trace import NetworkTrace
+from clearfit.trace.notation import DIGITS, MAX_NEURONS, number
+from clearfit.trace.terms import (
+    DIFFERENCE,
+    HALF_SQUARE,
+    LOG_LIKELIHOOD,
+    NEGATED,
+    PRODUCT,
+    Formula,
+    Quantity,
+    Term,
+    output_digits,
+    total,
+)
 
-if TYPE_CHECKING:
-    from clearfit.trace.network_trace import NetworkTrace
+_EXP = Formula("exp(<0>)", np.exp)
+_SHARE = Formula("<0>/(<1>)", np.divide)
+_CLASS_LIKELIHOOD = Formula("<0>·log(<1>)", lambda y, p: y * np.log(p))
+_THROUGH_SOFTMAX = Formula("<0>·(<1> − <2>)", lambda a, own, mean: a * (own - mean))
 
 
 class Stage(NamedTuple):
@@ -25,11 +42,14 @@ class Stage(NamedTuple):
 
 
 class Working:
-    """Writes the stages of one trace. Layers count from 1, with the inputs as layer 0."""
+    """Writes the stages of one trace. Layers count from 1, with the inputs as layer 0.
 
-    def __init__(self, trace: "NetworkTrace", digits: int = DIGITS) -> None:
+    Neuron j takes input i from the layer before, and feeds neuron k of the layer after.
+    """
+
+    def __init__(self, trace: NetworkTrace, digits: int = DIGITS) -> None:
         self.trace = trace
-        self.network = trace.network
+        self.layers = trace.layers
         self.digits = digits
         self.depth = len(trace.activations)
         self.values = [trace.x, *trace.activations]
@@ -44,74 +64,48 @@ class Working:
         ]
 
     def _forward(self, layer: int) -> list[Block]:
-        name = self.network.activations[layer - 1]
+        name = self.layers.activations[layer - 1]
         prose = f"Each neuron adds up its weighted inputs and its bias, then applies {name}."
-        if (size := self.network.sizes[layer]) > MAX_NEURONS:
+        if (size := self.layers.sizes[layer]) > MAX_NEURONS:
             prose += f" The first {MAX_NEURONS} of {size:,} neurons are written out."
-        lines = [
-            line
-            for j in self._shown(layer)
-            for line in (self._total(layer, j), self._output(layer, j))
-        ]
+        lines = [line for j in self._shown(layer) for line in self._neuron(layer, j)]
         return [Paragraph(prose), Equations(lines)]
 
-    def _total(self, layer: int, j: int) -> Equation:
-        weights, inputs = self.network.weights[layer - 1][j], self.values[layer - 1]
-        sources = self._shown(layer - 1)
-        formula = self._sum(
-            layer - 1, [f"{symbol('w', layer, j, i)}·{symbol('a', layer - 1, i)}" for i in sources]
+    def _neuron(self, layer: int, j: int) -> Iterator[Equation]:
+        name, z = self.layers.activations[layer - 1], self._z(layer, j)
+        weighted = self._sum(
+            layer - 1, lambda i: PRODUCT(self._w(layer, j, i), self._a(layer - 1, i))
         )
-        numbers = self._sum(layer - 1, [self._product(weights[i], inputs[i]) for i in sources])
-        return (
-            symbol("z", layer, j),
-            f"{formula} + {symbol('b', layer, j)}",
-            f"{numbers} + {self._factor(self.network.biases[layer - 1][j])}",
-            self._number(self.trace.pre_activations[layer - 1][j]),
-        )
-
-    def _output(self, layer: int, j: int) -> Equation:
-        name, totals = self.network.activations[layer - 1], self.trace.pre_activations[layer - 1]
-        names = [symbol("z", layer, k) for k in self._shown(layer)]
-        numbers = [self._number(totals[k]) for k in self._shown(layer)]
+        yield total([weighted, self._b(layer, j)]).equation(z, self.digits)
         if name == "softmax":
-            forms = [
-                f"exp({z[j]})/({self._sum(layer, [f'exp({each})' for each in z])})"
-                for z in (names, numbers)
-            ]
+            output = _SHARE(_EXP(z), self._sum(layer, lambda k: _EXP(self._z(layer, k))))
         else:
-            forms = [f"{name}({z[j]})" for z in (names, numbers)]
-        return symbol("a", layer, j), *forms, self._number(self.values[layer][j])
+            output = formulas_of(name).call(z)
+        a = self._a(layer, j)
+        yield output.equation(a, output_digits(z.value, a.value, self.digits))
 
     def _loss(self) -> Equation:
+        def summed(formula: Formula) -> Term:
+            return self._sum(self.depth, lambda j: formula(self._y(j), self._a(self.depth, j)))
+
         if self.trace.loss_name == "squared_error":
-            whole, term = "{}", "½·({y} − {a})^{{2}}"
-        elif self.network.activations[-1] == "softmax":
-            whole, term = "−({})", "{y}·log({a})"
+            loss = summed(HALF_SQUARE)
+        elif self.layers.activations[-1] == "softmax":
+            loss = NEGATED(summed(_CLASS_LIKELIHOOD))
         else:
-            whole, term = "−({})", "{y}·log({a}) + (1 − {y})·log(1 − {a})"
-        outputs = self._shown(self.depth)
-        names = [term.format(y=_target(j), a=symbol("a", self.depth, j)) for j in outputs]
-        numbers = [
-            term.format(y=self._factor(self.trace.y[j]), a=self._factor(self.values[-1][j]))
-            for j in outputs
-        ]
-        forms = [whole.format(self._sum(self.depth, terms)) for terms in (names, numbers)]
-        return "L", *forms, self._number(self.trace.loss)
+            loss = NEGATED(summed(LOG_LIKELIHOOD))
+        return loss.equation(Quantity("L", self.trace.loss), self.digits)
 
     def _backward(self, layer: int) -> list[Block]:
-        name = self.network.activations[layer - 1]
+        name, neurons = self.layers.activations[layer - 1], self._shown(layer)
         prose = "A neuron's error $δ$ is $∂L/∂z$. "
         if layer == self.depth and self.trace.loss_name == "log_loss":
             prose += f"The slopes of log loss and {name} cancel, leaving output minus target."
-            errors = [
-                self._miss(symbol("δ", layer, j), j, self.trace.deltas[-1][j])
-                for j in self._shown(layer)
-            ]
+            errors = [self._miss(j).equation(self._delta(layer, j), self.digits) for j in neurons]
         else:
             prose += f"It is the gradient that reaches the neuron, passed back through {name}."
-            errors = [self._arriving(layer, j) for j in self._shown(layer)]
-            errors += [self._error(layer, j) for j in self._shown(layer)]
-        if name in FORMULAS and "[" in FORMULAS[name].slope:
+            errors = [line(layer, j) for line in (self._arrival, self._error) for j in neurons]
+        if any("[" in form for line in errors for form in line):
             prose += f" {BRACKET_NOTE}"
         if name == "step":
             prose += " Its slope is 0, so no gradient passes."
@@ -119,70 +113,43 @@ class Working:
             Paragraph(prose),
             Equations(errors),
             Paragraph("A weight's gradient is its neuron's error times the input that it weighs."),
-            Equations([line for j in self._shown(layer) for line in self._gradients(layer, j)]),
+            Equations([line for j in neurons for line in self._gradients(layer, j)]),
         ]
 
-    def _miss(self, name: str, j: int, result: float) -> Equation:
-        formula = f"{symbol('a', self.depth, j)} − {_target(j)}"
-        numbers = f"{self._number(self.values[-1][j])} − {self._factor(self.trace.y[j])}"
-        return name, formula, numbers, self._number(result)
+    def _miss(self, j: int) -> Term:
+        return DIFFERENCE(self._a(self.depth, j), self._y(j))
 
-    def _arriving(self, layer: int, j: int) -> Equation:
-        name, result = f"∂L/∂{symbol('a', layer, j)}", self.trace.arriving(layer)[j]
-        if layer == self.depth:
-            return self._miss(name, j, result)
-        above, weights, deltas = layer + 1, self.network.weights[layer], self.trace.deltas[layer]
-        return (
-            name,
-            self._sum(
-                above,
-                [f"{symbol('w', above, k, j)}·{symbol('δ', above, k)}" for k in self._shown(above)],
-            ),
-            self._sum(above, [self._product(weights[k, j], deltas[k]) for k in self._shown(above)]),
-            self._number(result),
-        )
+    def _arrival(self, layer: int, j: int) -> Equation:
+        def sent_back(k: int) -> Term:
+            return PRODUCT(self._w(layer + 1, k, j), self._delta(layer + 1, k))
+
+        term = self._miss(j) if layer == self.depth else self._sum(layer + 1, sent_back)
+        return term.equation(self._arriving(layer, j), self.digits)
 
     def _error(self, layer: int, j: int) -> Equation:
-        name, arriving = self.network.activations[layer - 1], self.trace.arriving(layer)
-        a, value = symbol("a", layer, j), self._factor(self.values[layer][j])
+        name, a = self.layers.activations[layer - 1], self._a(layer, j)
+        arriving = self._arriving(layer, j)
         if name == "softmax":
             each = f"a_{{k}}^{{({layer})}}"
-            formula = f"{a}·(∂L/∂{a} − ∑_{{k}} {each}·∂L/∂{each})"
-            mean = self._factor(self.values[layer] @ arriving)
-            numbers = f"{value}·({self._number(arriving[j])} − {mean})"
+            mean = self.values[layer] @ self.trace.arriving(layer)
+            term = _THROUGH_SOFTMAX(a, arriving, Quantity(f"∑_{{k}} {each}·∂L/∂{each}", mean))
         else:
-            total = self._factor(self.trace.pre_activations[layer - 1][j])
-            written = EXPONENTIAL if name == "exp" else FORMULAS[name]
-            # A symbol that has a superscript already cannot take an exponent bare.
-            slope = written.slope_at(symbol("z", layer, j), f"({a})" if name == "tanh" else a)
-            formula = f"(∂L/∂{a})·{slope}"
-            numbers = f"{self._factor(arriving[j])}·{written.slope_at(total, value)}"
-        return (
-            symbol("δ", layer, j),
-            formula,
-            numbers,
-            self._number(self.trace.deltas[layer - 1][j]),
-        )
+            derivative = formulas_of(name).derivative(self._z(layer, j), a)
+            term = PRODUCT(arriving._replace(symbol=f"({arriving.symbol})"), derivative)
+        return term.equation(self._delta(layer, j), self.digits)
 
     def _gradients(self, layer: int, j: int) -> Iterator[Equation]:
-        error, delta = symbol("δ", layer, j), self.trace.deltas[layer - 1][j]
-        for i in self._shown(layer - 1):
-            yield (
-                f"∂L/∂{symbol('w', layer, j, i)}",
-                f"{error}·{symbol('a', layer - 1, i)}",
-                self._product(delta, self.values[layer - 1][i]),
-                self._number(self.trace.weight_gradients[layer - 1][j, i]),
-            )
-        yield (
-            f"∂L/∂{symbol('b', layer, j)}",
-            error,
-            self._number(self.trace.bias_gradients[layer - 1][j]),
-        )
+        delta = self._delta(layer, j)
+        *of_weights, (_, of_bias, _) = self._parameters(layer, j)
+        for i, (_, gradient, _) in enumerate(of_weights):
+            yield PRODUCT(delta, self._a(layer - 1, i)).equation(gradient, self.digits)
+        yield of_bias.symbol, delta.symbol, number(of_bias.value, self.digits)
 
     def _update(self) -> list[Block]:
         trace = self.trace
-        rate, before, after = map(
-            self._number, (trace.learning_rate, trace.loss, trace.updated_loss)
+        rate, before, after = (
+            number(value, self.digits)
+            for value in (trace.learning_rate, trace.loss, trace.updated_loss)
         )
         return [
             Paragraph(
@@ -193,41 +160,46 @@ class Working:
         ]
 
     def _steps(self, layer: int) -> Iterator[Equation]:
-        trace, index = self.trace, layer - 1
-        weights = (
-            self.network.weights[index],
-            trace.weight_gradients[index],
-            trace.updated.weights[index],
-        )
-        biases = (
-            self.network.biases[index],
-            trace.bias_gradients[index],
-            trace.updated.biases[index],
-        )
+        rate = Quantity("η", self.trace.learning_rate)
         for j in self._shown(layer):
-            for i in self._shown(layer - 1):
-                yield self._step(symbol("w", layer, j, i), *(matrix[j, i] for matrix in weights))
-            yield self._step(symbol("b", layer, j), *(vector[j] for vector in biases))
+            for old, gradient, new in self._parameters(layer, j):
+                yield DIFFERENCE(old, PRODUCT(rate, gradient)).equation(new, self.digits)
 
-    def _step(self, name: str, old: float, gradient: float, new: float) -> Equation:
-        numbers = f"{self._number(old)} − {self._product(self.trace.learning_rate, gradient)}"
-        return f"new {name}", f"{name} − η·∂L/∂{name}", numbers, self._number(new)
+    def _parameters(self, layer: int, j: int) -> Iterator[tuple[Quantity, Quantity, Quantity]]:
+        """A neuron's weights and then its bias, each with its gradient and its new value."""
+        trace, at = self.trace, layer - 1
+        sources = self._shown(layer - 1)
+        for old, gradient, new in zip(
+            [*(self._w(layer, j, i) for i in sources), self._b(layer, j)],
+            [*trace.weight_gradients[at][j, sources], trace.bias_gradients[at][j]],
+            [*trace.updated_layers.weights[at][sources, j], trace.updated_layers.biases[at][j]],
+            strict=True,
+        ):
+            yield old, Quantity(f"∂L/∂{old.symbol}", gradient), Quantity(f"new {old.symbol}", new)
 
     def _shown(self, layer: int) -> range:
-        return range(min(self.network.sizes[layer], MAX_NEURONS))
+        return range(min(self.layers.sizes[layer], MAX_NEURONS))
 
-    def _sum(self, layer: int, terms: Sequence[str]) -> str:
-        return shortened(terms, self.network.sizes[layer])
+    def _sum(self, layer: int, term: Callable[[int], Term]) -> Term:
+        return total([term(neuron) for neuron in self._shown(layer)], self.layers.sizes[layer])
 
-    def _product(self, left: float, right: float) -> str:
-        return f"{self._factor(left)}·{self._factor(right)}"
+    def _w(self, layer: int, j: int, i: int) -> Quantity:
+        return Quantity(symbol("w", layer, j, i), self.layers.weights[layer - 1][i, j])
 
-    def _number(self, value: float) -> str:
-        return number(value, self.digits)
+    def _b(self, layer: int, j: int) -> Quantity:
+        return Quantity(symbol("b", layer, j), self.layers.biases[layer - 1][j])
 
-    def _factor(self, value: float) -> str:
-        return factor(value, self.digits)
+    def _z(self, layer: int, j: int) -> Quantity:
+        return Quantity(symbol("z", layer, j), self.trace.pre_activations[layer - 1][j])
 
+    def _a(self, layer: int, j: int) -> Quantity:
+        return Quantity(symbol("a", layer, j), self.values[layer][j])
 
-def _target(output: int) -> str:
-    return f"y_{{{output + 1}}}"
+    def _y(self, j: int) -> Quantity:
+        return Quantity(f"y_{{{j + 1}}}", self.trace.y[j])
+
+    def _delta(self, layer: int, j: int) -> Quantity:
+        return Quantity(symbol("δ", layer, j), self.trace.deltas[layer - 1][j])
+
+    def _arriving(self, layer: int, j: int) -> Quantity:
+        return Quantity(f"∂L/∂{symbol('a', layer, j)}", self.trace.arriving(layer)[j])

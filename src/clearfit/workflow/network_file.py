@@ -5,12 +5,10 @@ import logging
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from clearfit.errors import InputError
 from clearfit.formats.model_file import load
-from clearfit.trace.diagram import MAX_NEURONS
 from clearfit.trace.network import Network
+from clearfit.trace.notation import MAX_NEURONS
 from clearfit.workflow.table_model import TableModel
 
 MAX_JSON_BYTES = 20_000_000
@@ -59,8 +57,4 @@ def _behind_encoder(model: TableModel) -> Network:
         "model's score.",
         len(predictor.networks),
     )
-    layers = predictor.networks[0].folded()
-    first, *rest = layers.weights
-    # A looked-up row is the weight of an input that is 0 or 1.
-    first = first if layers.lookup is None else np.vstack([first, layers.lookup])
-    return Network([weights.T for weights in (first, *rest)], layers.biases, layers.activations)
+    return Network.from_layers(predictor.networks[0])

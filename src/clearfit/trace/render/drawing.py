@@ -1,25 +1,34 @@
 """A graph as SVG, TikZ and Mermaid."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from html import escape
 from itertools import pairwise
+from typing import NamedTuple
 
-from clearfit.trace.blocks import LETTER_WIDTH, Edge, Graph, Point, Vertex
+from clearfit.trace.blocks import LINE_HEIGHT, Edge, Graph, Point, Vertex, text_width
 from clearfit.trace.notation import as_latex, as_text
 
 # Blue and vermilion stay apart under every common kind of colour blindness.
 COLOURS = {"plain": "6B7280", "positive": "0072B2", "negative": "C24E00", "backward": "C24E00"}
 MARGIN = 14
-LINE_HEIGHT = 16
-# How far along its edge a label sits. Edges that cross do so halfway.
-LABEL_POSITION = 0.3
-# A graph wider than its place shrinks this far, and then scrolls.
-SMALLEST_SCALE = 0.7
+# A graph wider than its place on a screen shrinks this far, and then scrolls.
+SMALLEST_SCALE = 0.62
 PAGE_CENTIMETRES = (16.0, 20.0)
 CENTIMETRES_PER_PIXEL = 0.024
 
 
+class _Route(NamedTuple):
+    """An edge as cubic Bézier curves from `start`: two control points and an end for each."""
+
+    edge: Edge
+    start: Point
+    curves: list[tuple[Point, Point, Point]]
+    label_centre: Point
+
+
 def svg(graph: Graph) -> str:
+    routes = list(_routes(graph))
     left, top, width, height = _bounds(graph)
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" role="img" width="{width:.0f}" '
@@ -28,8 +37,8 @@ def svg(graph: Graph) -> str:
         'font-family="Helvetica, Arial, sans-serif" font-size="12" text-anchor="middle">',
         f"<title>{escape(chr(10).join(map(as_text, graph.outline)))}</title>",
         f'<rect x="{left:.0f}" y="{top:.0f}" width="100%" height="100%" rx="8" fill="#fff"/>',
-        *(_svg_edge(graph, edge) for edge in graph.edges),
-        *(_svg_label(graph, edge) for edge in graph.edges if edge.label),
+        *map(_svg_edge, routes),
+        *(_svg_label(route) for route in routes if route.edge.label),
         *(part for vertex in graph.vertices for part in _svg_vertex(vertex, graph.box)),
         "</svg>",
     ]
@@ -48,16 +57,16 @@ def tikz(graph: Graph) -> str:
         r"every "
         rf"node/.style={{align=center, inner sep=1pt, scale={unit / CENTIMETRES_PER_PIXEL:.3f}}}]",
     ]
-    for edge in graph.edges:
-        route = _route(graph, edge)
-        path = " to[out=0, in=180] ".join(f"({x:.0f},{y:.0f})" for x, y in route)
+    routes = list(_routes(graph))
+    for edge, start, curves, _ in routes:
+        path = f"({_pair(start)})" + "".join(
+            " .. controls ({}) and ({}) .. ({})".format(*map(_pair, curve)) for curve in curves
+        )
         lines.append(rf"\draw[{_line_tone(edge)}, line width={edge.thickness / 2:.2f}pt] {path};")
-    for edge in graph.edges:
-        if edge.label:
-            x, y = _label_point(graph, edge)
-            label = as_latex(edge.label)
+    for edge, _, _, centre in routes:
+        if label := as_latex(edge.label):
             lines.append(
-                rf"\node[fill=white, text={edge.tone}] at ({x:.0f},{y:.0f}) {{${label}$}};"
+                rf"\node[fill=white, text={edge.tone}] at ({_pair(centre)}) {{${label}$}};"
             )
     width, height = (side * CENTIMETRES_PER_PIXEL for side in graph.box)
     style = f"draw, rounded corners, minimum width={width:.2f}cm, minimum height={height:.2f}cm"
@@ -66,13 +75,12 @@ def tikz(graph: Graph) -> str:
             rf"\textcolor{{{tone or 'black'}}}{{${as_latex(line)}$}}"
             for line, tone in _lines(vertex)
         )
-        x, y = vertex.centre
-        lines.append(rf"\node[{style}] at ({x:.0f},{y:.0f}) {{{text}}};")
+        lines.append(rf"\node[{style}] at ({_pair(vertex.centre)}) {{{text}}};")
     return "\n".join([*lines, r"\end{tikzpicture}", r"\end{center}"])
 
 
 def mermaid(graph: Graph) -> str:
-    lines = ["flowchart LR"]
+    lines = [f"flowchart {'TD' if graph.downward else 'LR'}"]
     for index, vertex in enumerate(graph.vertices):
         text = "<br/>".join(as_text(line) for line, _ in _lines(vertex))
         lines.append(f'  n{index}("{text}")')
@@ -103,45 +111,65 @@ def _bounds(graph: Graph) -> tuple[float, float, float, float]:
     )
 
 
-def _route(graph: Graph, edge: Edge) -> list[Point]:
-    """From the side of one box to the side of the other, level across each column between."""
-    half = graph.box[0] / 2
-    centres = [
-        graph.vertices[edge.source].centre,
-        *edge.waypoints,
-        graph.vertices[edge.target].centre,
-    ]
-    return [(x + side, y) for x, y in centres for side in (-half, half)][1:-1]
+def _routes(graph: Graph) -> Iterator[_Route]:
+    """Each labelled edge has its own port on a box, and runs straight from there under its label.
+
+    Edges bend only between those straight runs, so none passes through another's label. Points
+    are worked out as (along the flow, across it).
+    """
+
+    def turned(point: Point) -> Point:
+        return (point[1], point[0]) if graph.downward else point
+
+    length, breadth = turned(graph.box)
+    run = LINE_HEIGHT if graph.downward else text_width(edge.label for edge in graph.edges)
+    centres = [turned(vertex.centre) for vertex in graph.vertices]
+    stops = [[centres[e.source], *map(turned, e.waypoints), centres[e.target]] for e in graph.edges]
+    # In the order in which they come, the edges at one end of a box do not cross each other.
+    ports: dict[tuple[str, int], list[tuple[float, int]]] = defaultdict(list)
+    for index, (edge, way) in enumerate(zip(graph.edges, stops, strict=True)):
+        ports["source", edge.source].append((way[1][1], index))
+        ports["target", edge.target].append((way[-2][1], index))
+    for index, (edge, way) in enumerate(zip(graph.edges, stops, strict=True)):
+        at_source = edge.label_at == "source"
+        if edge.label:
+            shared = sorted(ports[edge.label_at, edge.source if at_source else edge.target])
+            share = ([other for _, other in shared].index(index) + 0.5) / len(shared)
+            end = 0 if at_source else -1
+            way[end] = way[end][0], way[end][1] + (share - 0.5) * breadth
+        # Unlabelled edges keep clear of labels too. A dense layer has none, and needs the room.
+        straight = run if edge.label or edge.tone == "backward" else 0
+        points: list[Point] = []
+        for (u0, v0), (u1, v1) in pairwise(way):
+            out, into = u0 + length / 2, u1 - length / 2
+            bend = (out + straight, v0) if at_source else (into - straight, v1)
+            points += [(out, v0), bend, (into, v1)]
+        curves = [
+            (turned(((u0 + u1) / 2, v0)), turned(((u0 + u1) / 2, v1)), turned((u1, v1)))
+            for (u0, v0), (u1, v1) in pairwise(points)
+        ]
+        (u0, v), (u1, _) = points[:2] if at_source else points[-2:]
+        yield _Route(edge, turned(points[0]), curves, turned(((u0 + u1) / 2, v)))
 
 
-def _label_point(graph: Graph, edge: Edge) -> Point:
-    if edge.waypoints:
-        return edge.waypoints[0]
-    (x0, y0), (x1, y1) = _route(graph, edge)[:2]
-    t = 0.5 if edge.tone == "backward" else LABEL_POSITION
-    # The curve of `_svg_edge`, whose two control points lie halfway across.
-    return x0 + (x1 - x0) * (1.5 * t * (1 - t) + t**3), y0 + (y1 - y0) * t * t * (3 - 2 * t)
+def _pair(point: Point) -> str:
+    return f"{point[0]:.0f},{point[1]:.0f}"
 
 
-def _svg_edge(graph: Graph, edge: Edge) -> str:
-    route = _route(graph, edge)
-    curves = " ".join(
-        f"C{(x0 + x1) / 2:.0f} {y0:.0f} {(x0 + x1) / 2:.0f} {y1:.0f} {x1:.0f} {y1:.0f}"
-        for (x0, y0), (x1, y1) in pairwise(route)
-    )
+def _svg_edge(route: _Route) -> str:
+    curves = " ".join(f"C{' '.join(map(_pair, curve))}" for curve in route.curves)
     return (
-        f'<path d="M{route[0][0]:.0f} {route[0][1]:.0f} {curves}" fill="none" opacity=".7" '
-        f'stroke="#{COLOURS[_line_tone(edge)]}" stroke-width="{edge.thickness:.1f}"/>'
+        f'<path d="M{_pair(route.start)} {curves}" fill="none" opacity=".7" '
+        f'stroke="#{COLOURS[_line_tone(route.edge)]}" stroke-width="{route.edge.thickness:.1f}"/>'
     )
 
 
-def _svg_label(graph: Graph, edge: Edge) -> str:
-    x, y = _label_point(graph, edge)
-    width = 6 + LETTER_WIDTH * len(as_text(edge.label))
+def _svg_label(route: _Route) -> str:
+    edge, (x, y) = route.edge, route.label_centre
+    width = text_width([edge.label]) - 6
     place = f'x="{x - width / 2:.0f}" y="{y - 7:.0f}" width="{width:.0f}" height="14"'
-    return f'<rect {place} fill="#fff"/>' + _svg_text(
-        (x, y), edge.label, f'fill="#{COLOURS[edge.tone]}"'
-    )
+    text = _svg_text((x, y), edge.label, f'fill="#{COLOURS[edge.tone]}"')
+    return f'<rect {place} fill="#fff"/>{text}'
 
 
 def _svg_vertex(vertex: Vertex, box: Point) -> Iterator[str]:
