@@ -73,6 +73,17 @@ def test_many_small_stores_beside_a_curve():
     assert rmse(clearfit.fit(table[:4000], "y"), table[4000:]) < 0.64
 
 
+@pytest.mark.parametrize("count", [4, 40])
+def test_levels_alone_that_interact(count):
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(count, size=1200), rng.integers(4, size=1200)
+    table = pl.DataFrame(
+        {"a": levels(a), "b": levels(b), "y": (a + b) % 2 + rng.normal(0, 0.3, 1200)}
+    )
+    # No sum of effects does better than 0.58.
+    assert rmse(clearfit.fit(table[:900], "y"), table[900:]) < 0.35
+
+
 def test_words_whose_effect_depends_on_a_number():
     rng = np.random.default_rng(0)
     words = np.array([a + b + c for a in "bdfgk" for b in ("an", "el", "or") for c in "stuv"])

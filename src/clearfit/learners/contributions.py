@@ -88,7 +88,7 @@ def _integrated_gradients(
     from clearfit.network.model import Model
 
     width, bias = network.sizes[0], network.biases[0]
-    first = np.vstack([network.weights[0], *([network.lookup] if network.lookups else [])])
+    first = np.vstack([part for part in (network.weights[0], network.lookup) if part is not None])
     start, scores = origin @ first + bias, network.sizes[-1]
     path = start + _NODES[:, None, None] * (rows.dot(first) + bias - start)
     ending_in_sums = replace(network, activations=[*network.activations[:-1], "identity"])

@@ -63,7 +63,7 @@ class Predictor:
         scores = self.limited(blocks).dot(self.coef) + self.intercept
         if self.inputs and self.networks:
             inputs, ensemble = self.inputs, _ensemble(self)
-            step = max(256, _PART_CELLS // inputs.width)
+            step = max(256, _PART_CELLS // max(1, inputs.width))
             if len(blocks) <= step:
                 scores += ensemble.scores(inputs.apply(blocks))
             else:

@@ -1,6 +1,6 @@
 """What a learner is given, and what it gives back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -99,6 +99,6 @@ def encoded(rows: Rows, encoder: Encoder, dtype: DTypeLike = np.float32) -> Exam
     return Examples(encoder.encode(rows.table, rows.index, dtype), rows.targets)
 
 
-def _piece(loaders: list[Loader], part: int, parts: int, encoder: Encoder) -> Examples:
+def _piece(loaders: Sequence[Loader], part: int, parts: int, encoder: Encoder) -> Examples:
     blocks, targets = zip(*(encoded(load(part, parts), encoder) for load in loaders), strict=True)
     return Examples(Blocks.joined(blocks), Targets.joined(targets))

@@ -76,7 +76,7 @@ def _range_of_scores(problem: Problem) -> tuple[float, float]:
     """
     if problem.objective.classifies or problem.chronological:
         return -np.inf, np.inf
-    ends = problem.store.sum(_ends, np.maximum) * [-1, 1]
+    ends = problem.store.sum(_ends, lambda one, other: np.maximum(one, other)) * [-1, 1]
     with np.errstate(divide="ignore"):
         lowest, highest = np.log(ends) if problem.objective.log_link else ends
     return float(lowest), float(highest)

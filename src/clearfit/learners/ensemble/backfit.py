@@ -48,7 +48,9 @@ def backfitted(stack: Stack, seed: int) -> Stack:
         shares=[stack.unit],
         inputs=stack.inputs,
     )
-    pieces = [partial(_with_offset, objective, offset, piece) for piece in stack.pieces]
+    pieces: list[Piece] = [
+        partial(_with_offset, objective, offset, piece) for piece in stack.pieces
+    ]
     if len(pieces) == 1:
         pieces = [cache(pieces[0])]
     # A penalty is the noise's variance over the effects', and the noise has shrunk.

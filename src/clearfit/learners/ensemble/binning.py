@@ -31,8 +31,9 @@ def standardising(X: np.ndarray, extremes: np.ndarray) -> InputMap:
     centre, scale = bulk.mean(axis=1), 1 / np.where(spread > _TINY, spread, 1.0)
     both = np.vstack([X, extremes])
     ends = ((end - centre) * scale for end in (both.min(axis=0), both.max(axis=0)))
+    centre, scale, low, high = np.array([centre, scale, *ends], np.float32)
     none = np.empty(0, np.float32)
-    return InputMap(*np.array([centre, scale, *ends], np.float32), np.empty(0, np.intp), none, none)
+    return InputMap(centre, scale, low, high, np.empty(0, np.intp), none, none)
 
 
 def quantile_bins(z: np.ndarray, claims: np.ndarray, per_number: int, total: int) -> list[Bin]:
@@ -42,7 +43,7 @@ def quantile_bins(z: np.ndarray, claims: np.ndarray, per_number: int, total: int
     counts = share_out(total, claims, np.where((room > 1) & (claims > 0), room, 0))
     edges = {
         number: quantile_edges(columns[number], counts[number])
-        for number in np.flatnonzero(counts > 1)
+        for number in np.flatnonzero(counts > 1).tolist()
     }
     return [
         (n, *pair) for n, values in edges.items() if len(values) > 2 for pair in pairwise(values)

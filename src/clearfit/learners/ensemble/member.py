@@ -142,7 +142,7 @@ class Member:
         if objective.log_link:
             y, offset = y / np.exp(self.stack.base), offset - self.stack.base
         elif not objective.classifies:
-            y, offset = (y - offset[:, 0]) / self.stack.unit, None
+            y, offset = (y - offset[:, 0]) / self.stack.unit, np.zeros(offset.shape)
         return Data(self.seen(rows.inputs), y, rows.targets.weights, offset)
 
     def _first_model(self, random: np.random.Generator) -> Model:
@@ -165,7 +165,7 @@ class Member:
         gains = np.append(plan.number_gain * focus, plan.bin_gain * focus[stack.inputs.source])
         gains[len(gains) - stack.steps :] = 1.0
         model.set_scaling(stack.input_means[: self.width], gains[: self.width])
-        if not self.width:
+        if not gains.any():
             # With levels alone, a first layer of zeros would pass no gradient through a ReLU.
             model.biases[0][:] = random.uniform(-0.5, 0.5, sizes[1])
         return model

@@ -45,26 +45,25 @@ def train_default(problem: Problem, progress: Progress, with_linear: bool = True
         lasso = tune_linear(problem, "lasso", part_of(progress, 0.1, 0.15))
     # 5 folds up to 300 rows, 3 at 1,000, and 1 from 5,000: the networks' work stays about level.
     folds = min(len(tuned.validation), int(np.ceil(70 / len(problem.store.sample) ** 0.5)))
-    ridge = GroupRidge(
-        problem.encoder, group_penalties(problem, folds, tuned.penalty), tuned.penalty
-    )
-    trials = Trials(problem, folds, ridge.l2)
+    l2 = group_penalties(problem, folds, tuned.penalty)
+    ridge, trials = GroupRidge(problem.encoder, l2, tuned.penalty), Trials(problem, folds, l2)
     kinds = trials.best_of_each_kind(part_of(progress, 0.2, 0.7))
     blend, validation = _blended(problem, trials, kinds, ridge, lasso, with_linear)
-    chosen = blended = _Candidate(_describe(blend, problem), validation, blend.fit)
+    choice = replace(_describe(blend, problem), path=tuned.choice.path)
+    chosen = blended = _Candidate(choice, validation, blend.fit)
 
     linear = [
         _Candidate(t.choice, t.validation, t.fit) for t in (tuned, lasso) if t and with_linear
     ]
     if linear:
         best = min(linear, key=lambda each: _mean_loss(problem, each.validation))
-        if np.ptp(ridge.l2):
+        if np.ptp(l2):
             description = f"{tuned.choice.description}, with a penalty for each column"
             choice = replace(tuned.choice, description=description)
             linear.append(_Candidate(choice, trials.linear_validation, ridge.fit))
             best = linear[-1] if _beats(problem, linear[-1].validation, best.validation) else best
-        # On a large table the plain model was validated on a sample, and the other on all rows.
-        rivals = best.validation, trials.linear_validation
+        # The blend must not win merely for having seen more rows.
+        rivals = [best.validation, *[trials.linear_validation] * tuned.is_sampled]
         if not (blend.plans and all(_beats(problem, validation, rival) for rival in rivals)):
             chosen = best
     progress = part_of(progress, 0.7, 1.0)
@@ -107,7 +106,7 @@ def _blended(
     leads = [np.array(scores) - trials.base for scores in zip(*held_out, strict=True)]
     targets = problem.validated(held_out[0])[0]
     shares = stacking_shares(problem.objective, targets, trials.base, np.concatenate(leads, axis=1))
-    ridge_share, lasso_share, *_ = *shares[len(kinds) :].tolist(), 0.0, 0.0
+    ridge_share, lasso_share = np.append(shares[len(kinds) :], [0.0, 0.0])[:2].tolist()
     order = [kind for kind in np.argsort(-shares[: len(kinds)], kind="stable") if shares[kind]]
     plans = [kinds[kind].plan for kind in order]
     history = kinds[order[0]].history if order else {}

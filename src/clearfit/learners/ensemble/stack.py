@@ -154,8 +154,9 @@ def _cross_fitted(
         fitted = fit_linear(objective, Sample.of_pieces(rows), l2, rough=True)
         return replace(fitted, limits=limits)
 
-    others = [[partial(_without, part, parts, piece) for piece in pieces] for part in range(parts)]
-    linear, *cross_fits = side_by_side([partial(fit, rows) for rows in (pieces, *others)])
+    sets = [pieces]
+    sets += [[partial(_without, part, parts, piece) for piece in pieces] for part in range(parts)]
+    linear, *cross_fits = side_by_side([partial(fit, rows) for rows in sets])
     return linear, cross_fits or [linear]
 
 

@@ -7,6 +7,7 @@ it is, while a lasso penalty tracks the noise in the gradient, which goes with â
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -164,12 +165,12 @@ class LassoFamily(Family):
         return clearfit.ElasticNet(alpha=alpha, l1_ratio=self._ratio_in_units)
 
     def path(self, sample: Sample, penalties: np.ndarray) -> Iterator[Predictor]:
-        (X, y, weights, _), start = sample, None
-        settings = {"l1_ratio": self._ratio_in_units, "fit_intercept": True}
+        (X, targets), start = _arrays(sample), None
+        lasso_path = partial(clearfit.enet_path, l1_ratio=self._ratio_in_units, fit_intercept=True)
         # The weak end is the slow one and is seldom wanted, so the path is made in stretches.
         for alphas in np.array_split(penalties * self._l1_stretch(sample), 4):
-            _, coefs, _, intercepts = clearfit.enet_path(
-                X, y, alphas=alphas, coef_init=start, sample_weight=weights, **settings
+            _, coefs, _, intercepts = lasso_path(
+                X, targets.y, alphas=alphas, coef_init=start, sample_weight=targets.weights
             )
             yield from from_path(coefs, intercepts)
             start = coefs[:, -1]
@@ -230,8 +231,14 @@ class PerceptronFamily(SGDFamily):
 
     def estimator(self, penalty: float, sample: Sample) -> Any:
         # Unless the classes are separable, the last weights swing with the last few rows.
-        rule = {"loss": "perceptron", "penalty": None, "learning_rate": "constant", "eta0": 1.0}
-        return clearfit.SGDClassifier(**rule, average=True, random_state=self.seed)
+        return clearfit.SGDClassifier(
+            loss="perceptron",
+            penalty=None,
+            learning_rate="constant",
+            eta0=1.0,
+            average=True,
+            random_state=self.seed,
+        )
 
     def predictor(self, estimator: Any, sample: Sample) -> Predictor:
         return self._calibrated(predictor_of(estimator, self.objective), sample)

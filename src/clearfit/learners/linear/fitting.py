@@ -131,7 +131,7 @@ def ridge_fits(
 ) -> Iterator[Predictor]:
     _, coefs, intercepts = clearfit.ridge_path(
         sample.X,
-        sample.y,
+        sample.y,  # type: ignore[arg-type]  # None goes with moments or a design
         alphas=np.array(penalties),
         fit_intercept=True,
         sample_weight=sample.weights,

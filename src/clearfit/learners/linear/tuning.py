@@ -41,17 +41,22 @@ _ROWS_TO_MEASURE = 1000
 
 class _EncodedFold(NamedTuple):
     sample: Sample
+    rows: int
     validation: Blocks
 
 
 @dataclass
 class TunedLinear:
-    """The best penalty of the best family. The final fit is left until it is wanted."""
+    """The best penalty of the best family. The final fit is left until it is wanted.
+
+    `is_sampled` says that the `validation` scores come from fits to a sample of each fold.
+    """
 
     family: Family
     penalty: float
     choice: Choice
     validation: list[np.ndarray]
+    is_sampled: bool
 
     def fit(self, problem: Problem, progress: Progress = no_progress) -> Predictor:
         """Fit to every row of the problem, and note the estimator's settings in `choice`."""
@@ -79,7 +84,8 @@ def tune_linear(problem: Problem, model: str, progress: Progress = no_progress) 
     """Tune each family that `model` stands for on the same folds, and keep the best."""
     progress("Encoding the folds", 0.0)
     families, folds = families_for(model, problem), _encoded_folds(problem)
-    tuned, losses = [], {}
+    losses: dict[str, float] = {}
+    tuned, is_sampled = [], folds[0].rows < len(problem.folds[0].fit)
     for step, (name, family) in enumerate(families.items()):
         progress(f"Tuning {family.description}", (step + 0.5) / (len(families) + 0.5))
         # A weak penalty that fails to converge merely scores badly.
@@ -88,7 +94,7 @@ def tune_linear(problem: Problem, model: str, progress: Progress = no_progress) 
         is_logistic = problem.objective.classifies and model in ("linear", "logistic")
         choice = Choice("logistic" if is_logistic else name, family.description)
         choice.path, choice.candidates = path if len(path.loss) > 1 else None, losses
-        tuned.append(TunedLinear(family, path.chosen, choice, validation))
+        tuned.append(TunedLinear(family, path.chosen, choice, validation, is_sampled))
         losses[family.description] = float(path.loss[path.penalties == path.chosen][0])
     return min(tuned, key=lambda candidate: losses[candidate.family.description])
 
@@ -137,6 +143,7 @@ def _encoded_folds(problem: Problem) -> list[_EncodedFold]:
     return [
         _EncodedFold(
             Sample.of(examples.take(used.searchsorted(fit))),
+            len(fit),
             examples.blocks.take(used.searchsorted(validation)),
         )
         for fit, validation in folds
