@@ -12,6 +12,8 @@ from clearfit.workflow.job import Job
 
 # Enough rows to tell two links apart, where the difference matters.
 _MOST_ROWS, _MOST_CELLS = 5000, 500_000
+# A sample with fewer targets above zero than this says nothing, so all the rows are used.
+_FEWEST_EVENTS = 10
 # A prediction of zero has an infinite deviance. It counts as this share of the mean.
 _LEAST_PREDICTION = 0.02
 # Whole numbers that go down to this are counts, rather than amounts that were rounded.
@@ -34,7 +36,7 @@ def with_best_loss(job: Job) -> Job:
     most = max(500, min(_MOST_ROWS, _MOST_CELLS // len(job.encoder.columns)))
     rows = sample_positions(len(job.train), most, options.seed)
     sample = job if len(rows) == job.store.count else job.take(rows)
-    if np.count_nonzero(sample.train.y) < min(10, np.count_nonzero(job.train.y)):
+    if np.count_nonzero(sample.train.y) < _FEWEST_EVENTS:
         sample = job.take(np.arange(len(job.train)))
     held_out, plain, logged = _validated(sample)
     leads = [_lead(judge, held_out, plain, logged) for judge in (objective, Objective("poisson"))]
