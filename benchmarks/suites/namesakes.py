@@ -51,6 +51,11 @@ FORMS = {
 }
 
 
+def timed(model: Any, X: Any, y: np.ndarray, **weights: np.ndarray) -> tuple[float, float]:
+    fit = best_time(partial(model.fit, X, y, **weights), 15, 0.1)[0]
+    return fit, best_time(partial(model.predict, X), 15, 0.1)[0]
+
+
 def ratios(name: str, options: dict[str, Any], form: str, shape: tuple[int, int]) -> str:
     rng = np.random.default_rng(0)
     X = rng.normal(size=shape)
@@ -64,16 +69,27 @@ def ratios(name: str, options: dict[str, Any], form: str, shape: tuple[int, int]
     X = FORMS[form](X)
     weights = {"sample_weight": rng.uniform(0.5, 1.5, len(y))} if form == "weights" else {}
     (fit, predict), (peer_fit, peer_predict) = (
-        (
-            best_time(partial(model.fit, X, y, **weights), 15, 0.1)[0],
-            best_time(partial(model.predict, X), 15, 0.1)[0],
-        )
-        for model in (ours, theirs)
+        timed(model, X, y, **weights) for model in (ours, theirs)
     )
     # Five epochs leave a perceptron, or any stochastic fit to 100 rows, largely to chance.
     if name != "Perceptron" and (len(y) > 100 or "max_iter" not in options):
         assert ours.score(X, y) > theirs.score(X, y) - 0.03, f"{name} on {form} is less accurate"
     return f"{peer_fit / fit:.1f}, {peer_predict / predict:.1f}"
+
+
+def words_table() -> None:
+    """Stochastic descent on sparse rows of 60 words each, drawn by Zipf's law."""
+    rng, (n, p) = np.random.default_rng(0), (10_000, 150_000)
+    words = (p ** rng.random(60 * n)).astype(np.int32) - 1
+    X = sparse.csr_matrix((np.full(60 * n, 0.1), (np.arange(n).repeat(60), words)), (n, p))
+    y = X @ rng.normal(size=p)
+    print_header(f"{n:,} × {p:,} words: fit, predict", ["estimator", "five epochs"])
+    for name, target in [("SGDRegressor", y), ("SGDClassifier", y > np.median(y))]:
+        (fit, predict), (peer_fit, peer_predict) = (
+            timed(getattr(library, name)(**EPOCHS), X, target)
+            for library in (clearfit, linear_model)
+        )
+        print_row([name, f"{peer_fit / fit:.1f}, {peer_predict / predict:.1f}"])
 
 
 if __name__ == "__main__":
@@ -84,3 +100,5 @@ if __name__ == "__main__":
             if all(word in name for word in sys.argv[1:]):
                 label = f"{name} {options.get('solver', '')}".strip()
                 print_row([label, *(ratios(name, options, form, shape) for form in FORMS)])
+    if all(word in "SGD words" for word in sys.argv[1:]):
+        words_table()
