@@ -18,9 +18,11 @@ class _DaskFrame:
     """A Dask frame or series whose rows are taken by rising position, partition by partition."""
 
     def __init__(self, frame: Data) -> None:
-        self.frame = frame
+        from clearfit.cluster.blocks import stand_in
+
+        self.frame, self.empty = frame, stand_in(frame)
         self.starts = np.cumsum([0, *frame.map_partitions(len).compute()])
-        self.shape = (int(self.starts[-1]), *frame._meta.shape[1:])
+        self.shape = (int(self.starts[-1]), *self.empty.shape[1:])
 
     def __getitem__(self, rows: np.ndarray) -> Data:
         from dask.dataframe import from_delayed
@@ -28,7 +30,7 @@ class _DaskFrame:
         by_part = np.split(rows, np.searchsorted(rows, self.starts[1:-1]))
         parts = zip(self.frame.to_delayed(), by_part, self.starts, strict=False)
         taken = [part.take(at - start) for part, at, start in parts]
-        return from_delayed(taken, meta=self.frame._meta, verify_meta=False)
+        return from_delayed(taken, meta=self.empty, verify_meta=False)
 
 
 def indexable(data: Data) -> Data:

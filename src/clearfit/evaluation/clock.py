@@ -1,5 +1,6 @@
 """How time runs in a table: its span, its step, its season, and how far ahead to look."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,9 @@ from clearfit.evaluation.rows import Rows
 DAY = 86_400.0
 YEAR = 365.2425 * DAY
 _SHORTEST_MONTH = 28 * DAY
+_ROWS_IN_STEP = 2000
+# A few slips in a column of years leave it this close to its own sorted values.
+_IN_STEP = 0.99
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,22 @@ class Clock:
         if self.year == YEAR and self.step >= _SHORTEST_MONTH:
             return (_months(times) - _months(np.array(self.end))) * (YEAR / 12 / self.horizon)
         return (times - self.end) / self.horizon
+
+
+def in_step(rows: Rows, column: str, numbers: Iterable[str]) -> list[str]:
+    """Those of the `numbers` that only rise or only fall with time, as a year or a counter does."""
+    rows = rows.sample(_ROWS_IN_STEP, seed=0)
+    times, found = rows.table[column].at(rows.index), []
+    for name in numbers:
+        values = rows.table[name].at(rows.index)
+        known = np.isfinite(times) & np.isfinite(values)
+        values = values[known][np.argsort(times[known], kind="stable")]
+        if name != column and len(values) and np.ptp(values):
+            values = (values - values.mean()) / np.ptp(values)
+            rising = np.sort(values)
+            if max(values @ rising, values @ rising[::-1]) > _IN_STEP * (values @ values):
+                found.append(name)
+    return found
 
 
 def _months(seconds: np.ndarray) -> np.ndarray:
