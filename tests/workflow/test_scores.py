@@ -55,9 +55,10 @@ def test_regression_scores_match_scikit_learn(unit, w):
 def test_classification_scores_match_scikit_learn(classes, w):
     y, p = classification(np.random.default_rng(0), classes=classes)
     ranks, flagged = p[:, 1] if classes == 2 else p, p[:, 1] >= 0.3
+    chosen = np.where(flagged, 1, (p * (np.arange(classes) != 1)).argmax(axis=1))
     expected = {
         "log_loss": metrics.log_loss(y, p, sample_weight=w),
-        "accuracy": metrics.accuracy_score(y, p.argmax(axis=1), sample_weight=w),
+        "accuracy": metrics.accuracy_score(y, chosen, sample_weight=w),
         "auc": metrics.roc_auc_score(y, ranks, multi_class="ovr", sample_weight=w),
         "precision": metrics.precision_score(y == 1, flagged, sample_weight=w),
         "recall": metrics.recall_score(y == 1, flagged, sample_weight=w),
@@ -66,7 +67,9 @@ def test_classification_scores_match_scikit_learn(classes, w):
     if classes == 2:
         expected["average_precision"] = metrics.average_precision_score(y, ranks, sample_weight=w)
     assert score(y, p, w, threshold=0.3) == pytest.approx(expected)
-    recalls = [each.value for each in ours.recalls(Targets(y, w), p, list("abcd")[:classes])]
+    recalls = [
+        each.value for each in ours.recalls(Targets(y, w), p.argmax(axis=1), list("abcd")[:classes])
+    ]
     assert recalls == pytest.approx(
         metrics.recall_score(y, p.argmax(axis=1), average=None, sample_weight=w)
     )

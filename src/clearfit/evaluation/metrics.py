@@ -55,25 +55,35 @@ def of_numbers(targets: Targets, predictions: np.ndarray) -> Iterator[Measure]:
         yield Measure("r2", 1 - mse / variance, (spread * (mse / variance) - squared) / variance)
 
 
+def chosen_classes(probabilities: np.ndarray, positive: int, threshold: float | None) -> np.ndarray:
+    """The likeliest class, but with a `threshold` the `positive` one exactly from there up."""
+    if threshold is None:
+        return probabilities.argmax(axis=1)
+    is_positive = np.arange(probabilities.shape[1]) == positive
+    best_other = np.where(is_positive, -1, probabilities).argmax(axis=1)
+    return np.where(probabilities[:, positive] >= threshold, positive, best_other)
+
+
 def of_classes(
     targets: Targets, probabilities: np.ndarray, positive: int, threshold: float | None
 ) -> Iterator[Measure]:
     """Accuracy and AUC; and how well the `positive` class is ranked, and found by a `threshold`."""
     everyone, is_positive = np.ones(len(targets), bool), targets.y == positive
-    yield share_of("accuracy", targets, probabilities.argmax(axis=1) == targets.y, everyone)
+    chosen = chosen_classes(probabilities, positive, threshold)
+    yield share_of("accuracy", targets, chosen == targets.y, everyone)
     yield _auc(targets, probabilities)
     if probabilities.shape[1] == 2:
         yield _average_precision(targets, is_positive, probabilities[:, positive])
     if threshold is not None:
-        flagged = probabilities[:, positive] >= threshold
+        flagged = chosen == positive
         yield share_of("precision", targets, is_positive, flagged)
         yield share_of("recall", targets, flagged, is_positive)
         yield share_of("flagged", targets, flagged, everyone)
 
 
-def recalls(targets: Targets, probabilities: np.ndarray, labels: list[str]) -> Iterator[Measure]:
+def recalls(targets: Targets, chosen: np.ndarray, labels: list[str]) -> Iterator[Measure]:
     """For each class, the share of its rows that were recognised."""
-    right = probabilities.argmax(axis=1) == targets.y
+    right = chosen == targets.y
     return (share_of(label, targets, right, targets.y == at) for at, label in enumerate(labels))
 
 

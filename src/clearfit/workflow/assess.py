@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from clearfit.evaluation.metrics import recalls, standard_errors
+from clearfit.evaluation.metrics import chosen_classes, recalls, standard_errors
 from clearfit.evaluation.objectives import Objective
 from clearfit.evaluation.rows import Scored
 
@@ -38,7 +38,8 @@ def assess(
         "baseline": objective.scores(targets, objective.guesses(baseline, targets), threshold),
     }
     if classes is not None:
-        by_class = list(recalls(targets, outputs, [str(label) for label in classes]))
+        chosen = chosen_classes(outputs, objective.positive, threshold)
+        by_class = list(recalls(targets, chosen, [str(label) for label in classes]))
         record["recall"] = {each.name: each.value for each in by_class}
         record["recall_uncertainty"] = standard_errors(by_class, targets, clusters)
         record["class_rows"] = {each.name: each.trials for each in by_class}

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from clearfit.errors import InputError
+from clearfit.evaluation.metrics import chosen_classes
 from clearfit.evaluation.objectives import Objective
 from clearfit.tables import Table
 from clearfit.workflow.decisions import decision
@@ -51,7 +52,7 @@ def write_predictions(
         columns: Columns = {"prediction": outputs}
         explained = np.zeros(chunk.rows, np.intp)
         if model.classes_ is not None:
-            chosen = _chosen(outputs, objective.positive, threshold)
+            chosen = chosen_classes(outputs, objective.positive, threshold)
             columns = _class_columns(model.classes_, outputs, chosen)
             explained = chosen if threshold is None else explained + objective.positive
         elif wanted.interval is not None:
@@ -76,14 +77,6 @@ def as_text(cells: pl.Series) -> pl.Series:
 
 def _id_heading(name: str, taken: list[str]) -> str:
     return f"id_{name}" if name in taken else as_text(pl.Series([name])).item()
-
-
-def _chosen(probabilities: np.ndarray, positive: int, threshold: float | None) -> np.ndarray:
-    if threshold is None:
-        return probabilities.argmax(axis=1)
-    is_positive = np.arange(probabilities.shape[1]) == positive
-    best_other = np.where(is_positive, -1, probabilities).argmax(axis=1)
-    return np.where(probabilities[:, positive] >= threshold, positive, best_other)
 
 
 def _class_columns(classes: np.ndarray, probabilities: np.ndarray, chosen: np.ndarray) -> Columns:
