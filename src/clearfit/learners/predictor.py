@@ -29,7 +29,8 @@ class Predictor:
     of its kind on a fold, or else the solver's.
 
     `means` and `input_means` are those of the features and of the networks' inputs in training:
-    the point from which contributions are measured. None stands for zeros.
+    the point from which contributions are measured. None stands for zeros. `converged` is false
+    if a solver that was to reach the linear part's optimum stopped short of it.
     """
 
     coef: np.ndarray
@@ -43,6 +44,7 @@ class Predictor:
     highest: float = np.inf
     means: np.ndarray | None = None
     input_means: np.ndarray | None = None
+    converged: bool = True
 
     def __post_init__(self) -> None:
         inputs = self.inputs.width if self.inputs else -1

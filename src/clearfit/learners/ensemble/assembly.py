@@ -66,6 +66,7 @@ class Blend:
             *_range_of_scores(problem),
             means=problem.examples.blocks.means(),
             input_means=stack.input_means,
+            converged=all(fit.converged for _, fit in linear),
         )
 
 

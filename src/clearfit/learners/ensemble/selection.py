@@ -13,7 +13,7 @@ from clearfit.tables import Blocks, Encoder
 # A group with more levels than a month has days is a column of many levels.
 FEW_LEVELS = 32
 # A rarer level cannot teach a whole row of weights. It has its effect in the linear model.
-_FEWEST_ROWS_TO_EMBED, _MOST_EMBEDDED = 4, 4096
+_FEWEST_ROWS_TO_EMBED, _MOST_EMBEDDED = 4, 2048
 # Given both a level and its cross-fitted effect, a network can work out the mean target of the
 # part that was left out. From this many rows on, that says too little about any one of them.
 _ROWS_OF_A_COMMON_LEVEL = 50

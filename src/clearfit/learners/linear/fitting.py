@@ -1,8 +1,12 @@
 """One linear fit, under any objective, to rows in memory or on disk."""
 
+import shutil
+import tempfile
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import joblib
 import numpy as np
 
 import clearfit
@@ -62,7 +66,13 @@ class Sample(NamedTuple):
         starts = np.cumsum([0, *(size[0] for size in sizes[:-1])]).tolist()
         blocks = Blocks.listing(list(zip(starts, pieces, strict=True))).then(_design_rows, narrow)
         whole = BlockDesign(blocks, int(rows), first.blocks.width, None if narrow else int(entries))
-        return cls(whole.kept_if_room(), None, None, float(weight))
+        whole = whole.kept_if_room()
+        if not whole.blocks.is_kept:
+            # Encoding a piece takes far longer than a pass over it, so it waits on disk instead.
+            folder = tempfile.mkdtemp(prefix="clearfit-")
+            weakref.finalize(whole, shutil.rmtree, folder, ignore_errors=True)
+            whole.blocks = Blocks.listing(blocks.map(_saved, folder)).then(joblib.load, "c")
+        return cls(whole, None, None, float(weight))
 
     def fit(self, estimator: Any) -> Any:
         return estimator.fit(self.X, self.y, sample_weight=self.weights)
@@ -78,6 +88,10 @@ def _design_rows(placed: tuple[int, Callable[[], Examples]], narrow: bool) -> de
     start, (blocks, targets) = placed[0], placed[1]()
     X = blocks.toarray() if narrow else blocks.tocsr()
     return design.Rows(X, targets.y, targets.weights, start) if len(targets) else None
+
+
+def _saved(rows: design.Rows, folder: str) -> str:
+    return joblib.dump(rows, f"{folder}/rows-{rows.start}")[0]
 
 
 def estimator_for(objective: Objective, penalty: float, l1_ratio: float, weight: float) -> Any:
@@ -104,7 +118,8 @@ def predictor_of(estimator: Any, objective: Objective) -> Predictor:
         intercept[present] = 0.0
         coef[:, scored], intercept[scored] = known
     history = {name: np.asarray(values) for name, values in estimator.history_.items()}
-    return Predictor(np.ascontiguousarray(coef), intercept, history)
+    converged = bool(np.all(estimator.converged_))
+    return Predictor(np.ascontiguousarray(coef), intercept, history, converged=converged)
 
 
 def fit_linear(
@@ -167,8 +182,9 @@ def glm_fits(
     solve = with_one_blas_thread(_fit_roughly if rough and not data.is_constant else fit_glm)
     model = None if start is None else np.column_stack([start.coef.T, start.intercept])
     for penalty in penalties:
-        model, history, *_ = solve(data, settings, penalty, l1_ratio, model)
-        yield Predictor(np.ascontiguousarray(model[:, :-1].T), model[:, -1].copy(), history)
+        model, history, converged, *_ = solve(data, settings, penalty, l1_ratio, model)
+        coef = np.ascontiguousarray(model[:, :-1].T)
+        yield Predictor(coef, model[:, -1].copy(), history, converged=rough or bool(converged))
 
 
 def _fit_roughly(
