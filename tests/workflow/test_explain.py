@@ -50,6 +50,8 @@ def test_the_base_and_the_contributions_add_up_to_the_score(name, model):
         total = np.exp(total) if name in ("count", "log") else total
         assert total == pytest.approx(model.predict(table), abs=1e-9)
     assert reasons.columns == [column for column in table.columns if column != "y"]
+    if name == "count":
+        assert reasons.contributions[:, -1] == pytest.approx(np.log(years / years.mean()))
 
 
 def test_a_linear_models_terms_are_in_the_columns_units():

@@ -66,11 +66,13 @@ def _as_predicted(
         floor = 0.0 if is_log else objective.lowest
         is_held = (base + moved < floor) & (moved != 0)
         values[is_held] *= ((floor - base) / moved[is_held])[:, None]
+    factor = objective.balance * model.mean_exposure
     if is_log:
-        base += np.log(objective.balance)
+        base += np.log(factor)
     else:
-        values, base = values * objective.balance, base * objective.balance
+        values, base = values * factor, base * factor
     if exposure is not None:
+        exposure = exposure / model.mean_exposure
         with np.errstate(divide="ignore"):
             own = np.log(exposure) if is_log else (base + values.sum(axis=1)) * (exposure - 1)
         values[:, raw.columns.index(str(model.exposure))] += own

@@ -45,6 +45,7 @@ class TablePredictor:
     baseline: np.ndarray
     weight: str | None = None
     exposure: str | None = None
+    mean_exposure: float = 1.0
     time: str | None = None
     trend: Trend | None = None
     intervals: Intervals | None = None

@@ -65,6 +65,7 @@ def refit(job: Job, training: Training, progress: Progress) -> TableModel:
 
 
 def _table_model(job: Job, trained: Trained, predictor: Predictor) -> TableModel:
+    exposure = job.train.targets.exposure
     model = TableModel(
         target=job.target,
         classes_=job.classes,
@@ -76,6 +77,7 @@ def _table_model(job: Job, trained: Trained, predictor: Predictor) -> TableModel
         baseline=job.baseline,
         weight=job.roles.weight,
         exposure=job.roles.exposure,
+        mean_exposure=1.0 if exposure is None else float(exposure.mean()),
         time=job.rule.time,
         trend=job.timing.trend if job.timing else None,
     )
