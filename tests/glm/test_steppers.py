@@ -89,7 +89,7 @@ def test_the_gap_bounds_the_excess_whatever_the_witness(loss, l1, width, every):
         (Shape(500, 10, 5000), False, ("newton",), False),
         (Shape(200_000, 100, 2 * 10**7), False, ("sampled",), True),
         (Shape(200_000, 100, 2 * 10**7, overhead=5e7), False, ("newton",), True),
-        (Shape(5000, 2000, 10**7), False, ("lbfgs", "sampled"), False),
+        (Shape(5000, 2000, 10**7), False, ("lbfgs", "cg"), False),
         (Shape(20_000, 50_000, 10**6, is_sparse=True), False, ("lbfgs", "cg"), False),
         (Shape(500, 20_000, 10**7), True, ("working set",), False),
     ],

@@ -166,7 +166,7 @@ def _influences(
         if chunk.group is None:
             squares += np.square(moves).sum(axis=0)
         else:
-            parts.append(_by_group(chunk.group, moves))
+            parts.append(_by_group(chunk.group, np.asarray(moves)))
     return _by_group(*map(np.concatenate, zip(*parts, strict=True))) if parts else squares
 
 

@@ -137,7 +137,7 @@ def lazy_folds(options: _Options, rows: Classified, groups: ArrayLike | None) ->
         count = int(options.cv or 5)  # type: ignore[arg-type]
         folds = StratifiedFolds(rows.tallies, classes, count)
     else:
-        splits = check_splits(options.cv, rows.plain, rows.plain, None, groups)
+        splits = check_splits(options.cv, rows.plain, rows.plain, (), groups)
         count, folds = len(splits), ListedFolds(splits)
     return [
         Fold(

@@ -24,18 +24,20 @@ from clearfit.estimators.lazy import is_spread_out, lazy_classification, outputs
 from clearfit.estimators.linear.squares_base import RULE
 from clearfit.estimators.types import ClassWeight, MatrixLike, Scoring, Seed, Splitter
 from clearfit.solvers.blas import with_one_blas_thread
+from clearfit.solvers.design import Design
 from clearfit.solvers.glm.data import measure
 from clearfit.solvers.glm.fit import fit_glm
 from clearfit.solvers.glm.selection import Paths, cross_validate, default_grid
 from clearfit.solvers.search import choose, mean_and_error
 
 
-def _numbers(values: ArrayLike, name: str, rule: rules.Rule) -> np.ndarray:
-    if np.ndim(values) != 1 or len(values) == 0:
+def _numbers(values: object, name: str, rule: rules.Rule) -> np.ndarray:
+    listed = np.array(values, object)
+    if listed.ndim != 1 or len(listed) == 0:
         raise InputError(f"{name} must be a list of one or more numbers; got {values!r}.")
-    for value in values:
+    for value in listed:
         rule.check(f"Each of {name}", value)
-    return np.array(values, np.float64)
+    return listed.astype(np.float64)
 
 
 class LogisticRegressionCV(CrossValidated, LogisticModel):
@@ -115,6 +117,7 @@ class LogisticRegressionCV(CrossValidated, LogisticModel):
     ) -> Self:
         """Cross-validate, then fit to all rows. `groups` goes to the splitter."""
         rules.check_parameters(self, self._rules)
+        design: Design
         if is_spread_out(X):
             rows = lazy_classification(self, X, y, sample_weight, True, groups=groups)
             design, classes = rows.weighted, rows.classes

@@ -67,7 +67,7 @@ class Family(NamedTuple):
     outputs: np.ndarray | None = None
 
 
-_POWERS = [PoissonLoss(), GammaLoss(), TweedieLoss()]
+_POWERS: list[Any] = [PoissonLoss(), GammaLoss(), TweedieLoss()]
 _LOSSES = [LogLoss(), SquaredError(), *_POWERS, *map(IdentityLink, _POWERS)]
 
 
@@ -305,7 +305,8 @@ def _run(
 ) -> tuple[np.ndarray, ...]:
     table, outputs = table_of(rows.X), len(thetas[0])
     tile = tile_rows(table, outputs) if columns is None and every == 1 else _HESSIAN_TILE
-    curvature, blocks, h_rows = NO_CURVATURE, [], 1
+    curvature, h_rows = NO_CURVATURE, 1
+    blocks: list[np.ndarray] = []
     if columns is not None:
         pairs = outputs * (outputs + 1) // 2
         curvature, *blocks = new_curvature(table, columns, shift, pairs, tile)

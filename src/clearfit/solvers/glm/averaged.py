@@ -26,7 +26,13 @@ class AveragedGradient(Stepper):
     (Defazio, Bach and Lacoste-Julien, 2014).
     """
 
-    def __init__(self, problem: Problem, theta: np.ndarray, unbiased: bool, seed: object) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        theta: np.ndarray,
+        unbiased: bool,
+        seed: int | np.random.RandomState | None,
+    ) -> None:
         self.problem, data, rows = problem, problem.data, problem.design.gather()
         centre, spread = data.scaling
         X = centred(rows.X, centre)

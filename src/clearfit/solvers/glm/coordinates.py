@@ -15,7 +15,7 @@ from clearfit.solvers.glm.problem import Problem
 _SWEEPS, _MOST_ROUNDS = 5, 40
 # After a step this short, the rows' curvatures are within about a percent of what they were.
 _SHORT_STEP = 1e-3
-# Each design's centred columns, which a whole path of fits shares.
+# The latest design's centred columns, which a whole path of fits shares.
 _COLUMNS: WeakKeyDictionary[Design, np.ndarray] = WeakKeyDictionary()
 
 
@@ -27,7 +27,8 @@ class CoordinateDescent(Stepper):
     @np.errstate(over="ignore")
     def __init__(self, problem: Problem) -> None:
         self.problem, rows = problem, problem.design.gather()
-        if problem.design not in _COLUMNS:
+        if (columns := _COLUMNS.get(problem.design)) is None:
+            _COLUMNS.clear()
             columns = np.empty(rows.X.shape[::-1], np.float32)
             # A band of rows at a time stays in the cache while it is turned.
             band = len(rows.y) if rows.X.flags.f_contiguous else 64
@@ -35,7 +36,7 @@ class CoordinateDescent(Stepper):
                 part, centre = slice(first, first + band), problem.data.scaling.centre[:, None]
                 np.subtract(rows.X[part].T, centre, out=columns[:, part], casting="same_kind")
             _COLUMNS[problem.design] = columns
-        self._columns = _COLUMNS[problem.design]
+        self._columns = columns
         self._rows = replace(rows, X=self._columns.T)
 
     @np.errstate(all="ignore")

@@ -165,7 +165,8 @@ def measure(
     if exact or every < 8 or design.is_sparse:
         every = 1
     parts = design.map_rows(_survey, formula, n_classes, every)
-    totals, moments = sum(part[0] for part in parts), reduce(add, (part[2] for part in parts))
+    totals: np.ndarray = reduce(add, (part[0] for part in parts))
+    moments = reduce(add, (part[2] for part in parts))
     # A sample is enough to scale steps by, unless it lacks some rare column altogether.
     if every > 1 and not moments.varies.all():
         moments = column_moments(design)
@@ -175,7 +176,9 @@ def measure(
     shares, present = totals / weight, totals[:n_classes] > 0
     family, resolution = Family(formula), 0.0
     if isinstance(formula, SoftmaxLoss):
-        null = np.log(shares[:-1][present])
+        # Only an intercept can make a class impossible, so without one it is fitted like the rest.
+        present |= not fit_intercept
+        null = np.log(np.where(shares > 0, shares, 1.0)[:-1][present])
         null, is_constant = null - null.mean(), present.sum() < 2
         if not present.all():
             family = Family(formula, outputs=np.maximum(present.cumsum() - 1, 0))
@@ -204,7 +207,7 @@ def measure(
         Scaling(*centre_and_spread(moments, fit_intercept, design.is_sparse)),
         moments.scale,
         null * fit_intercept,
-        bool(is_constant and (fit_intercept or (len(null) == 1 < n_classes - 1))),
+        bool(is_constant and fit_intercept),
         resolution,
         present,
         has_offset,

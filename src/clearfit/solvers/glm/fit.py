@@ -105,15 +105,12 @@ def _screened(
         sums = data.design.sum_over_rows(_pulls, gradients)
         sums -= np.outer(gradients.sum(axis=1), data.scaling.centre)
         pulls = np.abs(sums).reshape(len(models), whole.outputs, -1).max(axis=1)
-        return (
-            np.where(prices > 0, pulls / np.where(prices > 0, prices, 1), np.inf) * whole.live[:-1]
-        )
+        return pulls * whole.live[:-1] / np.where(prices > 0, prices, np.inf)
 
-    with np.errstate(invalid="ignore"):
-        entries = np.nan_to_num(entry_strengths(data, thetas[-1:])[0], posinf=np.inf)
+    (entries,) = entry_strengths(data, thetas[-1:])
     needed = thetas[-1][:, :-1].any(axis=0) | (prices == 0)
     while len(strengths):
-        used = np.count_nonzero(needed)
+        used = int(needed.sum())
         width = used + min(max(used, _LEAST_SPARE), max(_MOST_SPARE, used * data.design.is_sparse))
         if 1.25 * width > len(prices):
             yield from _follow(data, settings, strengths, l1_ratio, thetas, True, True)

@@ -15,9 +15,16 @@ from clearfit.solvers.glm.proximal import ProximalNewton, SampledProximalNewton,
 from clearfit.solvers.glm.quasi_newton import OrthantWise, QuasiNewton, SampledNewton
 
 _SAMPLE_ITERATIONS, _MOST_INNER_ITERATIONS = 12, 200
+# A quick method that is to succeed seldom needs more iterations than this.
+_FAIR_CHANCE = 25
 
 
-def stepper_for(method: Method, problem: Problem, theta: np.ndarray, seed: object = 0) -> Stepper:
+def stepper_for(
+    method: Method,
+    problem: Problem,
+    theta: np.ndarray,
+    seed: int | np.random.RandomState | None = 0,
+) -> Stepper:
     if method in ("sag", "saga"):
         return AveragedGradient(problem, theta, method == "saga", seed)
     smooth, with_l1 = _STEPPERS[method]
@@ -32,9 +39,9 @@ def minimise(
     max_iter: int = 100,
     wanted_gap: float | None = None,
     floor: float = -np.inf,
-    seed: object = 0,
+    seed: int | np.random.RandomState | None = 0,
 ) -> Fit:
-    """Descend from `start`. Each method leaves half of the iterations to those after it."""
+    """Descend from `start`. A method with a fair chance leaves half the iterations to the rest."""
     plan = choose_plan(problem.shape, problem.has_l1, solver, problem.is_screened)
     columns = problem.columns if plan.methods[0] == "newton" else None
     if not isinstance(start, Point):
@@ -44,7 +51,8 @@ def minimise(
     for number, method in enumerate(plan.methods):
         stepper = stepper_for(method, problem, fit.theta, seed)
         is_prelude = number == 0 and plan.has_prelude
-        limit = len(fit.values) + (max_iter - len(fit.values) + (not is_prelude)) // 2
+        half = (max_iter - len(fit.values)) // 2
+        limit = min(len(fit.values) + max(half, 0 if is_prelude else _FAIR_CHANCE), max_iter)
         descend(fit, stepper, tol, limit, None if is_prelude else wanted_gap, floor)
         if fit.converged and not is_prelude:
             break
@@ -65,7 +73,7 @@ def _first_point(
         point = sample.evaluate(null)
         tol = min(0.4 * (null.size * every / problem.shape.rows) ** 0.5, 0.1)
         null_value = point.value
-        theta = minimise(sample, point, tol=tol, max_iter=2 * _SAMPLE_ITERATIONS).theta
+        theta = minimise(sample, point, tol=tol, max_iter=_SAMPLE_ITERATIONS).theta
     if theta is not None and (point := problem.evaluate(theta, columns)).value < 2 * null_value:
         return point
     point = problem.evaluate(null, columns)

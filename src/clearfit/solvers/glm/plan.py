@@ -110,8 +110,10 @@ def choose_plan(
         methods = ("coordinates", "sampled") if is_held else ("coordinates",)
     elif pays:
         methods = ("sampled",)
+    elif has_l1:
+        methods = ("lbfgs", "sampled") if is_held else ("lbfgs",)
     else:
-        methods = ("lbfgs", "sampled") if is_held else ("lbfgs",) if has_l1 else ("lbfgs", "cg")
+        methods = ("lbfgs", "cg")
 
     own = len(methods)
     if solver in ("sag", "saga") and not shape.overhead:

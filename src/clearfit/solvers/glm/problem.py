@@ -56,7 +56,7 @@ class Problem:
         strengths[0, :-1], strengths[1, :-1] = l1, l2
         strengths *= self.live
         self.penalty = Penalty(strengths[0], strengths[1])
-        self.has_l1, self.has_l2 = strengths.any(axis=1).tolist()
+        self.has_l1, self.has_l2 = bool(strengths[0].any()), bool(strengths[1].any())
         self.unpenalised = (self.live & (strengths[0] + strengths[1] == 0))[:-1].nonzero()[0]
 
     def size(self, point: Point) -> float:

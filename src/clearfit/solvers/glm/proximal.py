@@ -104,5 +104,5 @@ def working_columns(
     # Sparse columns seldom stand in for each other, so most of the eager ones will stay.
     room = (20_000 if problem.design.is_sparse else 100) + 2 * np.count_nonzero(used)
     if len(wanted) <= room:
-        return wanted, len(wanted) < 1.5 * np.count_nonzero(used) + 20
+        return wanted, len(wanted) < 1.5 * int(used.sum()) + 20
     return np.sort(wanted[np.argpartition(urge[wanted], -room)[-room:]]), False

@@ -146,7 +146,7 @@ def _count_harmed(rows: Rows, family: Family, theta: np.ndarray) -> int:
     count = 0
     for chunk in rows.chunks(1 << 14):
         terms = row_scores(replace(chunk, X=abs(chunk.X)), np.abs(theta)).max(axis=1, keepdims=True)
-        count += np.count_nonzero(_margins(chunk, family, theta) < -1e-3 * terms)
+        count += int((_margins(chunk, family, theta) < -1e-3 * terms).sum())
     return count
 
 

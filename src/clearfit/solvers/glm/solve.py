@@ -8,7 +8,7 @@ from clearfit.solvers.glm.aliasing import least_norm
 from clearfit.solvers.glm.data import Data
 from clearfit.solvers.glm.descent import Fit, descend
 from clearfit.solvers.glm.exact import ExactNewton
-from clearfit.solvers.glm.minimise import minimise, stepper_for  # noqa: F401
+from clearfit.solvers.glm.minimise import minimise
 from clearfit.solvers.glm.problem import Point, Problem
 from clearfit.solvers.glm.separation import (
     Separation,
@@ -30,7 +30,7 @@ class Settings(NamedTuple):
     solver: str = "auto"
     tol: float = 1e-4
     max_iter: int = 100
-    seed: object = 0
+    seed: int | np.random.RandomState | None = 0
 
     def units(self, data: Data) -> np.ndarray | float:
         """What each coefficient is multiplied by before it is penalised."""
