@@ -39,10 +39,10 @@ MEASURE = """async (seconds) => {
 
 
 @contextmanager
-def running_playground() -> Iterator[str]:
-    """Start `clearfit playground` on a free port, and yield its address."""
+def running_playground(port: int = 0) -> Iterator[str]:
+    """Start `clearfit playground`, by default on a free port, and yield its address."""
     program = "import sys, clearfit.cli.main as cli; sys.exit(cli.main())"
-    command = [sys.executable, "-c", program, "playground", "--port", "0", "--no-browser"]
+    command = [sys.executable, "-c", program, "playground", "--port", str(port), "--no-browser"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             yield re.findall(r"http://\S+", server.stdout.readline())[0]

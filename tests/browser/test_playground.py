@@ -1,9 +1,12 @@
 import contextlib
 import re
 import runpy
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
 
 import pytest
-from playwright.sync_api import expect
+from playwright.sync_api import expect, sync_playwright
 from websockets import ConnectionClosed
 from websockets.sync.client import connect
 
@@ -27,8 +30,8 @@ def playground(visit, address):
     """Opens the page, and at the end checks that it logged no error and needed no network."""
     visits = []
 
-    def open_page(state="", width=1440):
-        visits.append(visit(f"{address}#{state}", width=width))
+    def open_page(state="", width=1440, view=""):
+        visits.append(visit(f"{address}{view}#{state}", width=width))
         visits[-1].page.wait_for_selector("body[data-ready]")
         return visits[-1].page
 
@@ -82,8 +85,9 @@ def test_a_csv_is_uploaded_learned_and_exported(playground, tmp_path, monkeypatc
     run = runpy.run_path("run.py")["run"]
     expect(page.locator("#epoch")).to_have_text(f"{run.now.epoch:,}")
     assert (clearfit.load("model.clearfit").coefs_[-1] == run.model.weights[-1]).all()
-    page.reload()
-    expect(page.get_by_role("alert")).to_contain_text("Choose that file again")
+    expect(playground(urlsplit(page.url).fragment).get_by_role("alert")).to_contain_text(
+        "Choose that file again"
+    )
 
 
 def test_a_csv_with_no_header_asks_about_its_first_row(playground, tmp_path):
@@ -108,6 +112,9 @@ def test_a_clicked_point_is_traced_stage_by_stage(playground):
     expect(page.locator("#neuron-2-0 .badge")).to_contain_text("δ")
     page.get_by_role("button", name="Update").click()
     expect(page.locator("#working")).to_contain_text("takes the loss on this example")
+    page.locator("#working").evaluate("panel => panel.scrollTo(0, 150)")
+    page.locator("#stage-0").click()
+    assert page.locator("#working").evaluate("panel => panel.scrollTop") == 0
 
 
 def test_the_url_brings_the_state_back(playground):
@@ -123,7 +130,7 @@ def test_the_url_brings_the_state_back(playground):
     expect(page.locator("#epoch")).to_have_text("1")
     loss = page.inner_text("#train-loss")
 
-    page.reload()
+    page = playground(urlsplit(page.url).fragment)
     expect(page.get_by_label("Optimiser")).to_have_value("momentum")
     expect(page.get_by_label("Test points")).to_be_checked()
     expect(page.locator(".wire")).to_have_count(3 * 4 + 4 * 3 + 3 * 4)
@@ -147,15 +154,6 @@ def test_everything_works_by_keyboard(playground):
     page.locator("#points").press("ArrowRight")
     page.keyboard.press("Enter")
     expect(page.locator("#working")).to_be_visible()
-
-
-def test_a_weight_typed_on_a_link_counts_without_enter(playground):
-    page = playground("layers=&features=x1&links=gradients")
-    loss = page.inner_text("#train-loss")
-    page.locator(".reach").click(force=True)
-    page.keyboard.type("4")
-    page.get_by_role("heading", name="Findings").click()
-    expect(page.locator("#train-loss")).not_to_have_text(loss)
 
 
 def test_an_oversized_request_closes_only_its_own_tab(playground, address):
@@ -183,3 +181,256 @@ def test_the_largest_network_fits_a_phone(playground):
     expect(page.locator("#working")).to_be_visible()
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     expect(page.get_by_label("Play")).to_be_in_viewport()
+
+
+def follow(page, state):
+    """Open a link in this tab, and wait until its run has taken the last one's place."""
+    page.evaluate("state => { location.hash = state }", state)
+    expect(page.locator("#epoch")).to_have_text("0")
+
+
+def play_for(page, epochs):
+    """Pause, once a run that is playing has got this far."""
+    epoch = "Number(document.getElementById('epoch').textContent.replaceAll(',', ''))"
+    page.evaluate(f"""async () => {{
+      while ({epoch} < {epochs}) await new Promise(requestAnimationFrame);
+      document.getElementById("play").click();
+    }}""")
+    expect(page.locator("#findings")).to_have_attribute("aria-busy", "false")
+
+
+def figure(page, selector):
+    return float(page.inner_text(selector).replace("−", "-"))
+
+
+def mend(page, code, epochs):
+    """Press a finding's button, and see the finding go and the run do better."""
+    finding = page.locator(f"[data-code={code}]")
+    expect(finding).to_contain_text("In a trial")
+    before = figure(page, "#test-loss")
+    finding.get_by_role("button", name="Apply").click()
+    expect(page.get_by_label("Pause")).to_be_visible()
+    play_for(page, epochs)
+    expect(finding).to_have_count(0)
+    return figure(page, "#test-loss") / before
+
+
+FAULTS = {
+    "overfitting": "noise=50&train_share=10",
+    "underfitting": "dataset=xor&layers=",
+    "strong_penalty": "l2=0.1",
+    "diverging": "learning_rate=10",
+    "saturated_units": "optimiser=adam&learning_rate=3",
+    "dead_units": "layers=8,8&activation=relu&optimiser=adam&learning_rate=1",
+    "vanishing_gradients": "layers=2,2,2,2,2,2&activation=sigmoid",
+}
+
+
+def test_each_finding_has_a_button_that_mends_the_run(playground):
+    page = playground()
+    for code, state in FAULTS.items():
+        follow(page, f"{state}&speed=1000")
+        page.get_by_label("Play").click()
+        play_for(page, 400)
+        assert mend(page, code, 300) < 0.7, code
+
+    follow(page, "activation=relu&speed=1000")
+    for layer in 1, 2:
+        page.click(f"#neuron-{layer}-0")
+        page.keyboard.type("900\n")
+        page.keyboard.press("Escape")
+    expect(page.locator("#findings")).to_have_attribute("aria-busy", "false")
+    assert mend(page, "exploding_gradients", 300) < 0.7
+
+
+def test_what_was_lost_by_one_click_comes_back(playground):
+    page = playground("dataset=xor")
+    for _ in range(3):
+        page.keyboard.press("s")
+    page.locator("#neuron-2-0").press("Enter")
+    page.keyboard.type("7.5\n")
+    page.keyboard.press("Escape")
+    expect(page.locator("#rewind")).to_have_attribute("max", "4")
+    page.locator("#chart").click(button="right", position={"x": 10, "y": 50})
+    page.get_by_label("Activation").focus()
+    page.keyboard.press("s")
+    expect(page.locator("#epoch")).to_have_text("4")
+    expect(page.get_by_label("Activation")).to_have_value("tanh")
+    loss = page.inner_text("#train-loss")
+    for lose in [
+        page.get_by_label("Reset").click,
+        page.locator("#feature-product").click,
+        lambda: follow(page, "dataset=xor&optimiser=adam"),
+    ]:
+        lose()
+        expect(page.locator("#epoch")).to_have_text("0")
+        page.keyboard.press("Control+z")
+        expect(page.locator("#train-loss")).to_have_text(loss)
+    expect(page).to_have_url(re.compile("#dataset=xor$"))
+    page.get_by_role("button", name="Redo").click()
+    expect(page.get_by_label("Optimiser")).to_have_value("adam")
+
+
+def check_the_weight_editor(page):
+    field = page.get_by_label("Weight from neuron 1")
+    page.get_by_label("Play").click()
+    page.click("#neuron-2-0")
+    expect(field).not_to_have_value(field.input_value())
+    page.keyboard.press("Escape")
+    page.keyboard.press("p")
+    expect(page.locator("#findings")).to_have_attribute("aria-busy", "false")
+
+    page.click("#neuron-2-0")
+    weight, loss = field.input_value(), page.inner_text("#train-loss")
+    page.keyboard.type("5000")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("A weight can be from −1,000 to 1,000.")
+    expect(field).to_have_value(weight)
+    page.keyboard.type("50")
+    page.keyboard.press("Escape")
+    page.click("#neuron-2-0")
+    expect(field).to_have_value(weight)
+    expect(page.locator("#undo")).to_have_attribute("aria-disabled", "true")
+
+    # A number counts without Enter, too.
+    page.keyboard.type("40")
+    page.get_by_role("heading", name="Findings").click()
+    expect(page.locator("#train-loss")).not_to_have_text(loss)
+    page.click("#neuron-2-0")
+    expect(field).to_have_value("40")
+
+    page.keyboard.press("Escape")
+    epoch = page.inner_text("#epoch")
+    page.get_by_label("Activation").focus()
+    page.keyboard.press("s")
+    expect(page.locator("#epoch")).to_have_text(str(int(epoch) + 1))
+    expect(page.get_by_label("Activation")).to_have_value("tanh")
+
+
+def test_the_weight_editor_is_live_and_can_be_cancelled(playground):
+    check_the_weight_editor(playground("speed=10"))
+
+
+def test_the_weight_editor_in_firefox(address):
+    if not (program := shutil.which("firefox-esr") or shutil.which("firefox")):
+        pytest.skip("firefox is not on the PATH")
+
+    def check():
+        # This channel drives a stock Firefox through WebDriver BiDi, which cannot emulate media.
+        with sync_playwright() as playwright:
+            firefox = playwright.firefox.launch(channel="moz-firefox", executable_path=program)
+            media = ["color_scheme", "reduced_motion", "forced_colors", "contrast"]
+            page = firefox.new_page(**dict.fromkeys(media, "null"))
+            page.goto(f"{address}#speed=10")
+            expect(page.locator("body")).to_have_attribute("data-ready", "true")
+            check_the_weight_editor(page)
+
+    # The other tests' Playwright has this thread's event loop.
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(check).result()
+
+
+def test_a_run_and_its_file_outlast_the_server_and_a_reload(visit, tmp_path):
+    rows = [f"{2007 + i % 3},{i * 7 % 40},{'ab'[i % 3 == 0]}" for i in range(60)]
+    (tmp_path / "years.csv").write_text("\n".join(["year,mass,kind", *rows]))
+    with running_playground() as address:
+        page = visit(f"{address}#speed=300").page
+        page.wait_for_selector("body[data-ready]")
+        page.locator("#file").set_input_files(tmp_path / "years.csv")
+        expect(page.get_by_label("Across")).to_have_value("mass")
+        page.get_by_label("Across").select_option("year")
+        expect(page.get_by_label("Up, x")).to_have_value("mass")
+        expect(page.locator("#axis-1")).to_have_text("2006.91year2009.09")
+        page.get_by_label("Play").click()
+        play_for(page, 30)
+        shown = {name: page.inner_text(name) for name in ("#epoch", "#train-loss", "#axis-1")}
+    expect(page.get_by_role("alert")).to_contain_text("server has stopped")
+    with running_playground(urlsplit(address).port):
+        expect(page.get_by_role("alert")).to_be_hidden()
+        for reloads in True, False:
+            for name, text in shown.items():
+                expect(page.locator(name)).to_have_text(text, use_inner_text=True)
+            if reloads:
+                expect(page.locator("#findings")).to_have_attribute("aria-busy", "false")
+                page.reload()
+        page.keyboard.press("s")
+        expect(page.locator("#epoch")).to_have_text(str(int(shown["#epoch"]) + 1))
+
+
+LINEAR_FAULTS = {
+    "unscaled_features": "scaled=false&c1=0.03",
+    "not_converged": "c1=0.003",
+    "strong_penalty": "dataset=slope&l1=1",
+    "underfitting": "dataset=xor",
+}
+
+
+def test_each_linear_finding_has_a_button_that_mends_the_run(playground):
+    page = playground("scaled=false&c1=1&speed=1000", view="linear")
+    page.get_by_label("Play").click()
+    expect(page.get_by_role("alert")).to_contain_text("diverged")
+    assert mend(page, "diverging", 100) < 0.01
+    for code, state in LINEAR_FAULTS.items():
+        follow(page, f"{state}&speed=1000")
+        page.get_by_label("Play").click()
+        play_for(page, 100)
+        assert mend(page, code, 150) < 0.7, code
+
+    follow(page, "dataset=apart&c1=3&speed=1000")
+    page.get_by_label("Play").click()
+    play_for(page, 100)
+    weight = figure(page, "#weights td:last-child >> nth=0")
+    mend(page, "separation", 100)
+    assert figure(page, "#weights td:last-child >> nth=0") < weight / 2
+
+    follow(page, "dataset=wave&degree=9&speed=1000")
+    page.get_by_role("button", name="Go to the minimum").click()
+    assert mend(page, "overfitting", 200) < 0.7
+
+
+def test_a_dragged_point_moves_the_fit_and_is_shared_and_exported(playground, tmp_path):
+    page = playground("moved=0,-4,4&speed=300", view="linear")
+    curves = page.locator("#curves")
+    before, box = curves.evaluate("canvas => canvas.toDataURL()"), curves.bounding_box()
+    page.mouse.move(box["x"] + box["width"] / 6, box["y"] + box["height"] / 6)
+    page.mouse.down()
+    page.mouse.move(box["x"] + box["width"] * 1.1, box["y"] + box["height"] * 1.1, steps=4)
+    page.mouse.up()
+    expect(page).to_have_url(re.compile("moved=0,6,-6"))
+    assert curves.evaluate("canvas => canvas.toDataURL()") != before
+    page.get_by_label("Play").click()
+    play_for(page, 20)
+    with page.expect_download() as download:
+        page.click("#export-python")
+    download.value.save_as(tmp_path / "run.py")
+    run = runpy.run_path(str(tmp_path / "run.py"))["run"]
+    assert run.settings.moved == ((0, 6, -6),)
+    assert page.inner_text("#train-loss") == f"{run.now.train_loss:.3f}"
+    page.get_by_role("button", name="Undo").click()
+    expect(page).to_have_url(re.compile("moved=0,-4,4"))
+
+
+def test_the_linear_view_works_by_keyboard_on_a_phone_and_leads_to_the_network(playground):
+    page = playground("dataset=xor&classifier=perceptron&speed=300", width=360, view="linear")
+    page.locator("#points").press("ArrowRight")
+    page.keyboard.press("Shift+ArrowUp")
+    expect(page).to_have_url(re.compile("moved="))
+    page.get_by_role("button", name="Next mistake").press("Enter")
+    page.get_by_role("button", name="Update", exact=True).press("Enter")
+    expect(page.locator("#working")).to_contain_text("is a mistake")
+    expect(page.get_by_label("Descent shown")).to_have_value("stochastic")
+    weight = figure(page, "#weights td:last-child >> nth=0")
+    page.locator("#landscape").press("ArrowRight")
+    expect(page.locator("#working")).to_be_hidden()
+    expect(page.locator("#weights td:last-child").first).not_to_have_text(
+        str(weight).replace("-", "−")
+    )
+    page.keyboard.press("p")
+    play_for(page, 30)
+    expect(page.locator("#findings")).to_contain_text("No line fits these points")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    points = page.locator("#points")
+    drawn = points.evaluate("canvas => canvas.toDataURL()")
+    page.get_by_role("link", name="Or go on to a network").press("Enter")
+    expect(page.locator("#neuron-0-0")).to_be_visible()
+    assert points.evaluate("canvas => canvas.toDataURL()") == drawn

@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 import clearfit
 from clearfit import DivergenceError, InputError
 from clearfit.playground import Run
-from clearfit.playground.datasets import DATASETS
 from clearfit.playground.features import FEATURES, REACH
-from clearfit.playground.findings import live_findings
+
+DATASETS = ["circle", "xor", "blobs", "spiral", "plane", "hills", "apart", "slope"]
 
 
 def replayed(run):
@@ -158,33 +158,22 @@ def test_columns_that_cannot_be_used_are_refused(fruit, settings, cause):
         Run(fruit[0], **settings)
 
 
-def codes_after(epochs, **settings):
-    run = Run(**settings)
-    run.train(epochs)
-    return [finding["code"] for finding in live_findings(run)["findings"]]
+def test_a_huge_hand_set_weight_is_no_blow_up():
+    run = Run(dataset="plane", layers=[], learning_rate=1e-4)
+    run.train(1)
+    run.set_weight(0, 0, 0, 5000.0)
+    before = run.now.train_loss
+    run.train(2)
+    assert run.now.train_loss < before
 
 
-@pytest.mark.parametrize("dataset", ["circle", "xor", "blobs", "plane"])
-@pytest.mark.parametrize("epochs", [0, 20, 300])
-def test_a_healthy_run_has_no_findings(dataset, epochs):
-    assert codes_after(epochs, dataset=dataset) == []
-
-
-@pytest.mark.parametrize(
-    ("code", "settings"),
-    [
-        ("overfitting", {"noise": 50, "train_share": 10, "layers": [8, 8], "optimiser": "adam"}),
-        ("underfitting", {"dataset": "xor", "layers": []}),
-        ("vanishing_gradients", {"layers": [2] * 6, "activation": "sigmoid"}),
-        (
-            "dead_units",
-            {"layers": [8, 8], "activation": "relu", "optimiser": "adam", "learning_rate": 1},
-        ),
-        ("saturated_units", {"optimiser": "adam", "learning_rate": 3}),
-    ],
-)
-def test_faults_are_found(code, settings):
-    assert code in codes_after(400, **settings)
+@pytest.mark.parametrize("loss", ["log_loss", "squared_error"])
+@pytest.mark.parametrize("settings", [{}, {"classes": 4}, {"dataset": "hills"}])
+def test_the_points_losses_add_up_to_the_engines(loss, settings):
+    run = Run(loss=loss, **settings)
+    run.train(5)
+    losses = [part.mean() for part in np.split(run.losses(), [run.cut])]
+    assert losses == pytest.approx([run.now.train_loss, run.now.test_loss])
 
 
 def test_rewinding_counts_from_the_end_as_a_list_does():

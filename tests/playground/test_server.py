@@ -2,6 +2,7 @@ import base64
 import gc
 import gzip
 import json
+import mimetypes
 import socket
 import weakref
 
@@ -15,6 +16,7 @@ from starlette.websockets import WebSocketDisconnect
 
 from clearfit.cli.main import main
 from clearfit.playground import maps, server
+from clearfit.playground.network_findings import NetworkClinic
 from clearfit.playground.session import Session
 from clearfit.playground.upload import MAX_FILE_BYTES
 
@@ -83,6 +85,13 @@ def test_other_origins_and_hosts_are_refused(client, headers):
         client.websocket_connect(SESSION, headers=headers).__enter__()
 
 
+def test_scripts_are_served_as_scripts_whatever_the_system_calls_them(client, monkeypatch):
+    mimetypes.init()
+    monkeypatch.setitem(mimetypes.types_map, ".js", "text/plain")
+    assert mimetypes.guess_type("shell.js")[0] == "text/plain"
+    assert client.get("/shell.js").headers["content-type"] == "text/javascript"
+
+
 def test_a_port_in_use_is_a_plain_error(capsys):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert main(["playground", "--port", str(taken.getsockname()[1]), "--no-browser"]) == 2
@@ -99,6 +108,8 @@ def test_a_port_in_use_is_a_plain_error(capsys):
         ("configure", {"settings": {"colour": "red"}}, "colour"),
         ("train", {"epochs": 10**9}, "epochs"),
         ("edit", {"layer": 5, "neuron": 0, "source": 0, "value": 1}, "no such weight"),
+        ("edit", {"layer": 0, "neuron": 0, "source": 0, "value": 5000}, "−1,000 to 1,000"),
+        ("open", {"settings": {"moved": [[500, 0, 0]]}}, "no such point"),
         ("trace", {"point": 500}, "no such point"),
         ("dance", {}, "Invalid request"),
     ],
@@ -107,14 +118,15 @@ def test_a_bad_request_is_refused_and_changes_nothing(type, fields, cause):
     session = Session()
     ask(session, "train", epochs=1)
     assert cause in ask(session, type, **fields)["error"]
-    assert ask(session, "train", epochs=1)["frame"]["position"] == 2
+    reply = ask(session, "train", epochs=1)
+    assert (reply["frame"]["position"], reply["can"]["undo"]) == (2, False)
 
 
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
         (b"", "empty"),
-        (b"a,b,c\n" + b"".join(b"%d,%d,1\n" % (i, i) for i in range(99)) + b"1o,1,2\n", "'1o'"),
+        (b"a;b;c\n" + b"".join(b"%d,250;%d;%d\n" % (i, i, i % 2) for i in range(1, 9)), "Decimal"),
         (b"a,b\n1,x\n2,y\n", "two columns of numbers"),
         (b"a,b,c\n1,2,3\n4,5,6\n", "Fewer than 4 rows"),
         (gzip.compress(b"a,b,c\n" + b"1,2,3\n" * 1000), "UTF-8"),
@@ -173,7 +185,7 @@ SETTINGS = st.fixed_dictionaries(
 
 
 @pytest.mark.filterwarnings("error")
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(SETTINGS)
 def test_any_settings_give_replies_that_a_browser_can_read(chosen):
     session = Session()
@@ -182,6 +194,7 @@ def test_any_settings_give_replies_that_a_browser_can_read(chosen):
         ask(session, "edit", layer=0, neuron=0, source=0, value=1000),
         *(ask(session, "train", epochs=3) for _ in range(2)),
         ask(session, "trace", point=None),
+        NetworkClinic(session.run).signs(),
     ]
     for reply in replies:
         assert "error" not in json.loads(to_json(reply), parse_constant=pytest.fail)

@@ -1,5 +1,6 @@
-"""A local page on which small networks learn, trained by the same engine as real models."""
+"""A local page on which linear models and small networks learn, by the same code as real models."""
 
+from clearfit.playground.linear.run import LinearRun
 from clearfit.playground.run import Run
 
-__all__ = ["Run"]
+__all__ = ["LinearRun", "Run"]

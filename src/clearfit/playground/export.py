@@ -1,73 +1,22 @@
-"""A run to take away: as an estimator, and as Python that repeats it."""
+"""A network of the playground as an estimator, to take away."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import polars as pl
 
 from clearfit.playground.datasets import Axis, Points
 from clearfit.playground.features import FEATURES, REACH
-from clearfit.playground.own_table import OwnTable
 from clearfit.playground.settings import Settings
 from clearfit.trace.network import Network
 
-
-class Training(NamedTuple):
-    settings: Settings
-    epochs: int
+if TYPE_CHECKING:
+    from clearfit.estimators.mlp.estimators import MLPClassifier, MLPRegressor
 
 
-class Edit(NamedTuple):
-    layer: int
-    neuron: int
-    source: int | None
-    value: float
-
-
-Action = Training | Edit
-
-_SCRIPT = '''"""A run of the clearfit playground, repeated epoch for epoch."""
-
-from clearfit.playground import Run
-
-run = Run(
-{arguments}
-)
-{actions}
-print(run.network)
-print(f"training loss {{run.now.train_loss:.6f}}, test loss {{run.now.test_loss:.6f}}")
-
-model = run.estimator()  # For model.predict(rows), or clearfit.save(model, "playground.clearfit").
-'''
-
-
-def script(first: Settings, table: OwnTable | None, actions: Sequence[Action]) -> str:
-    unused = {"classes", "noise"} if table else {"x1", "x2", "target", "task"}
-    source = {"file": table.name, "header": table.header} if table else {}
-    arguments = source | first.model_dump(exclude=unused)
-    return _SCRIPT.format(
-        arguments="\n".join(f"    {argument}," for argument in _keywords(arguments)),
-        actions="".join(f"run.{call}\n" for call in _calls(first, actions)),
-    )
-
-
-def _calls(settings: Settings, actions: Sequence[Action]) -> Iterator[str]:
-    for action in actions:
-        if isinstance(action, Edit):
-            yield f"set_weight({', '.join(_keywords(action._asdict()))})"
-            continue
-        if changes := action.settings.differences(settings):
-            yield f"change({', '.join(_keywords(changes))})"
-        settings = action.settings
-        yield f"train(epochs={action.epochs})"
-
-
-def _keywords(arguments: dict[str, Any]) -> list[str]:
-    return [f"{name}={value!r}" for name, value in arguments.items()]
-
-
-def estimator(network: Network, points: Points, settings: Settings) -> Any:
+def estimator(
+    network: Network, points: Points, settings: Settings
+) -> "MLPClassifier | MLPRegressor":
     """An MLP with the network's weights. Its `feature_names_in_` say what each input is."""
     from clearfit.estimators.mlp.estimators import MLPClassifier, MLPRegressor
 
@@ -77,21 +26,17 @@ def estimator(network: Network, points: Points, settings: Settings) -> Any:
         "activation": settings.activation,
         "dtype": "float64",
     }
-    # A step on blank rows gives the estimator its layers, whose weights are then replaced.
-    blank = pl.DataFrame(
-        np.zeros((len(points.classes or [0]), len(names))), schema=names, orient="row"
-    )
-    model: Any
+    model = (MLPClassifier if points.classes else MLPRegressor)(**shape)
     if points.classes:
-        model = MLPClassifier(**shape).partial_fit(blank, points.classes, classes=points.classes)
+        model.classes_ = np.sort(points.classes)
         _sort_classes(network, points.classes)
     else:
-        model = MLPRegressor(**shape).partial_fit(blank, [0.0])
         middle, reach = _middle_and_reach(points.target)
         network.weights[-1] *= reach
         network.biases[-1] = network.biases[-1] * reach + middle
     model.coefs_ = [matrix.T.copy() for matrix in network.weights]
     model.intercepts_ = network.biases
+    model.feature_names_in_ = np.array(names, object)
     return model
 
 

@@ -1,4 +1,4 @@
-"""Heat maps of a network over the plane, one byte for each pixel.
+"""Heat maps of a model over the plane, one byte for each pixel.
 
 A byte is a hue times `LEVELS`, plus a strength. The hue is a class, or 0 for a negative number and
 1 for a positive one.
@@ -17,18 +17,27 @@ OUTPUT_SIDE = 160
 NEURON_SIDE = 40
 
 
-@functools.lru_cache(maxsize=16)
-def _grid(side: int, features: tuple[str, ...]) -> np.ndarray:
-    """The inputs at the centre of each pixel, row by row from the top."""
+def pixels(side: int) -> np.ndarray:
+    """The coordinates of the centre of each pixel, row by row from the top."""
     centres = (np.arange(side) + 0.5) * (2 * REACH / side) - REACH
     across, up = np.meshgrid(centres, -centres)
-    return inputs_at(np.column_stack([across.ravel(), up.ravel()]), features)
+    return np.column_stack([across.ravel(), up.ravel()])
+
+
+@functools.lru_cache(maxsize=16)
+def _grid(side: int, features: tuple[str, ...]) -> np.ndarray:
+    return inputs_at(pixels(side), features)
+
+
+def signed_map(values: np.ndarray) -> str:
+    """Of numbers from −1 to 1."""
+    return _text(_signed(values))
 
 
 def output_map(model: Model, features: tuple[str, ...]) -> str:
     outputs = model.predict(_grid(OUTPUT_SIDE, features))
     if (classes := outputs.shape[1]) == 1:
-        return _text(_signed(_centred(outputs, model.architecture.activations[-1])))
+        return signed_map(_centred(outputs, model.architecture.activations[-1]))
     winners = outputs.argmax(axis=1)
     lead = (np.take_along_axis(outputs, winners[:, None], 1)[:, 0] * classes - 1) / (classes - 1)
     return _text(_codes(winners, lead))
@@ -47,7 +56,7 @@ def neuron_maps(model: Model, features: tuple[str, ...]) -> str:
 
 
 def feature_map(name: str) -> str:
-    return _text(_signed(_within_one(_grid(NEURON_SIDE, (name,)).T)))
+    return signed_map(_within_one(_grid(NEURON_SIDE, (name,)).T))
 
 
 def _centred(values: np.ndarray, activation: str) -> np.ndarray:

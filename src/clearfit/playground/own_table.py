@@ -1,7 +1,9 @@
 """The user's own table as points: two columns of numbers, and one to predict."""
 
+import contextlib
 import os
-from typing import Any
+import re
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,7 +11,8 @@ from clearfit.errors import InputError
 from clearfit.playground.datasets import Axis, Points
 from clearfit.playground.features import REACH
 from clearfit.playground.settings import MAX_POINTS, Settings
-from clearfit.tables import Column, ReadOptions, Table, read_table, read_target
+from clearfit.tables import Column, ReadOptions, read_table, read_target
+from clearfit.tables.names import quoted
 
 MAX_COLUMNS = 1000
 MIN_POINTS = 4
@@ -18,30 +21,44 @@ MAX_CLASSES = 8
 # The share of the map that the points span, leaving a border.
 FILL = 0.92
 _TARGET_NAMES = ("target", "label", "class", "species", "outcome")
+_MOST_NOTES = 3
+_ROLES = ("x1", "x2", "target")
+# The page's control for each option of the command line that it has.
+_CONTROLS = {"--no-header": "First row", "--decimal": "Decimal mark"}
 
 
 class OwnTable:
-    """`numbers` are the columns that can be drawn, and `targets` those that can be predicted."""
+    """`numbers` are the columns that can be drawn, and `targets` those that can be predicted.
 
-    def __init__(self, name: str, table: Table, header: bool | None) -> None:
-        self.name, self.table, self.header = name, table, header
+    A column that can be read in two ways is left out, and a stray cell among numbers is a gap, so
+    that neither stands in the way of the other columns. The `notes` say so.
+    """
+
+    def __init__(self, source: object, options: ReadOptions, name: str = "") -> None:
+        is_path = isinstance(source, str | os.PathLike)
+        self.name, self.options = name or (str(source) if is_path else "table.csv"), options
+        table = read_table(source, options, drop_unclear=True)
         if len(table.names) > MAX_COLUMNS:
-            raise InputError(f"{name} has over {MAX_COLUMNS:,} columns, the playground's limit.")
-        columns = table.columns.values()
+            raise InputError(
+                f"{self.name} has over {MAX_COLUMNS:,} columns, the playground's limit."
+            )
+        self._strays = {name: each.doubt for name, each in table.columns.items() if each.doubt}
+        trusted = {name: replace(each, doubt="") for name, each in table.columns.items()}
+        self.table, columns = replace(table, columns=trusted), trusted.values()
+        unclear = [
+            f"Left out {quoted(column)}: {for_the_page(reason, '')}".rstrip(". ") + "."
+            for column, reason in table.dropped.items()
+        ]
+        self.notes = [*table.notes, *unclear[:_MOST_NOTES]]
         self.numbers = [column.name for column in columns if _is_drawable(column)]
         spare_numbers = self.numbers if len(self.numbers) > 2 else []
         self.targets = [c.name for c in columns if c.name in spare_numbers or _has_few_labels(c)]
         if len(self.numbers) < 2 or not self.targets:
-            doubt = next((column.doubt for column in columns if column.doubt), "")
-            raise InputError(
+            needs = (
                 "The playground needs two columns of numbers to draw, and a third to predict: "
-                f"numbers, or up to {MAX_CLASSES} classes. {name} lacks them. {doubt}".strip()
+                f"numbers, or up to {MAX_CLASSES} classes. {self.name} lacks them."
             )
-
-    @classmethod
-    def read(cls, source: Any, header: bool | None) -> "OwnTable":
-        name = os.fspath(source) if isinstance(source, str | os.PathLike) else "table.csv"
-        return cls(name, read_table(source, ReadOptions(header=header)), header)
+            raise InputError(" ".join([needs, *unclear[:1]]))
 
     def fitting(self, settings: Settings) -> Settings:
         """`settings` turned to this table, keeping their columns only if it has them all."""
@@ -49,11 +66,31 @@ class OwnTable:
             return settings.changed(dataset="file")
         return settings.changed(dataset="file", x1="", x2="", target="", task="auto")
 
+    def swapped(self, settings: Settings, earlier: Settings) -> Settings:
+        """A column that is chosen for another's role trades places with the one it displaces."""
+        new, old = ({role: getattr(each, role) for role in _ROLES} for each in (settings, earlier))
+        displaced = {new[role]: old[role] for role in _ROLES if new[role] != old[role]}
+        trades = {
+            role: displaced[name]
+            for role, name in new.items()
+            if name == old[role]
+            and displaced.get(name) in (self.targets if role == "target" else self.numbers)
+        }
+        return settings.changed(**trades)
+
     def with_columns(self, settings: Settings) -> Settings:
         """`settings` with three different columns, choosing those that are blank or repeated."""
-        usual = [name for name in self.targets if name.lower() in _TARGET_NAMES]
-        guess = (usual or self.targets)[-1]
-        target = self.table[settings.target or guess].name
+        if settings.target:
+            return self._with_axes(settings, self.table[settings.target].name)
+        guesses = sorted(self.targets, key=self._target_drawbacks)
+        for target in guesses:
+            with contextlib.suppress(InputError):
+                chosen = self._with_axes(settings, target)
+                self.points(chosen.changed(task="auto"))
+                return chosen
+        return self._with_axes(settings, guesses[0])
+
+    def _with_axes(self, settings: Settings, target: str) -> Settings:
         first, second = (name and self.table[name].name for name in (settings.x1, settings.x2))
         if unfit := {first, second} - {"", *self.numbers}:
             raise InputError(
@@ -88,7 +125,9 @@ class OwnTable:
             )
         rows = np.random.default_rng(settings.data_seed).permutation(complete)[:MAX_POINTS]
 
-        notes = list(self.table.notes)
+        used = [getattr(settings, role) for role in _ROLES]
+        strays = [self._strays[name] for name in used if name in self._strays]
+        notes = [*self.notes, *(for_the_page(each, "Such cells count as gaps.") for each in strays)]
         if gaps := self.table.rows - len(complete):
             notes.append(f"Rows left out for a gap: {gaps:,}.")
         if len(rows) < len(complete):
@@ -104,18 +143,35 @@ class OwnTable:
         return Points(coordinates, targets, classes or None, (first, second), span, tuple(notes))
 
     def _best_axis(self, besides: tuple[str, str]) -> str:
-        return min((name for name in self.numbers if name not in besides), key=self._is_poor_axis)
+        filled = ~np.any([self.table[name].gaps for name in besides if name], axis=0)
 
-    def _is_poor_axis(self, name: str) -> bool:
-        """Row numbers and columns with few values make dull pictures."""
-        values = self.table[name].values
-        return bool(np.all(np.diff(values) == 1)) or len(np.unique(values)) < min(
-            10, len(values) / 2
-        )
+        def drawbacks(name: str) -> tuple[bool, bool]:
+            """Gaps in most of the rows that the other columns fill; or a dull picture."""
+            values = self.table[name].values
+            is_sparse = 2 * np.isfinite(values[filled]).sum() <= filled.sum()
+            counts_rows = np.all(np.diff(values) == 1)
+            return is_sparse, bool(counts_rows or len(np.unique(values)) < min(10, len(values) / 2))
+
+        return min((name for name in self.numbers if name not in besides), key=drawbacks)
+
+    def _target_drawbacks(self, name: str) -> tuple[bool, bool, int]:
+        """A target is mostly filled in, may be named as one, and usually comes last."""
+        is_sparse = bool(self.table[name].gaps.mean() > 0.5)
+        return is_sparse, name.lower() not in _TARGET_NAMES, -self.targets.index(name)
+
+
+def for_the_page(message: str, otherwise: str) -> str:
+    """The reader's remedies name options of the command line. These become the page's controls."""
+    first, *rest = re.split(r"(?<=\.) (?=[A-Z])", message)
+    kept = [first, *(sentence for sentence in rest if " --" not in sentence)]
+    if len(kept) <= len(rest):
+        controls = [control for option, control in _CONTROLS.items() if option in message]
+        kept.append(f"Say which under {controls[0]}." if controls else otherwise)
+    return " ".join(kept)
 
 
 def _is_drawable(column: Column) -> bool:
-    if column.kind != "number" or column.doubt:
+    if column.kind != "number":
         return False
     known = column.values[np.isfinite(column.values)]
     return len(known) > 1 and known.min() < known.max()

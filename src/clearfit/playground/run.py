@@ -1,85 +1,82 @@
-"""One network learning one set of points, with the history that rewinding needs."""
+"""One network learning one set of points."""
 
 import copy
-import time
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from clearfit.diagnosis.records import Finding
 from clearfit.errors import DivergenceError, InputError
 from clearfit.maths.optimisers import Adam, Momentum, Optimiser
 from clearfit.maths.schedules import Constant
-from clearfit.network import trainer as training
 from clearfit.network.data import Data
 from clearfit.network.gradient import FullBatch
 from clearfit.network.layout import Architecture
 from clearfit.network.model import Model
-from clearfit.playground import export
+from clearfit.network.trainer import Hyperparameters, Trainer
+from clearfit.playground import actions, export
 from clearfit.playground.datasets import built_in_points
 from clearfit.playground.features import inputs_at
+from clearfit.playground.history import BaseRun, Checkpoint
+from clearfit.playground.network_findings import NetworkClinic
 from clearfit.playground.own_table import OwnTable
-from clearfit.playground.settings import ADJUSTABLE, Settings
+from clearfit.playground.scoring import Scoring
+from clearfit.playground.settings import Settings
+from clearfit.tables import ReadOptions
 from clearfit.trace.network import Network
 
-# A checkpoint is kept each time the epoch has grown by this share, so a million epochs need 350.
-CHECKPOINT_GROWTH = 1 / 30
-MAX_ACTIONS = 2000
+if TYPE_CHECKING:
+    from clearfit.estimators.mlp.estimators import MLPClassifier, MLPRegressor
+
 # Beyond this a run cannot recover, and its gradients would soon overflow.
 BLOWN_UP = 1e12
-# Updates in one call of the engine, at most: a few milliseconds.
-UPDATES_PER_CALL = 4000
 
 _OPTIMISERS: dict[str, Optimiser] = {"sgd": Momentum(), "momentum": Momentum(0.9), "adam": Adam()}
+_SCRIPT_END = """print(run.network)
+
+model = run.estimator()  # For model.predict(rows), or clearfit.save(model, "playground.clearfit").
+"""
 
 
-class Checkpoint(NamedTuple):
-    """The run at one moment. The next one takes its place, unless it is `kept`."""
-
-    epoch: int
-    train_loss: float
-    test_loss: float
-    trainer: training.Trainer
-    actions: tuple[export.Action, ...]
-    kept: bool
-
-
-class Run:
-    """The playground without its page. The keywords are the fields of `Settings`.
+class Run(BaseRun[Settings, Trainer]):
+    """The network view without its page. The keywords are the fields of `Settings`.
 
     `file` is a table whose columns `x1`, `x2` and `target` take the place of a built-in set.
-    `header` says whether its first row holds names, where that is not plain.
+    `header` says whether its first row holds names, and `decimal` is its decimal mark, where these
+    are not plain.
     """
 
-    def __init__(self, file: Any = None, header: bool | None = None, **settings: Any) -> None:
-        self.table = (
-            file if file is None or isinstance(file, OwnTable) else OwnTable.read(file, header)
-        )
-        self.settings = Settings(dataset="circle" if file is None else "file").changed(**settings)
-        if self.settings.dataset != "file":
-            self.points = built_in_points(self.settings)
+    updates_per_call = 4000
+
+    def __init__(
+        self,
+        file: object = None,
+        header: bool | None = None,
+        decimal: str | None = None,
+        **settings: Any,
+    ) -> None:
+        if not (file is None or isinstance(file, OwnTable)):
+            file = OwnTable(file, ReadOptions(header=header, decimal=decimal))
+        self.table = file
+        chosen = Settings(dataset="circle" if file is None else "file").changed(**settings)
+        if chosen.dataset != "file":
+            self.points = built_in_points(chosen, chosen.classes)
         elif self.table is None:
             raise InputError('dataset="file" needs a file.')
         else:
-            self.settings = self.table.with_columns(self.settings)
-            self.points = self.table.points(self.settings)
-        self.first_settings = self.settings
+            chosen = self.table.with_columns(chosen)
+            self.points = self.table.points(chosen)
 
-        X = inputs_at(self.points.coordinates, self.settings.features)
-        rows = Data(X, self.points.targets.astype(np.float64)[:, None])
-        cut = int(np.clip(round(len(X) * self.settings.train_share / 100), 2, len(X) - 2))
-        self.training, self.test = rows.take(np.arange(cut)), rows.take(np.arange(cut, len(X)))
+        self._inputs = inputs_at(self.points.coordinates, chosen.features)
+        rows = Data(self._inputs, self.points.targets.astype(np.float64)[:, None])
+        self.cut = self.points.training_count(chosen.train_share)
+        self.training, self.test = map(rows.take, np.split(np.arange(len(rows.y)), [self.cut]))
+        self.scoring = Scoring.of(len(self.points.classes or ()), chosen.loss)
 
-        model = Model(self._architecture(), np.float64)
-        model.initialise("glorot", np.random.default_rng(self.settings.seed))
-        self.checkpoints: list[Checkpoint] = []
-        self.position = -1
-        self._resume(training.Trainer(model, self.settings.seed))
-        self._record((), kept=True)
-
-    @property
-    def now(self) -> Checkpoint:
-        """The epoch and the losses as they stand."""
-        return self.checkpoints[self.position]
+        model = Model(self._architecture(chosen), np.float64)
+        model.initialise("glorot", np.random.default_rng(chosen.seed))
+        self._drive(Trainer(model, chosen.seed))
+        super().__init__(chosen)
 
     @property
     def model(self) -> Model:
@@ -89,31 +86,24 @@ class Run:
     def network(self) -> Network:
         return Network.from_engine(self.model)
 
+    @property
+    def updates_per_epoch(self) -> int:
+        return -(-self.cut // self.settings.batch_size)
+
+    def scores(self) -> np.ndarray:
+        return self.model.scores(self._inputs)
+
     def gradients(self) -> list[np.ndarray]:
-        """The training loss's slopes by layer: inputs × outputs, with the biases as a last row."""
+        """Those of the training loss, by layer: inputs × outputs, with the biases as a last row."""
         return self.model.unpack(self._on_training.loss_and_gradient()[1].copy())
 
-    def change(self, **settings: Any) -> None:
-        """Adjust how the next epochs are trained."""
-        if fixed := settings.keys() - ADJUSTABLE:
-            raise InputError(f"{min(fixed)} cannot change during a run. Start a new one.")
-        self.settings = self.settings.changed(**settings)
-
-    def train(self, epochs: int, seconds: float = np.inf) -> None:
-        """Train for `epochs`, or until `seconds` have passed. What was rewound past is dropped."""
-        deadline, goal = time.perf_counter() + seconds, self.now.epoch + epochs
-        batches = -(-len(self.training.y) // self.settings.batch_size)
-        while self.now.epoch < goal:
-            last_kept = self.checkpoints[self.position - (not self.now.kept)].epoch
-            mark = last_kept + max(1, int(last_kept * CHECKPOINT_GROWTH))
-            stop = min(goal, mark, self.now.epoch + max(1, UPDATES_PER_CALL // max(batches, 25)))
-            self._train_until(stop, kept=stop == mark)
-            if time.perf_counter() > deadline:
-                break
+    def findings(self) -> list[Finding]:
+        return NetworkClinic(self).findings()
 
     def set_weight(self, layer: int, neuron: int, source: int | None, value: float) -> None:
         """Set one weight or, with no `source`, a bias. Positions count from 0."""
-        actions = self._actions_with(export.Edit(layer, neuron, source, value))
+        edit = actions.Edit.model_construct(layer=layer, neuron=neuron, source=source, value=value)
+        journal = self._journal_with(edit)
         try:
             if source is None:
                 self.model.biases[layer][neuron] = value
@@ -121,37 +111,36 @@ class Run:
                 self.model.weights[layer][source, neuron] = value
         except IndexError:
             raise InputError("The network has no such weight.") from None
-        self.checkpoints[self.position] = self.now._replace(kept=True)
-        self._record(actions, kept=True)
+        self._trainer.restart()
+        self._record_edit(journal)
 
-    def rewind(self, position: int) -> None:
-        """Go to one of the `checkpoints`. Later ones stay until the run takes another way."""
-        count = len(self.checkpoints)
-        self.position = range(count)[min(position, count - 1)]
-        self._resume(copy.deepcopy(self.now.trainer))
-
-    def estimator(self) -> Any:
-        """The network as a fitted `MLPClassifier` or `MLPRegressor`, in the data's own units."""
+    def estimator(self) -> "MLPClassifier | MLPRegressor":
+        """The network as a fitted estimator, in the data's own units."""
         return export.estimator(self.network, self.points, self.settings)
 
     def script(self) -> str:
-        """Python that repeats this run up to where it stands."""
-        table = self.table if self.settings.dataset == "file" else None
-        return export.script(self.first_settings, table, self.now.actions)
+        unused, source = {"x1", "x2", "target", "task"}, {}
+        if self.table and self.settings.dataset == "file":
+            unused, options = {"classes", "noise", "sample_size", "moved"}, self.table.options
+            source = {"file": self.table.name, "header": options.header, "decimal": options.decimal}
+        arguments = source | self.first_settings.model_dump(exclude=unused)
+        return actions.script("Run", arguments, self.journal, self.scoring.metric) + _SCRIPT_END
 
-    def _architecture(self) -> Architecture:
-        settings, classes = self.settings, len(self.points.classes or ())
+    def restarted(self, settings: Settings) -> Self:
+        return type(self)(self.table, **settings.model_dump())
+
+    def _architecture(self, settings: Settings) -> Architecture:
+        classes = self.scoring.objective.class_count
         last = "softmax" if classes > 2 else "sigmoid" if classes else "identity"
         return Architecture(
-            (len(settings.features), *settings.layers, classes if classes > 2 else 1),
+            (len(settings.features), *settings.layers, self.scoring.objective.score_count),
             (*[settings.activation] * len(settings.layers), last),
-            settings.loss if classes else "squared_error",
+            self.scoring.loss,
         )
 
-    def _train_until(self, epoch: int, kept: bool) -> None:
-        settings, epochs = self.settings, epoch - self.now.epoch
-        actions = self._actions_with(export.Training(settings, epochs))
-        rule = training.Hyperparameters(
+    def _advance(self, epochs: int) -> None:
+        settings = self.settings
+        rule = Hyperparameters(
             _OPTIMISERS[settings.optimiser],
             Constant(settings.learning_rate),
             settings.batch_size,
@@ -159,43 +148,18 @@ class Run:
             l2=settings.l2,
             dropout=settings.dropout,
         )
-        try:
-            (*_, loss) = self._trainer.run(self.training, rule, epochs).loss
-            if max(loss, np.abs(self.model.parameters).max()) > BLOWN_UP:
-                raise DivergenceError
-            self._record(actions, kept)
-        except DivergenceError:
-            self.rewind(self.position)
-            raise DivergenceError(
-                f"Training diverged after epoch {self.now.epoch:,}: the loss blew up at a "
-                "learning rate of "
-                f"{settings.learning_rate:g}. The network is back at that epoch. Lower the rate, "
-                "then rewind or reset."
-            ) from None
+        (*_, loss) = self._trainer.run(self.training, rule, epochs).loss
+        if max(loss, np.abs(self.model.parameters).max()) > BLOWN_UP:
+            raise DivergenceError
 
-    def _actions_with(self, action: export.Action) -> tuple[export.Action, ...]:
-        earlier = self.now.actions
-        match (*earlier[-1:], action):
-            case export.Training(before, done), export.Training(settings, epochs) if (
-                before == settings
-            ):
-                return (*earlier[:-1], export.Training(settings, done + epochs))
-        if len(earlier) >= MAX_ACTIONS:
-            raise InputError(
-                f"This run has had {MAX_ACTIONS:,} changes, which is the limit. Reset it."
-            )
-        return (*earlier, action)
+    def _snapshot(self) -> tuple[int, float, float, Trainer]:
+        losses = self._on_training.loss(), self._on_test.loss()
+        return self._trainer.epochs, *losses, copy.deepcopy(self._trainer)
 
-    def _resume(self, trainer: training.Trainer) -> None:
+    def _resume(self, checkpoint: Checkpoint[Settings, Trainer]) -> None:
+        self._drive(copy.deepcopy(checkpoint.state))
+
+    def _drive(self, trainer: Trainer) -> None:
         self._trainer = trainer
         self._on_training = FullBatch(trainer.model, self.training)
         self._on_test = FullBatch(trainer.model, self.test)
-
-    def _record(self, actions: tuple[export.Action, ...], kept: bool) -> None:
-        train, test = (rows.loss_and_gradient()[0] for rows in (self._on_training, self._on_test))
-        replaces_last = bool(self.checkpoints) and not self.now.kept
-        self.position += not replaces_last
-        snapshot = copy.deepcopy(self._trainer)
-        self.checkpoints[self.position :] = [
-            Checkpoint(snapshot.epochs, train, test, snapshot, actions, kept)
-        ]

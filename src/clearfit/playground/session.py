@@ -1,160 +1,98 @@
-"""One browser tab: its requests, and the run that they act on.
+"""A tab of the network view."""
 
-Nothing happens between requests, so a tab that is closed or hidden costs no work.
-"""
-
-import base64
-import time
 from typing import Annotated, Literal
+from weakref import WeakKeyDictionary
 
-from pydantic import Base64Bytes, Field, TypeAdapter, ValidationError
+from pydantic import Base64Bytes, Field, TypeAdapter
 
-from clearfit.errors import DivergenceError, InputError
+from clearfit.errors import InputError
 from clearfit.formats.model_file import to_bytes
-from clearfit.playground import views
-from clearfit.playground.findings import live_findings
+from clearfit.playground import network_views, views
+from clearfit.playground.actions import Action, Edit
+from clearfit.playground.network_findings import NetworkClinic
+from clearfit.playground.network_views import MAX_WEIGHT
 from clearfit.playground.own_table import OwnTable
 from clearfit.playground.run import Run
-from clearfit.playground.settings import ADJUSTABLE, Settings, Strict, refusal
+from clearfit.playground.settings import Position, Strict
+from clearfit.playground.tab import CommonRequest, Configure, Export, Open, Tab, download
 from clearfit.playground.upload import read_upload
 from clearfit.playground.views import View
-
-# With the maps to compute as well, a reply is ready within one refresh of a 60 Hz screen.
-TRAINING_SECONDS = 0.009
-# While training plays, findings change no faster than they can be read.
-FINDINGS_SECONDS = 0.4
-
-_Position = Annotated[int, Field(ge=0, le=100_000)]
-
-
-class Configure(Strict):
-    type: Literal["configure"]
-    settings: Settings
-
-
-class Train(Strict):
-    type: Literal["train"]
-    epochs: int = Field(ge=0, le=100_000)
-
-
-class Reset(Strict):
-    type: Literal["reset"]
-
-
-class Rewind(Strict):
-    type: Literal["rewind"]
-    position: _Position
-
-
-class Edit(Strict):
-    type: Literal["edit"]
-    layer: _Position
-    neuron: _Position
-    source: _Position | None
-    value: float = Field(ge=-1000, le=1000)
+from clearfit.tables import ReadOptions
 
 
 class Trace(Strict):
     type: Literal["trace"]
-    point: _Position | None
+    point: Position | None
 
 
 class Upload(Strict):
+    """`number` is the page's own for this file, which it keeps in case the server loses it."""
+
     type: Literal["upload"]
     name: str = Field(min_length=1, max_length=255)
     content: Base64Bytes
     header: bool | None = None
+    decimal: Literal[".", ","] | None = None
+    number: Position = 0
 
 
-class Export(Strict):
-    type: Literal["export"]
-    format: Literal["python", "model"]
+class Session(Tab[Run]):
+    requests = TypeAdapter(
+        Annotated[CommonRequest | Edit | Trace | Upload, Field(discriminator="type")]
+    )
 
-
-Request = Configure | Train | Reset | Rewind | Edit | Trace | Upload | Export
-_REQUESTS: TypeAdapter[Request] = TypeAdapter(Annotated[Request, Field(discriminator="type")])
-
-
-class Session:
     def __init__(self) -> None:
-        self.run = Run()
-        self._table_view: View | None = None
-        self._findings: View = {}
-        self._findings_due = 0.0
+        super().__init__(Run(), lambda run: views.report(NetworkClinic(run)))
+        self._tables: WeakKeyDictionary[OwnTable, View] = WeakKeyDictionary()
 
-    def answer(self, message: str | bytes) -> View:
-        """The reply to one request. A request that is refused changes nothing."""
-        try:
-            return self._act(_REQUESTS.validate_json(message))
-        except ValidationError as error:
-            return {"error": str(refusal(error))}
-        except InputError as error:
-            return {"error": str(error)}
-
-    def _act(self, request: Request) -> View:
+    def _act(self, request: Strict) -> View:
         match request:
-            case Train(epochs=epochs):
-                return self._train(epochs)
-            case Configure(settings=settings):
-                return self._configure(settings)
-            case Upload():
-                table = read_upload(request.name, request.content, request.header)
-                self._start(table, table.fitting(self.run.settings))
-                return self._scene()
-            case Trace(point=point):
-                return views.point_trace(self.run, point)
-            case Export(format="python"):
-                return _file("playground_run.py", self.run.script().encode())
-            case Export():
-                return _file("playground.clearfit", to_bytes(self.run.estimator()))
-            case Reset():
-                self._start(self.run.table, self.run.settings)
-            case Rewind(position=position):
-                self.run.rewind(position)
             case Edit():
-                self.run.set_weight(request.layer, request.neuron, request.source, request.value)
-        return self._frame()
+                with self._changing():
+                    self._perform(request)
+                return self._reply()
+            case Trace(point=point):
+                return network_views.point_trace(self.run, point)
+            case Upload():
+                self._upload(request)
+                return self._reply()
+            case Export(format="model"):
+                return download("playground.clearfit", to_bytes(self.run.estimator()))
+            case Open(settings={"dataset": "file", **others}) if not self.run.table:
+                self._open(others, None if request.journal is None else [])
+                warning = "This address was made with a file. Choose that file again to use it."
+                return self._reply() | {"warning": warning}
+            case Configure(settings=given) if self.run.table:
+                settings = self.run.table.swapped(
+                    self._defaults.changed(**given), self.run.settings
+                )
+                request = request.model_copy(update={"settings": settings.model_dump()})
+        return super()._act(request)
 
-    def _configure(self, settings: Settings) -> View:
-        if settings.dataset == "file" and self.run.table is None:
-            self._start(None, settings.changed(dataset=Settings().dataset))
-            warning = "This address was made with a file. Choose that file again to use it."
-            return self._scene() | {"warning": warning}
-        changes = settings.differences(self.run.settings)
-        if changes.keys() <= ADJUSTABLE:
-            self.run.change(**changes)
-        else:
-            self._start(self.run.table, settings)
-        return self._scene()
+    def _perform(self, action: Action) -> None:
+        if isinstance(action, Edit) and abs(action.value) > MAX_WEIGHT:
+            raise InputError(f"A weight can be from −{MAX_WEIGHT:,} to {MAX_WEIGHT:,}.")
+        super()._perform(action)
 
-    def _start(self, table: OwnTable | None, settings: Settings) -> None:
-        self.run = Run(table, **settings.model_dump())
-        if table and settings.dataset == "file":
-            preview = views.thumbnail("file", table.name, self.run.points)
-            self._table_view = {
-                "targets": table.targets,
-                "numbers": table.numbers,
-                "preview": preview,
-            }
+    def _upload(self, file: Upload) -> None:
+        options = ReadOptions(header=file.header, decimal=file.decimal)
+        table = read_upload(file.name, file.content, options)
+        self._replace(Run(table, **table.fitting(self.run.settings).model_dump()))
+        self._tables[table] = {
+            "number": file.number,
+            "targets": table.targets,
+            "numbers": table.numbers,
+            "preview": views.thumbnail("file", table.name, self.run.points),
+        }
 
-    def _train(self, epochs: int) -> View:
-        before, reply = self.run.now.epoch, {}
-        try:
-            self.run.train(epochs, TRAINING_SECONDS)
-        except DivergenceError as error:
-            reply = {"warning": str(error)}
-        trained = self.run.now.epoch - before
-        return reply | self._frame(hurried=trained > 0) | {"trained": trained}
+    def _scene_key(self) -> tuple[object, ...]:
+        return *super()._scene_key(), self.run.table
 
     def _scene(self) -> View:
-        return self._frame() | {"scene": views.scene(self.run) | {"table": self._table_view}}
+        table = self.run.table and self._tables[self.run.table]
+        if table and self.run.settings.dataset == "file":
+            table["preview"] = views.thumbnail("file", table["preview"]["title"], self.run.points)
+        return network_views.scene(self.run) | {"table": table}
 
-    def _frame(self, hurried: bool = False) -> View:
-        if not hurried or time.monotonic() > self._findings_due:
-            self._findings = live_findings(self.run)
-            self._findings_due = time.monotonic() + FINDINGS_SECONDS
-        return {"frame": views.frame(self.run) | self._findings}
-
-
-def _file(name: str, content: bytes) -> View:
-    return {"name": name, "content": base64.b64encode(content).decode()}
+    def _frame(self) -> View:
+        return network_views.frame(self.run)

@@ -11,8 +11,22 @@ export function readAddress(defaults) {
   return Object.fromEntries(Object.entries(defaults).map(read));
 }
 
-export function writeAddress(state, defaults) {
+export function hashOf(state, defaults = {}) {
   const changed = Object.entries(state).filter(([name, value]) => String(value) !== String(defaults[name]));
   const query = String(new URLSearchParams(changed)).replaceAll("%2C", ",");
-  history.replaceState(null, "", query ? `#${query}` : location.pathname);
+  return query && `#${query}`;
+}
+
+// Browsers refuse to change the address as often as a drag would, so the last change is delayed.
+const PAUSE_MILLISECONDS = 100;
+let [written, timer] = [-Infinity, null];
+
+export function writeAddress(hash) {
+  clearTimeout(timer);
+  const wait = written + PAUSE_MILLISECONDS - performance.now();
+  if (wait > 0) timer = setTimeout(writeAddress, wait, hash);
+  else if (hash !== location.hash) {
+    history.replaceState(null, "", hash || location.pathname);
+    written = performance.now();
+  }
 }

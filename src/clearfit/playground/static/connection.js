@@ -1,26 +1,29 @@
 // The line to the server. Each request gets one reply, in order.
 
-const LOST = "The playground's server has stopped or is full. Start it again, then reload this page.";
+const LOST = "The playground's server has stopped or is full. Start it again, and this page will go on where it was.";
+const RETRY_MILLISECONDS = 1000;
 
-const socket = new WebSocket(`ws://${location.host}/session`);
+let socket = null;
 const waiting = [];
-const settled = new Promise((resolve) => {
-  socket.addEventListener("open", resolve);
-  socket.addEventListener("close", resolve);
-});
 
-socket.addEventListener("message", ({ data }) => {
-  const reply = JSON.parse(data);
-  const { resolve, reject } = waiting.shift();
-  if (reply.error) reject(new Error(reply.error));
-  else resolve(reply);
-});
-socket.addEventListener("close", () => {
-  for (const { reject } of waiting.splice(0)) reject(new Error(LOST));
-});
+/** Keep a line open. `onOpen` is called for each new one, at whose other end is a blank session. */
+export function connect(path, onOpen, onLost) {
+  socket = new WebSocket(`ws://${location.host}${path}`);
+  socket.onopen = onOpen;
+  socket.onmessage = ({ data }) => {
+    const reply = JSON.parse(data);
+    const { resolve, reject } = waiting.shift();
+    if (reply.error) reject(new Error(reply.error));
+    else resolve(reply);
+  };
+  socket.onclose = () => {
+    for (const { reject } of waiting.splice(0)) reject(new Error(LOST));
+    onLost(LOST);
+    setTimeout(() => connect(path, onOpen, onLost), RETRY_MILLISECONDS);
+  };
+}
 
 export async function ask(type, fields = {}) {
-  await settled;
   if (socket.readyState !== WebSocket.OPEN) throw new Error(LOST);
   socket.send(JSON.stringify({ type, ...fields }));
   return new Promise((resolve, reject) => waiting.push({ resolve, reject }));

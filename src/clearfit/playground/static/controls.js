@@ -8,15 +8,21 @@ const controls = [...document.querySelectorAll("[data-setting]")];
 const control = (name) => controls.find((each) => each.dataset.setting === name);
 const options = (values) => values.map((value) => element("option", { value }, value));
 
-export function watchControls(change) {
+/** `change(settings, continuing)` is told whether a slider is still in the drag of its last call. */
+export function watchControls(change, { sample_size }) {
+  let held = null;
   for (const each of controls) {
     if (each.dataset.numbers) each.append(...options(each.dataset.numbers.split(" ")));
-    each.addEventListener("input", () => change({ [each.dataset.setting]: each.value }));
+    each.addEventListener("input", () => {
+      change({ [each.dataset.setting]: each.value }, held === each);
+      held = each;
+    });
+    each.addEventListener("change", () => (held = null));
   }
-  byId("datasets").addEventListener("change", ({ target }) => change({ dataset: target.value }));
+  byId("datasets").addEventListener("change", ({ target }) => change({ dataset: target.value, sample_size, moved: [] }));
 }
 
-export function showControls({ settings, table, notes, unused, classes }, datasets) {
+export function showColumns({ settings, table, notes }) {
   byId("columns").hidden = settings.dataset !== "file";
   if (table) {
     const axes = table.numbers.filter((name) => name !== settings.target);
@@ -25,6 +31,10 @@ export function showControls({ settings, table, notes, unused, classes }, datase
   }
   byId("notes").textContent = notes.join(" ");
   byId("notes").hidden = !notes.length;
+}
+
+export function showControls({ settings, table, visitor, unused, classes, metric }, datasets) {
+  for (const caption of document.querySelectorAll(".metric")) caption.textContent = metric;
   for (const each of controls) {
     const name = each.dataset.setting;
     const value = name === "loss" && !classes ? "squared_error" : String(settings[name] ?? "");
@@ -37,7 +47,7 @@ export function showControls({ settings, table, notes, unused, classes }, datase
     const readout = each.parentElement.querySelector(".value");
     if (readout) readout.textContent = value + (each.dataset.unit ?? "");
   }
-  const choices = table ? [...datasets, table.preview] : datasets;
+  const choices = [...datasets, visitor, table?.preview].filter(Boolean);
   rebuild(byId("datasets"), choices.map((choice) => thumbnail(choice, choice.name === settings.dataset)));
 }
 
@@ -45,7 +55,7 @@ function thumbnail({ name, title, points, classified }, chosen) {
   const canvas = element("canvas");
   const context = freshContext(canvas, THUMBNAIL, THUMBNAIL);
   for (const [across, down, target] of points) {
-    paintPoint(context, across * THUMBNAIL, down * THUMBNAIL, classified ? 1.5 : 2.6, target, { classified, edged: false });
+    paintPoint(context, across * THUMBNAIL, down * THUMBNAIL, classified || points.length < 200 ? 1.6 : 2.6, target, { classified, edged: false });
   }
   const radio = element("input", { type: "radio", name: "dataset", value: name, id: `dataset-${name}` });
   radio.checked = chosen;

@@ -36,8 +36,30 @@ export function freshContext(canvas, width = canvas.clientWidth, height = canvas
 export function figure(value, digits = 3) {
   const size = Math.abs(value);
   const plain = size === 0 || (size >= 1e-4 && size < 1e7);
-  return (plain ? String(Number(value.toPrecision(digits))) : value.toExponential(1)).replaceAll("-", "−");
+  return (plain ? String(Number(value.toPrecision(digits))) : value.toExponential(Math.max(1, digits - 2))).replaceAll("-", "−");
 }
+
+/** A quantity at some share of its range, with the digits that tell it from its neighbours. */
+export function between({ low, high }, share) {
+  const offset = Math.log10(Math.max(Math.abs(low), Math.abs(high)) / (high - low));
+  return figure(low + (high - low) * share, Math.min(15, 3 + Math.max(0, Math.round(offset))));
+}
+
+export const lossFigure = (loss) => (loss >= 0.001 && loss < 100 ? loss.toFixed(3) : figure(loss, 2));
+
+/** Write an axis's name and its two ends. */
+export function showAxis(id, axis, title = axis.name) {
+  const end = (share) => element("span", {}, between(axis, share));
+  byId(id).replaceChildren(end(0), element("b", {}, title), end(1));
+}
+
+/** Where a pointer is, as shares of the way across and down an element. */
+export function sharesOf({ clientX, clientY }, node) {
+  const { left, top, width, height } = node.getBoundingClientRect();
+  return [(clientX - left) / width, (clientY - top) / height];
+}
+
+export const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
 export const whole = (value) => Math.round(value).toLocaleString("en-US");
 

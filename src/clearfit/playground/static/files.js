@@ -3,7 +3,7 @@
 import { ask, bytesOf } from "./connection.js";
 import { element } from "./dom.js";
 
-export async function upload(file, header, maxBytes) {
+export async function upload(file, options, maxBytes) {
   if (file.size > maxBytes) {
     throw new Error(`${file.name} is over the playground's limit of ${maxBytes / 1e6} MB. Use a sample of its rows.`);
   }
@@ -13,7 +13,7 @@ export async function upload(file, header, maxBytes) {
     reader.onerror = () => reject(reader.error);
     reader.readAsDataURL(file);
   });
-  return ask("upload", { name: file.name, header, content: reader.result.split(",")[1] ?? "" });
+  return ask("upload", { name: file.name, ...options, content: reader.result.split(",")[1] ?? "" });
 }
 
 export async function download(format) {

@@ -1,11 +1,12 @@
 // The output map, with the data on it.
 
-import { byId, element, figure, freshContext, setText } from "./dom.js";
+import { ARROWS, between, byId, element, freshContext, setText, sharesOf, showAxis } from "./dom.js";
 import { colour, paintMap, paintPoint } from "./paint.js";
 
-const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 // How near, as a share of the map's side, the pointer must be to a point.
 const REACH = 0.05;
+// How far Shift and an arrow key move a point.
+const NUDGE = 0.025;
 
 export class OutputMap {
   canvas = byId("points");
@@ -14,33 +15,49 @@ export class OutputMap {
   cursor = null;
   traced = null;
 
-  constructor(onPick) {
-    const pick = () => this.cursor !== null && onPick(this.cursor);
-    const follow = ({ offsetX, offsetY }) => {
-      const [x, y] = [offsetX, offsetY].map((offset) => offset / this.canvas.clientWidth);
+  /** `onPick(point)` is for a click; `onMove(point, shares, continuing)` lets points be dragged. */
+  constructor({ onPick, onMove }) {
+    const { canvas } = this;
+    const pick = () => this.cursor !== null && onPick?.(this.cursor);
+    const follow = (event) => {
+      const [x, y] = sharesOf(event, canvas);
       this.#moveCursor(this.#nearest(([across, down]) => Math.hypot(across - x, down - y), REACH));
     };
-    this.canvas.addEventListener("pointermove", follow);
-    this.canvas.addEventListener("click", (event) => (follow(event), pick()));
-    for (const leaving of ["pointerleave", "blur"]) {
-      this.canvas.addEventListener(leaving, () => this.#moveCursor(null));
-    }
-    this.canvas.addEventListener("keydown", (event) => {
-      if (event.key in ARROWS) this.#walk(...ARROWS[event.key]);
+    let drag = null;
+    canvas.addEventListener("pointermove", (event) => {
+      if (!drag) return follow(event);
+      const shares = sharesOf(event, canvas).map((share, axis) => share + drag.grip[axis]);
+      onMove(drag.point, shares, drag.moves++ > 0);
+    });
+    canvas.addEventListener("pointerdown", (event) => {
+      follow(event);
+      if (!onMove || this.cursor === null || event.button !== 0) return;
+      const grip = sharesOf(event, canvas).map((share, axis) => this.scene.points[this.cursor][axis] - share);
+      drag = { point: this.cursor, grip, moves: 0 };
+      canvas.setPointerCapture(event.pointerId);
+    });
+    canvas.addEventListener("lostpointercapture", () => (drag = null));
+    // A finger on a point drags it. Anywhere else it scrolls the page.
+    canvas.addEventListener("touchstart", (event) => drag && event.preventDefault(), { passive: false });
+    canvas.addEventListener("click", (event) => (follow(event), pick()));
+    for (const leaving of ["pointerleave", "blur"]) canvas.addEventListener(leaving, () => this.#moveCursor(null));
+    canvas.addEventListener("keydown", (event) => {
+      const towards = ARROWS[event.key];
+      if (towards && event.shiftKey && onMove && this.cursor !== null) {
+        onMove(this.cursor, towards.map((step, axis) => this.scene.points[this.cursor][axis] + NUDGE * step), event.repeat);
+      } else if (towards) this.#walk(...towards);
       else if (event.key === "Enter" || event.key === " ") pick();
       else return;
       event.preventDefault();
     });
-    new ResizeObserver(() => this.#drawPoints()).observe(this.canvas);
+    new ResizeObserver(() => this.#drawPoints()).observe(canvas);
   }
 
   showScene(scene, withTest) {
-    Object.assign(this, { scene, withTest, cursor: null });
-    scene.axes.forEach(({ name, low, high }, index) => {
-      const title = scene.settings.dataset === "file" ? name : ["x₁", "x₂"][index];
-      const end = (value) => element("span", {}, figure(value));
-      byId(`axis-${index + 1}`).replaceChildren(end(low), element("b", {}, title), end(high));
-    });
+    Object.assign(this, { scene, withTest });
+    if (!(this.cursor in this.#visible)) this.cursor = null;
+    const isNamed = scene.settings.dataset === "file" || scene.is_graph;
+    scene.axes.forEach((axis, index) => showAxis(`axis-${index + 1}`, axis, isNamed ? axis.name : ["x₁", "x₂"][index]));
     byId("legend").replaceChildren(...legend(scene));
     this.#drawPoints();
   }
@@ -82,15 +99,15 @@ export class OutputMap {
   #moveCursor(index) {
     if (index === this.cursor) return;
     this.cursor = index;
-    byId("point-note").textContent = index === null ? "" : describe(this.scene, index);
     this.#drawPoints();
   }
 
   #drawPoints() {
     if (!this.scene) return;
+    setText("point-note", this.cursor === null ? "" : describe(this.scene, this.cursor));
     const context = freshContext(this.canvas);
     const side = this.canvas.clientWidth;
-    const radius = this.scene.points.length > 800 ? 2.6 : 3.4;
+    const radius = this.scene.points.length > 800 ? 2.6 : this.scene.points.length > 200 ? 3.4 : 4.8;
     const classified = Boolean(this.scene.classes);
     this.#visible.forEach(([across, down, target], index) => {
       const hollow = index >= this.scene.training;
@@ -106,16 +123,15 @@ export class OutputMap {
   }
 }
 
-const between = ({ low, high }, share) => figure(low + (high - low) * share);
-
-function describe({ points, axes, classes, range, training }, index) {
+function describe({ points, axes, classes, range, training, is_graph }, index) {
   const [across, down, target] = points[index];
   const label = classes ? `class ${classes[target]}` : between(range, (target + 1) / 2);
-  return `(${between(axes[0], across)}, ${between(axes[1], 1 - down)}): ${label}${index < training ? "" : ", test"}`;
+  return `(${between(axes[0], across)}, ${between(axes[1], 1 - down)})${is_graph ? "" : `: ${label}`}${index < training ? "" : ", test"}`;
 }
 
-function legend({ classes, range }) {
-  if (!classes) return [figure(range.low), element("i", { class: "ramp" }), figure(range.high)];
+function legend({ classes, range, is_graph }) {
+  if (is_graph) return [];
+  if (!classes) return [between(range, 0), element("i", { class: "ramp" }), between(range, 1)];
   return classes.map((name, index) => {
     const canvas = element("canvas");
     paintPoint(freshContext(canvas, 14, 14), 7, 7, 4.3, index, { classified: true, edged: false });

@@ -1,4 +1,4 @@
-// Colours, heat maps and point markers.
+// Colours, heat maps, lines and point markers.
 
 // A map's byte is its hue times LEVELS plus its strength. Hue 0 is also "negative", 1 "positive".
 export const LEVELS = 32;
@@ -49,6 +49,30 @@ export function paintMap(canvas, codes, kind) {
   for (let i = 0; i < codes.length; i++) pixels[i] = table[codes[i]];
   canvas.getContext("2d").putImageData(image, 0, 0);
 }
+
+export function paintLine(context, points, tone, lineWidth, dashes = []) {
+  context.beginPath();
+  for (const point of points) context.lineTo(...point);
+  Object.assign(context, { strokeStyle: colour(tone), lineWidth, lineJoin: "round" });
+  context.setLineDash(dashes);
+  context.stroke();
+}
+
+export function paintDot(context, x, y, radius, tone) {
+  context.beginPath();
+  context.arc(x, y, radius, 0, 2 * Math.PI);
+  context.fillStyle = colour(tone);
+  context.fill();
+}
+
+/** Draw lines that are given in shares of a square canvas. */
+export function paintLines(context, lines, ...style) {
+  const side = context.canvas.clientWidth;
+  for (const line of lines) paintLine(context, line.map(([across, down]) => [across * side, down * side]), ...style);
+}
+
+/** How the charts tell training from test: the key, the tone and the dashes. */
+export const SIDES = [["train", "ink", []], ["test", "class-5", [5, 3]]];
 
 // Each class has its own outline as well as its own colour: [corners, turn, size, notch].
 const SHAPES = [[24, 0, 1], [4, 0.5, 1.25], [3, 0, 1.45], [4, 0, 1.3], [3, 0.5, 1.45], [10, 0, 1.55, 0.5], [8, 0.5, 1.55, 0.45], [5, 0, 1.15]];

@@ -13,8 +13,8 @@ export class Player {
   #turn = null;
 
   /** `train(epochs)` resolves to the number of epochs that were trained. */
-  constructor(train) {
-    this.train = train;
+  constructor(train, onStop) {
+    Object.assign(this, { train, onStop });
   }
 
   get playing() {
@@ -50,10 +50,9 @@ export class Player {
           tally = { since: now, epochs: 0, frames: 0 };
         }
       }
-      // Findings lag a little behind while training plays. This brings them up to date.
-      await this.train(0);
     } finally {
       if (this.#turn === turn) this.pause();
+      this.onStop();
     }
   }
 

@@ -1,8 +1,8 @@
-// Stepping through the forward and backward pass of one point.
+// Stepping through the working of one point, stage by stage.
 
 import { byId, element, rebuild } from "./dom.js";
 
-export class Backprop {
+export class Stepper {
   trace = null;
   index = 0;
 
@@ -10,7 +10,7 @@ export class Backprop {
     this.onStage = onStage;
     byId("previous-stage").onclick = () => this.#goTo(this.index - 1);
     byId("next-stage").onclick = () => this.#goTo(this.index + 1);
-    byId("close-trace").onclick = () => (this.show(null), byId("trace-worst").focus());
+    byId("close-trace").onclick = () => (this.show(null), byId("start-trace").focus());
   }
 
   get stage() {
@@ -21,11 +21,11 @@ export class Backprop {
     this.trace = trace;
     byId("trace").hidden = byId("paging").hidden = !trace;
     byId("trace-hint").hidden = Boolean(trace);
-    if (trace) this.#goTo(fromStart ? 0 : this.index);
+    if (trace) this.#goTo(fromStart ? 0 : this.index, fromStart);
     else this.onStage();
   }
 
-  #goTo(index) {
+  #goTo(index, toTop = true) {
     const { stages } = this.trace;
     if (!(index in stages)) return;
     this.index = index;
@@ -39,6 +39,7 @@ export class Backprop {
     byId("next-stage").setAttribute("aria-disabled", index === stages.length - 1);
     // The server's own formulas and numbers: no text from a file or a URL is in them.
     byId("working").innerHTML = this.stage.html;
+    if (toTop) byId("working").scrollTo(0, 0);
     this.onStage();
   }
 }

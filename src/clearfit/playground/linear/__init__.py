@@ -1,0 +1,1 @@
+"""The view of linear models, which leads up to the network."""
