@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from clearfit.errors import DivergenceError
 from clearfit.evaluation.progress import Progress
 from clearfit.learners.ensemble.plans import Plan
 from clearfit.learners.ensemble.stack import Stack, Stacked, spread
@@ -23,11 +24,15 @@ from clearfit.tables.encode.blocks import NO_SLOT, Blocks
 
 # The most inputs that are held at a time. More rows than that are fed in parts.
 _PART_CELLS = 1 << 24
+# A run is checked this many times, and ends after this many checks in a row that are not its best.
 _CHECKS, _PATIENCE = 12, 4
+# The first weights are uniform within ±√3/√fan-in, which gives them LeCun's variance.
 _FIRST_WEIGHTS = 1.7
+# The share of the run over which the rate rises from 0.
 _WARM_UP = 0.05
 # The share of the run that the moving average of the weights looks back over.
 _MEMORY = 0.05
+# No input is made more than this many times the usual size, at which the rates were chosen.
 _MOST_FOCUS = 4.0
 
 
@@ -36,6 +41,7 @@ class Member:
 
     With `validation` rows it keeps its best weights, and `length` is the share of the schedule at
     which it had them. Without, it ends at its plan's length, where others were at their best.
+    One that diverges keeps the weights of an earlier check. `done` goes from 0 to 1.
     """
 
     def __init__(
@@ -43,9 +49,9 @@ class Member:
     ) -> None:
         self.stack, self.plan, inputs = stack, plan, stack.inputs
         self.width = inputs.width if plan.bin_gain else len(inputs.centre)
-        self.best = model = self._first_model(np.random.default_rng(seed))
-        self._trainer = Trainer(model, seed)
-        self._validation = validation and self._data(validation)
+        model = self._first_model(np.random.default_rng(seed))
+        self.best, self._trainer = model.blank(), Trainer(model, seed)
+        self._validation = validation and FullBatch(model.blank(), self._data(validation))
         batch = plan.batch(stack.count)
         self._epoch = batch_count(stack.count, batch) + len(stack.pieces) - 1
         self._schedule = updates = round(plan.epochs(stack.count) * self._epoch)
@@ -63,7 +69,7 @@ class Member:
         self._fed: tuple[Stacked, list[Data]] | None = None
         self._turns: list[tuple[int, float, float]] = []
         self._checks: list[float] = []
-        self.length = 1.0
+        self.length, self.done = 1.0, 0.0
 
     @classmethod
     def alone(
@@ -77,10 +83,6 @@ class Member:
             member.take_turn(rows, are_all=True)
         return member
 
-    @property
-    def done(self) -> float:
-        return min(1.0, self._trainer.updates / self._end)
-
     def take_turn(self, rows: Stacked, are_all: bool) -> None:
         """One pass over some of the rows, or on all of them, as far as the next check."""
         if self._fed is None or self._fed[0] is not rows:
@@ -89,22 +91,28 @@ class Member:
         stop = min(self._end, -(-self._schedule * (len(self._checks) + 1) // _CHECKS))
         one_pass = batch_count(len(rows.targets), self._hyper.batch_size)
         updates = max(1, stop - trainer.updates) if are_all else one_pass
-        loss, held_out = trainer.train(self._fed[1], self._hyper, updates), np.nan
-        if trainer.updates >= stop:
-            held_out = self._check()
-        self._turns.append((trainer.updates, loss, held_out))
+        try:
+            loss = trainer.train(self._fed[1], self._hyper, updates)
+        except DivergenceError:
+            self._turns.append((trainer.updates + 1, np.nan, np.nan))
+            self.done = 1.0
+        else:
+            held_out = self._check() if trainer.updates >= stop else np.nan
+            self._turns.append((trainer.updates, loss, held_out))
+            self.done = min(1.0, trainer.updates / self._end)
         if self.done == 1:
             self._fed = None
             trainer.release_rows()
 
     def _check(self) -> float:
+        averaged = self._trainer.averaged()
         if self._validation is None:
             self._checks.append(np.nan)
-            self.best = self._trainer.averaged() if self.done == 1 else self.best
+            self.best = averaged
             return np.nan
-        averaged = self._trainer.averaged()
-        self._checks.append(loss := FullBatch(averaged, self._validation).loss())
-        since = len(self._checks) - 1 - int(np.argmin(self._checks))
+        self._validation.engine.model.parameters[:] = averaged.parameters
+        self._checks.append(loss := self._validation.loss())
+        since = len(self._checks) - 1 - int(np.nan_to_num(self._checks, nan=np.inf).argmin())
         if since == 0:
             self.best, self.length = averaged, min(1.0, self._trainer.updates / self._schedule)
         elif since >= _PATIENCE:

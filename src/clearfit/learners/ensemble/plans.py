@@ -49,7 +49,9 @@ KINDS = [
     Plan("binned ReLU", "relu", 0.015, decay=0.08, hidden=(128, 64, 64)),
     Plan("binned SiLU", "silu", 0.03, focus=0.7, hidden=(64, 64, 64)),
     Plan("smooth SiLU", "silu", 0.025, number_gain=2.0, bin_gain=0.0, focus=0.5, effects=True),
-    Plan("sparse ReLU", "relu", 0.015, 1.0, 1.2, focus=0.7, decay=0.02, l1=2e-4, hidden=(64, 64)),
+    Plan(
+        "sparse ReLU", "relu", 0.015, bin_gain=1.2, focus=0.7, decay=0.02, l1=2e-4, hidden=(64, 64)
+    ),
     Plan("ReLU with dropout", "relu", 0.01, focus=0.5, effects=True, dropout=0.2, last_gain=0.3),
     Plan("boosted ReLU", "relu", 0.01, effects=True, boosted=True, dropout=0.1, last_gain=0.1),
 ]
