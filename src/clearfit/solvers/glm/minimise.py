@@ -17,6 +17,8 @@ from clearfit.solvers.glm.quasi_newton import OrthantWise, QuasiNewton, SampledN
 _SAMPLE_ITERATIONS, _MOST_INNER_ITERATIONS = 12, 200
 # A quick method that is to succeed seldom needs more iterations than this.
 _FAIR_CHANCE = 25
+# From here on, a Newton step gains as much as many of a named first-order method.
+_PRELUDE_TOL = 1e-2
 
 
 def stepper_for(
@@ -53,7 +55,8 @@ def minimise(
         is_prelude = number == 0 and plan.has_prelude
         half = (max_iter - len(fit.values)) // 2
         limit = min(len(fit.values) + max(half, 0 if is_prelude else _FAIR_CHANCE), max_iter)
-        descend(fit, stepper, tol, limit, None if is_prelude else wanted_gap, floor)
+        aim, gap = (max(tol, _PRELUDE_TOL), None) if is_prelude else (tol, wanted_gap)
+        descend(fit, stepper, aim, limit, gap, floor)
         if fit.converged and not is_prelude:
             break
     return fit
