@@ -1,29 +1,43 @@
-"""The manual's Python samples run, and its links lead somewhere."""
+"""The manual's Python samples and the guides' commands run, and its links lead somewhere."""
 
 import re
+import shlex
 from pathlib import Path
 
-import matplotlib
+import matplotlib.pyplot as plt
 import pytest
 
 import clearfit
+from clearfit.cli.main import main
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = sorted([*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")])
 
 
-def samples(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
+def samples(page, language="python"):
+    text = page.read_text("utf-8")
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if samples(page)], ids=lambda p: p.name)
 def test_samples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    matplotlib.use("Agg")
+    plt.switch_backend("agg")
     namespace = {"__name__": "__main__"}
     for sample in samples(page):
         exec(compile(sample, page.name, "exec"), namespace)
+    plt.close("all")
     assert any("clearfit" in sample for sample in samples(page))
+    if page.parent.name == "guides":
+        check_guide(page, tmp_path)
+
+
+def check_guide(page, folder):
+    """Its commands work on the files that its samples wrote, and its pictures are theirs."""
+    for command in "".join(samples(page, "sh")).splitlines():
+        assert main(shlex.split(command)[1:]) == 0, command
+    shown = re.findall(r"images/guide-([\w-]+\.png)", page.read_text("utf-8"))
+    assert sorted(shown) == sorted(path.name for path in folder.glob("*.png"))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
