@@ -18,6 +18,7 @@ from clearfit.formats.records import Fields, make_record
 
 # The networks' standardised inputs were held within this.
 _INPUT_LIMIT = 1e6
+_MOMENTS = ("weight", "mean", "squares", "gram", "target_mean", "target_squares", "cross")
 _TOTAL = re.compile(r"(?i)^\s*(?:grand )?(?:totals?|sum):?\s*$")
 
 
@@ -66,6 +67,19 @@ def _mlp(name: str, fields: Fields) -> Any:
     history = {name: np.array(curve) for name, curve in curves.items()}
     layers = (served or trained)["layers"]
     return _make(name, **fields, layers_=layers, history_=history, training_state_=state)
+
+
+def _online(name: str, fields: Fields) -> Any:
+    stream, updates = fields.pop("_stream"), fields.pop("_updates")
+    if name == "Perceptron":
+        fields["mistakes_"] = updates
+    if seen := stream.pop("seen"):
+        count, stored, *sums = seen
+        moments = _make("Moments", **dict(zip(_MOMENTS, sums, strict=True)))
+        seen = _make("RowsSeen", count=count, stored=stored, moments=moments)
+    models, pasts = stream.pop("averaging") or (None, None)
+    state = _make("OnlineState", seen=seen, models=models, pasts=pasts, **stream)
+    return _make(name, **fields, training_state_=state)
 
 
 def _levels(fields: Fields) -> Any:
@@ -148,6 +162,7 @@ _UPGRADES: dict[str, Callable[[Fields], Any]] = {
     **dict.fromkeys(["Trainer", "Progress", "Number", "Product"], dict),
     **dict.fromkeys(["TargetScale", "Member", "NetworkInputs"], dict),
     **{name: partial(_mlp, name) for name in ("MLPClassifier", "MLPRegressor")},
+    **{name: partial(_online, name) for name in ("SGDClassifier", "SGDRegressor", "Perceptron")},
     "Model": _engine_model,
     "Levels": _levels,
     "Encoder": _encoder,
