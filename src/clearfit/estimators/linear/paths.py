@@ -47,7 +47,7 @@ class _PathParameters(BaseEstimator):
     def __init__(self, given: Mapping[str, object]) -> None:
         if strangers := sorted(given.keys() - DESCENT_RULES.keys()):
             raise InputError(f"Unexpected parameters in params: {strangers}.")
-        vars(self).update(given)
+        self.__dict__.update(given)
         rules.check_parameters(self, DESCENT_RULES)
 
 
