@@ -10,6 +10,7 @@ from clearfit.evaluation.rows import Rows
 DAY = 86_400.0
 YEAR = 365.2425 * DAY
 _SHORTEST_MONTH = 28 * DAY
+_FIRST_YEAR, _LAST_YEAR = 1700, 2100
 _ROWS_IN_STEP = 2000
 # A few slips in a column of years leave it this close to its own sorted values.
 _IN_STEP = 0.99
@@ -47,6 +48,10 @@ class Clock:
         return min(max(self.year, 3 * self.step), self.span / 4)
 
     @property
+    def is_finer_than_a_year(self) -> bool:
+        return self.year is not None and self.step < self.year / 1.5
+
+    @property
     def period(self) -> float | None:
         """The season's length in horizons."""
         return self.year and self.year / self.horizon
@@ -59,6 +64,15 @@ class Clock:
         if self.year == YEAR and self.step >= _SHORTEST_MONTH:
             return (_months(times) - _months(np.array(self.end))) * (YEAR / 12 / self.horizon)
         return (times - self.end) / self.horizon
+
+
+def are_fractional_years(values: np.ndarray) -> bool:
+    """Whether numbers are quarters, months, weeks or days written as years, such as 2024.25."""
+    low, high = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
+    if not _FIRST_YEAR <= low < high < _LAST_YEAR:
+        return False
+    steps = np.diff(np.unique(values[~np.isnan(values)]))
+    return any(np.mean(np.abs(steps * count - 1) < 0.1) > 0.9 for count in (4, 12, 52, 365))
 
 
 def in_step(rows: Rows, column: str, numbers: Iterable[str]) -> list[str]:

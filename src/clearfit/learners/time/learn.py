@@ -53,7 +53,8 @@ class Timing:
     @property
     def description(self) -> str:
         column, clock = repr(self.plan.column), self.clock
-        carried = f"The trend in {column} goes on past the last row, with any yearly season."
+        season = ", with any yearly season" * clock.is_finer_than_a_year
+        carried = f"The trend in {column} goes on past the last row{season}."
         words = carried if self.trend else f"No trend in {column} is forecast."
         if np.isfinite(self.plan.half_life):
             is_date = clock.year == YEAR
