@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import clearfit
+from clearfit.learners.linear import families
 
 ROWS = 800
 
@@ -70,6 +71,41 @@ def test_a_near_leak(columns):
     assert "leakage" not in fitted(columns, keep=[name]).diagnosis_.codes
 
 
+def test_without_a_leak_the_error_falls_on_rows_that_do_not_have_it_yet(columns):
+    rng = np.random.default_rng(1)
+    columns["tax"] = 0.2 * columns["price"] + 0.04 * rng.normal(size=ROWS)
+    known = {name: values[:600] for name, values in columns.items()}
+    new = pl.DataFrame(columns)[600:].with_columns(tax=0.0)
+    leaky = fitted(known)
+    mended = fitted(known, drop=values_of("--drop", leaky.diagnosis_.findings[0].remedy))
+    with pytest.warns(clearfit.DriftWarning, match="tax"):
+        before = leaky.evaluate(new)["test"]["rmse"]
+    assert mended.evaluate(new)["test"]["rmse"] < before / 2
+
+
+def test_without_a_separating_column_the_error_falls_on_rows_that_do_not_have_it_yet(columns):
+    is_sold = columns.pop("price") > 0
+    columns["sale"] = np.where(is_sold, "sold", "open")
+    columns["paid"] = np.where(is_sold, 1, -1) * np.random.default_rng(1).uniform(0.3, 3, ROWS)
+    known = {name: values[:600] for name, values in columns.items()}
+    new = pl.DataFrame(columns)[600:].with_columns(paid=-1.0)
+    separated = fitted(known, "logistic", "sale")
+    (finding,) = [f for f in separated.diagnosis_.findings if f.code == "separation"]
+    assert finding.columns == values_of("--drop", finding.remedy.split(";")[1]) == ["paid"]
+    mended = fitted(known, "logistic", "sale", drop=finding.columns)
+    with pytest.warns(clearfit.DriftWarning, match="paid"):
+        before = separated.evaluate(new)["test"]["log_loss"]
+    assert mended.diagnosis_.codes == []
+    assert mended.evaluate(new)["test"]["log_loss"] < before / 2
+
+
+def test_a_fit_that_stops_short_of_its_optimum_is_named(columns, monkeypatch):
+    columns["sale"] = np.where(columns.pop("price") > 0, "sold", "open")
+    full = families.estimator_for
+    monkeypatch.setattr(families, "estimator_for", lambda *x: full(*x).set_params(max_iter=1))
+    assert fitted(columns, "logistic", "sale").diagnosis_.codes[0] == "not_converged"
+
+
 def test_collinear_numbers_and_categories(columns):
     columns["area in feet"] = np.round(10.76 * columns["area"], 1)
     columns["town code"] = np.char.add("T", np.char.upper(columns["town"]))
@@ -116,6 +152,24 @@ def test_a_test_file_that_repeats_the_training_file(columns):
     diagnosis = fitted(columns, test=pl.DataFrame(columns).head(200)).diagnosis_
     assert diagnosis.codes == ["suspicious_split"]
     assert "--test" in diagnosis.findings[0].remedy
+
+
+def test_files_that_were_made_differently_give_a_lower_error_once_joined(columns):
+    columns["price"] += 4 * (np.arange(ROWS) >= 400)
+    table = pl.DataFrame(columns)
+    apart = fitted(table[:400].to_dict(), test=table[400:]).diagnosis_
+    assert apart.codes == ["suspicious_split"]
+    assert "join them and leave out --test" in apart.findings[0].remedy
+    joined = fitted(columns).diagnosis_
+    assert joined.codes == []
+    assert joined.errors.test < 0.7 * apart.errors.test
+
+
+def test_a_test_file_of_later_rows_is_no_unfair_sample(columns):
+    columns["day"] = np.arange(ROWS)
+    columns["price"] += 3 * columns["age"] * (columns["day"] >= 600)
+    table = pl.DataFrame(columns)
+    assert fitted(table[:600].to_dict(), test=table[600:], time="day").diagnosis_.codes == ["drift"]
 
 
 def test_later_rows_may_be_harder(columns):
@@ -178,6 +232,17 @@ def test_a_law_that_changes_in_the_latest_rows_is_named(columns):
     diagnosis = fitted(columns, time="day").diagnosis_
     assert diagnosis.codes[0] == "drift"
     assert "later rows" in diagnosis.verdict
+
+
+def test_after_drift_a_fit_with_the_newer_rows_does_better(columns):
+    columns["day"] = np.arange(ROWS)
+    columns["price"] += 4 * columns["age"] * (columns["day"] >= 400)
+    table = pl.DataFrame(columns)
+    stale = fitted(table[:500].to_dict(), time="day")
+    assert "fit again as new rows arrive" in stale.diagnosis_.findings[0].remedy
+    fresh = fitted(table[:700].to_dict(), time="day")
+    before, after = (model.evaluate(table[700:])["test"]["rmse"] for model in (stale, fresh))
+    assert after < 0.8 * before
 
 
 def test_a_model_that_loses_to_a_simple_rule_is_told_so():

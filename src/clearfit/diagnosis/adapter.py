@@ -299,7 +299,8 @@ class Adapted:
             scale_free=bool(settings.get("standardize")),
             solver=solver if theirs and solver in ("lbfgs", "sag", "saga") else "",
             rank=getattr(self.estimator, "rank_", np.inf) if theirs else np.inf,
-            logistic=kind.logistic,
+            # A penalty that a search chose is no accident, however weak.
+            may_separate=kind.logistic and not kind.untuned,
             class_weighted=settings.get("class_weight") is not None and not self.calibration,
             interpreted=self.coef is not None,
         )

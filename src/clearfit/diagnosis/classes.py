@@ -52,8 +52,7 @@ def check_imbalance(study: Study) -> list[Symptom]:
 
 def check_separation(study: Study) -> list[Symptom]:
     traits = study.traits
-    # A penalty that validation chose is no accident, however weak.
-    if not traits.logistic or traits.tuned or traits.penalty.strength > _NO_PENALTY:
+    if not traits.may_separate or traits.penalty.strength > _NO_PENALTY:
         return []
     # Classes that overlap in a sample overlap in the whole, but not the other way round.
     separation = _separation(study.train.X, study.train.targets.y)
@@ -64,10 +63,15 @@ def check_separation(study: Study) -> list[Symptom]:
     columns = list(separation.columns) or study.varying.tolist()
     names = study.names(columns)
     rows = f"all {study.row_count:,} training rows" if separation.complete else "some training rows"
+    ending = (
+        "the search for a penalty stopped"
+        if traits.tuned
+        else "the solver stopped, and the probabilities are overconfident"
+    )
     message = (
         f"The class of {rows} follows without error from {listed(names)}. Larger weights always "
         f"fit better, so theirs (up to {figure(np.abs(traits.coef[:, columns]).max())}) show only "
-        "where the solver stopped, and the probabilities are overconfident."
+        f"where {ending}."
     )
     return [Symptom("separation", message, names)]
 

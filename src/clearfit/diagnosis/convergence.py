@@ -11,7 +11,8 @@ def check_convergence(study: Study) -> list[Symptom]:
     ran_out, count, unit, curve, optimality = study.traits.stopping
     if not ran_out:
         return []
-    message = f"Training stopped after {count:,} {unit}{'s' * (count != 1)} without converging"
+    steps = f" after {count:,} {unit}{'s' * (count != 1)}" if count else ""
+    message = f"Training stopped{steps} without converging"
     if optimality is not None:
         message += f", an estimated {optimality:.2g} of its loss from the optimum"
     elif len(curve) > 1:

@@ -144,7 +144,7 @@ class Traits:
     scale_free: bool = True  # it standardises the columns itself
     solver: str = ""  # a first-order one that does not correct for the scales
     rank: float = np.inf  # that of the columns, as a solver that can lose some found it
-    logistic: bool = False
+    may_separate: bool = False  # a logistic regression whose weights a separation would inflate
     class_weighted: bool = False
     interpreted: bool = False  # its weights or importances are read
     designed: bool = False  # clearfit chose its layers and their training

@@ -13,7 +13,9 @@ from clearfit.diagnosis.generalisation import measure
 from clearfit.diagnosis.layers import layer_health
 from clearfit.diagnosis.records import Change, Diagnosis, Errors, LayerHealth
 from clearfit.diagnosis.study import (
+    Penalty,
     Sample,
+    Stopping,
     Study,
     Traits,
     as_columns,
@@ -32,10 +34,16 @@ from clearfit.workflow.train import train_model
 
 # Each is a quick fit of one fold, on a sample.
 _MOST_REFITS = 5
+_MOST_NAMED = 6
 # The products of this many numbers are as many as a trial's rows can teach.
 _MOST_FACTORS = 30
 # About what a paragraph of free text is encoded as.
 _ENTRIES_OF_A_TEXT = 1000
+# What holds where no other model does better.
+_UNTRIED = {
+    "drift": "Expect the error of the test rows, and fit again as new rows arrive.",
+    "not_converged": "The test scores hold, but do not read the weights as the optimum's.",
+}
 
 
 def diagnose_fit(job: Job, model: TablePredictor, summary: Mapping[str, Any]) -> Diagnosis:
@@ -67,12 +75,17 @@ def _study(job: Job, model: TablePredictor) -> Study:
 
     rows, blocks, train = sampled(job.train)
     test = job.test.take(np.flatnonzero(objective.allows(job.test.y)))
+    inverse = model.choice.settings.get("C")
     traits = Traits(
         coef=None if predictor.networks else predictor.coef.T,
         tuned=options.model != "perceptron" and options.degree == 1,
         stochastic=options.model in ("sgd", "perceptron"),
         interpreted=True,
         designed=True,
+        penalty=Penalty("C", 1 / inverse) if isinstance(inverse, float) else Penalty(),
+        stopping=Stopping(not predictor.converged),
+        # Separation is confirmed on every row, which a table on disk would make slow.
+        may_separate=isinstance(inverse, float) and job.store.in_memory,
     )
     return Study(
         objective,
@@ -81,12 +94,21 @@ def _study(job: Job, model: TablePredictor) -> Study:
         train,
         sampled(test)[2] if len(test) > 1 else None,
         columns_of(rows, encoder.columns),
+        feature_name=lambda at: encoder.features[at].columns[0],
         classes=[] if model.classes_ is None else model.classes_.tolist(),
-        split=job.split.kind,
+        split="chronological" if _is_tested_later(job) else job.split.kind,
         # A row's date is known when its prediction is needed.
         kept=[*options.keep, *filter(None, [model.time])],
         layers=_layers(model, blocks, train),
+        all_rows=lambda: (encoder.encode(job.train.table, job.train.index).matrix(), job.train.y),
     )
+
+
+def _is_tested_later(job: Job) -> bool:
+    """A test file that follows the training rows in time is meant to differ from them."""
+    if job.timing is None or job.timing.clock.column not in job.test.table.names:
+        return False
+    return bool(np.mean(job.timing.clock.times(job.test) > job.timing.clock.end) > 0.9)
 
 
 def _layers(model: TablePredictor, blocks: Blocks, train: Sample) -> list[LayerHealth]:
@@ -141,6 +163,11 @@ class _Clinic:
                 )
             case "suspicious_split":
                 yield Remedy("Fit again with another --seed or a larger --test-size.")
+            case "separation":
+                drop = flags("--drop", symptom.columns)
+                advice = "Check that these columns are known beforehand"
+                is_few = len(symptom.columns) < min(_MOST_NAMED, len(self.model.encoder.columns))
+                yield Remedy(f"{advice}; if not, fit again with {drop}" if is_few else f"{advice}.")
             case "collinearity":
                 # Without its dates, a table would be split in another way.
                 if self.model.time not in symptom.culprits:
@@ -160,11 +187,11 @@ class _Clinic:
                     change = {name: x for name, x in wanted.items() if x != getattr(options, name)}
                     words = " ".join(flags(f"--{name}", [x]) for name, x in change.items())
                     if change:
-                        yield Remedy(f"Fit again with {words}", change)
-                if symptom.code == "drift":
-                    yield Remedy(
-                        "Expect the error of the test rows, and fit again as new rows arrive."
-                    )
+                        # An optimum is worth reaching for its own sake.
+                        is_cosmetic = symptom.code == "not_converged"
+                        yield Remedy(f"Fit again with {words}", change, is_cosmetic)
+                if symptom.code in _UNTRIED:
+                    yield Remedy(_UNTRIED[symptom.code])
 
     def _other_models(self, symptom: Symptom) -> Iterator[Change]:
         options, width = self.job.options, self.model.encoder.dense_width
@@ -210,11 +237,11 @@ class _Clinic:
         part = job.take(fit[sample_positions(len(fit), TRIAL_ROWS, options.seed)])
         held = job.train.take(validation).sample(TRIAL_ROWS, options.seed)
         columns = [name for name in self.model.encoder.columns if name not in options.drop]
+        part = replace(part, options=options, columns=columns)
+        part = replace(part, time_plan=job.timing.plan if job.timing else None)
         try:
             with warnings.catch_warnings(action="ignore"):
-                model = train_model(
-                    replace(part, options=options, columns=columns), options.model, quick=True
-                )
+                model = train_model(part, options.model, quick=True)
         except (InputError, DivergenceError):
             return None
         return weighted_losses(objective, held.targets, model.outputs(held.table, held.index))
