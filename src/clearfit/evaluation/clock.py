@@ -11,9 +11,6 @@ DAY = 86_400.0
 YEAR = 365.2425 * DAY
 _SHORTEST_MONTH = 28 * DAY
 _FIRST_YEAR, _LAST_YEAR = 1700, 2100
-_ROWS_IN_STEP = 2000
-# A few slips in a column of years leave it this close to its own sorted values.
-_IN_STEP = 0.99
 
 
 @dataclass(frozen=True)
@@ -75,20 +72,31 @@ def are_fractional_years(values: np.ndarray) -> bool:
     return any(np.mean(np.abs(steps * count - 1) < 0.1) > 0.9 for count in (4, 12, 52, 365))
 
 
-def in_step(rows: Rows, column: str, numbers: Iterable[str]) -> list[str]:
-    """Those of the `numbers` that only rise or only fall with time, as a year or a counter does."""
-    rows = rows.sample(_ROWS_IN_STEP, seed=0)
-    times, found = rows.table[column].at(rows.index), []
-    for name in numbers:
-        values = rows.table[name].at(rows.index)
-        known = np.isfinite(times) & np.isfinite(values)
-        values = values[known][np.argsort(times[known], kind="stable")]
-        if name != column and len(values) and np.ptp(values):
-            values = (values - values.mean()) / np.ptp(values)
-            rising = np.sort(values)
-            if max(values @ rising, values @ rising[::-1]) > _IN_STEP * (values @ values):
-                found.append(name)
-    return found
+def repeating_time(rows: Rows, column: str, others: Iterable[str]) -> list[str]:
+    """Those of the `others` that only count the years of the time `column`, or its steps.
+
+    Their next values are new to a model, so whatever it has learned through them is lost.
+    """
+    rows, time = rows.take(np.flatnonzero(~rows.table[column].gaps[rows.index])), rows.table[column]
+    times = time.at(rows.index)
+    years = np.floor(_months(times) / 12 if time.kind == "date" else times)
+    counts = [years, np.unique(times, return_inverse=True)[1]]
+
+    def is_linear_in(count: np.ndarray, values: np.ndarray) -> bool:
+        first, last = count.argmin(), count.argmax()
+        # With two values, it is the flag of a change that lasts.
+        if count[last] - count[first] < 2 or values[first] == values[last]:
+            return False
+        slope = (values[last] - values[first]) / (count[last] - count[first])
+        return np.array_equal(values, values[first] + slope * (count - count[first]))
+
+    return [
+        name
+        for name in others
+        if name != column
+        and rows.table[name].kind == "number"
+        and any(is_linear_in(count, rows.table[name].at(rows.index)) for count in counts)
+    ]
 
 
 def _months(seconds: np.ndarray) -> np.ndarray:
