@@ -55,7 +55,7 @@ def check_split(study: Study) -> list[Symptom]:
         return [Symptom("drift", message)]
     if not _far_higher(study, test):
         return []
-    if _can_memorise(study):
+    if _can_memorise(study, test):
         message = f"The model has learned noise in its training rows: {_evidence(study)}."
         return [Symptom("overfitting", message)]
     message = (
@@ -138,9 +138,14 @@ def _far_higher(study: Study, test: Sample) -> bool:
     )
 
 
-def _can_memorise(study: Study) -> bool:
-    # A linear model's expected gap is about 2 × weights / rows of its error.
-    return study.traits.coef is None or 200 * study.traits.coef.size > study.row_count
+def _can_memorise(study: Study, test: Sample) -> bool:
+    """A linear model's expected gap is about 2 × weights / rows of its loss, while that is small.
+
+    Rows of high leverage can make it many times as large, but not fifty.
+    """
+    if study.traits.coef is None or (share := study.traits.coef.size / study.row_count) > 0.1:
+        return True
+    return bool(test.loss.mean() < (1 + 50 * 2 * share) * study.train.loss.mean())
 
 
 def verdict(study: Study, codes: list[str]) -> tuple[str, str]:

@@ -44,6 +44,8 @@ def _rules(
     if objective.classifies:
         return
     names = _series_names(train, times, [x for x in columns[:_MOST_COLUMNS] if x != clock.column])
+    has_year = clock.year and clock.span + 1.5 * clock.step > clock.year
+    has_season = has_year and clock.is_finer_than_a_year and clock.column in test.table.names
     for by in ([], names) if names else ([],):
         each = f", for each {' and '.join(map(repr, by))}" if by else ""
         own, wanted = np.split(_numbered([train, test], by), [len(train)])
@@ -51,7 +53,7 @@ def _rules(
         yield f"the recent mean{each}", level
         last = np.where(times == clock.end, own, -1)
         yield f"the last value{each}", _means(train, last, test, wanted, level)
-        if clock.year and clock.is_finer_than_a_year and clock.span + 1.5 * clock.step > clock.year:
+        if has_season and clock.year:
             distinct = np.unique(times[~np.isnan(times)])
             slots = np.where(
                 np.isnan(times), -1, own * len(distinct) + distinct.searchsorted(times)

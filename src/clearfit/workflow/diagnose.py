@@ -107,7 +107,8 @@ def _study(job: Job, model: TablePredictor) -> Study:
 def _is_tested_later(job: Job) -> bool:
     """A test file that follows the training rows in time is meant to differ from them."""
     if job.timing is None or job.timing.clock.column not in job.test.table.names:
-        return False
+        # A time that the model does not use is not read from the file.
+        return job.options.time is not None
     return bool(np.mean(job.timing.clock.times(job.test) > job.timing.clock.end) > 0.9)
 
 
