@@ -81,7 +81,7 @@ class StepTrace(Shown):
     def _passes(self) -> Iterator[Block]:
         y, z = Quantity("y", self.y), Quantity("z", self.score)
         inputs, weights = _each("x", self.x), _each("w", self.weights)
-        score = total(list(map(PRODUCT, weights, inputs)), len(self.x))
+        score = total([PRODUCT(w, x) for w, x in zip(weights, inputs, strict=True)], len(self.x))
         if self.bias is not None:
             score = total([score, Quantity("b", self.bias)])
         forward = [score.equation(z)]
