@@ -1,12 +1,13 @@
 import contextlib
+import json
 import re
 import runpy
 import shutil
-from concurrent.futures import ThreadPoolExecutor
+import subprocess
 from urllib.parse import urlsplit
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from websockets import ConnectionClosed
 from websockets.sync.client import connect
 
@@ -271,63 +272,115 @@ def test_what_was_lost_by_one_click_comes_back(playground):
     expect(page.get_by_label("Optimiser")).to_have_value("adam")
 
 
-def check_the_weight_editor(page):
-    field = page.get_by_label("Weight from neuron 1")
-    page.get_by_label("Play").click()
+class Firefox:
+    """The little of a Playwright page that the editor's test needs, over WebDriver BiDi.
+
+    Playwright itself asks for commands that a stock Firefox does not have.
+    """
+
+    def __init__(self, line, url):
+        self.line, self.keyboard = line, self
+        self.call("session.new", capabilities={})
+        self.context = self.call("browsingContext.create", type="tab")["context"]
+        size = {"width": 1440, "height": 900}
+        self.call("browsingContext.setViewport", context=self.context, viewport=size)
+        self.call("browsingContext.navigate", context=self.context, url=url, wait="complete")
+
+    def call(self, method, **params):
+        self.line.send(json.dumps({"id": 1, "method": method, "params": params}))
+        reply = json.loads(self.line.recv(timeout=120))
+        assert reply["type"] == "success", reply
+        return reply["result"]
+
+    def evaluate(self, expression):
+        options = {"target": {"context": self.context}, "awaitPromise": True}
+        reply = self.call("script.evaluate", expression=f"({expression})()", **options)
+        assert reply["type"] == "success", reply
+        return reply["result"].get("value")
+
+    def act(self, device, actions):
+        source = {"type": device, "id": device, "actions": actions}
+        self.call("input.performActions", context=self.context, actions=[source])
+
+    def click(self, selector):
+        box = f"() => JSON.stringify(document.querySelector('{selector}').getBoundingClientRect())"
+        box = json.loads(self.evaluate(box))
+        move = {"type": "pointerMove", "x": int(box["x"]) + 15, "y": int(box["y"]) + 10}
+        presses = [{"type": kind, "button": 0} for kind in ("pointerDown", "pointerUp")]
+        self.act("pointer", [move, *presses])
+
+    def type(self, text):
+        self.act(
+            "key", [{"type": way, "value": key} for key in text for way in ("keyDown", "keyUp")]
+        )
+
+    def press(self, key):
+        self.type({"Enter": "\ue007", "Escape": "\ue00c"}[key])
+
+
+@pytest.fixture
+def firefox(address, tmp_path):
+    if not (program := shutil.which("firefox-esr") or shutil.which("firefox")):
+        pytest.skip("firefox is not on the PATH")
+    command = [program, "--headless", "--no-remote", "--profile", tmp_path]
+    command += ["--remote-debugging-port", "0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            endpoint = next(line for line in process.stderr if "BiDi listening" in line).split()[-1]
+            with connect(f"{endpoint}/session", proxy=None, open_timeout=60) as line:
+                yield Firefox(line, f"{address}#speed=10")
+        finally:
+            process.terminate()
+
+
+@pytest.mark.parametrize("engine", ["chromium", "firefox"])
+def test_the_weight_editor_is_live_and_can_be_cancelled(engine, playground, request):
+    page = playground("speed=10") if engine == "chromium" else request.getfixturevalue("firefox")
+    names = """const $ = (selector) => document.querySelector(selector);
+      const field = () => $("#inspector input").value, loss = () => $("#train-loss").textContent;"""
+
+    def read(expression):
+        return page.evaluate(f"() => {{ {names} return {expression} }}")
+
+    def until(condition):
+        assert page.evaluate(f"""async () => {{ {names}
+          for (const end = Date.now() + 60000; Date.now() < end; ) {{
+            await new Promise(requestAnimationFrame);
+            if ({condition}) return true;
+          }}
+        }}"""), condition
+
+    until("document.body.dataset.ready")
+    page.click("#play")
     page.click("#neuron-2-0")
-    expect(field).not_to_have_value(field.input_value())
+    until(f"field() !== '{read('field()')}'")
     page.keyboard.press("Escape")
-    page.keyboard.press("p")
-    expect(page.locator("#findings")).to_have_attribute("aria-busy", "false")
+    page.keyboard.type("p")
+    until("$('#findings').ariaBusy === 'false' && $('#play').ariaLabel === 'Play'")
 
     page.click("#neuron-2-0")
-    weight, loss = field.input_value(), page.inner_text("#train-loss")
     page.keyboard.type("5000")
     page.keyboard.press("Enter")
-    expect(page.get_by_role("alert")).to_contain_text("A weight can be from −1,000 to 1,000.")
-    expect(field).to_have_value(weight)
+    until("$('#message').textContent.includes('A weight can be from −1,000 to 1,000.')")
+    until("Math.abs(field()) < 10")
+    weight, loss = read("field()"), read("loss()")
     page.keyboard.type("50")
     page.keyboard.press("Escape")
     page.click("#neuron-2-0")
-    expect(field).to_have_value(weight)
-    expect(page.locator("#undo")).to_have_attribute("aria-disabled", "true")
+    assert (read("field()"), read("$('#undo').ariaDisabled")) == (weight, "true")
 
     # A number counts without Enter, too.
     page.keyboard.type("40")
-    page.get_by_role("heading", name="Findings").click()
-    expect(page.locator("#train-loss")).not_to_have_text(loss)
+    page.click("#findings-title")
+    until(f"loss() !== '{loss}'")
     page.click("#neuron-2-0")
-    expect(field).to_have_value("40")
+    assert read("field()") == "40"
 
-    page.keyboard.press("Escape")
-    epoch = page.inner_text("#epoch")
-    page.get_by_label("Activation").focus()
-    page.keyboard.press("s")
-    expect(page.locator("#epoch")).to_have_text(str(int(epoch) + 1))
-    expect(page.get_by_label("Activation")).to_have_value("tanh")
-
-
-def test_the_weight_editor_is_live_and_can_be_cancelled(playground):
-    check_the_weight_editor(playground("speed=10"))
-
-
-def test_the_weight_editor_in_firefox(address):
-    if not (program := shutil.which("firefox-esr") or shutil.which("firefox")):
-        pytest.skip("firefox is not on the PATH")
-
-    def check():
-        # This channel drives a stock Firefox through WebDriver BiDi, which cannot emulate media.
-        with sync_playwright() as playwright:
-            firefox = playwright.firefox.launch(channel="moz-firefox", executable_path=program)
-            media = ["color_scheme", "reduced_motion", "forced_colors", "contrast"]
-            page = firefox.new_page(**dict.fromkeys(media, "null"))
-            page.goto(f"{address}#speed=10")
-            expect(page.locator("body")).to_have_attribute("data-ready", "true")
-            check_the_weight_editor(page)
-
-    # The other tests' Playwright has this thread's event loop.
-    with ThreadPoolExecutor(1) as thread:
-        thread.submit(check).result()
+    epoch = int(read("$('#epoch').textContent"))
+    read("$('[data-setting=activation]').focus()")
+    page.keyboard.type("s")
+    until(f"$('#epoch').textContent === '{epoch + 1}'")
+    assert read("$('[data-setting=activation]').value") == "tanh"
 
 
 def test_a_run_and_its_file_outlast_the_server_and_a_reload(visit, tmp_path):

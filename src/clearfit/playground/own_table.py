@@ -21,7 +21,7 @@ MAX_CLASSES = 8
 # The share of the map that the points span, leaving a border.
 FILL = 0.92
 _TARGET_NAMES = ("target", "label", "class", "species", "outcome")
-_MOST_NOTES = 3
+_MOST_NOTES, _MOST_GUESSES = 3, 10
 _ROLES = ("x1", "x2", "target")
 # The page's control for each option of the command line that it has.
 _CONTROLS = {"--no-header": "First row", "--decimal": "Decimal mark"}
@@ -35,8 +35,8 @@ class OwnTable:
     """
 
     def __init__(self, source: object, options: ReadOptions, name: str = "") -> None:
-        is_path = isinstance(source, str | os.PathLike)
-        self.name, self.options = name or (str(source) if is_path else "table.csv"), options
+        path = os.fspath(source) if isinstance(source, str | os.PathLike) else "table.csv"
+        self.name, self.options = name or path, options
         table = read_table(source, options, drop_unclear=True)
         if len(table.names) > MAX_COLUMNS:
             raise InputError(
@@ -83,7 +83,7 @@ class OwnTable:
         if settings.target:
             return self._with_axes(settings, self.table[settings.target].name)
         guesses = sorted(self.targets, key=self._target_drawbacks)
-        for target in guesses:
+        for target in guesses[:_MOST_GUESSES]:
             with contextlib.suppress(InputError):
                 chosen = self._with_axes(settings, target)
                 self.points(chosen.changed(task="auto"))

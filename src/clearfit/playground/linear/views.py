@@ -127,7 +127,7 @@ def _window(run: LinearRun) -> tuple[np.ndarray, float]:
         problem_of(run.settings.changed(l1=0, l2=0)).minimum if run.settings.degree == 1 else None
     )
     goal = (problem.minimum if free is None else free)[SHOWN]
-    return goal / 3, max(1.35 * float(np.abs(goal).max()), 1.0 if run.points.classes else 0.25)
+    return goal / 3, max(1.5 * float(np.abs(goal).max()), 1.0 if run.points.classes else 0.25)
 
 
 @functools.lru_cache(maxsize=8)

@@ -4,12 +4,13 @@ const LOST = "The playground's server has stopped or is full. Start it again, an
 const RETRY_MILLISECONDS = 1000;
 
 let socket = null;
+let isLost = false;
 const waiting = [];
 
 /** Keep a line open. `onOpen` is called for each new one, at whose other end is a blank session. */
 export function connect(path, onOpen, onLost) {
   socket = new WebSocket(`ws://${location.host}${path}`);
-  socket.onopen = onOpen;
+  socket.onopen = () => ((isLost = false), onOpen());
   socket.onmessage = ({ data }) => {
     const reply = JSON.parse(data);
     const { resolve, reject } = waiting.shift();
@@ -18,7 +19,8 @@ export function connect(path, onOpen, onLost) {
   };
   socket.onclose = () => {
     for (const { reject } of waiting.splice(0)) reject(new Error(LOST));
-    onLost(LOST);
+    if (!isLost) onLost(LOST);
+    isLost = true;
     setTimeout(() => connect(path, onOpen, onLost), RETRY_MILLISECONDS);
   };
 }

@@ -39,7 +39,7 @@ export class Landscape {
   }
 
   #draw() {
-    const { contours, touching, ball, origin, minimum, paths, diverged } = this.frame.landscape;
+    const { contours, touching, ball, origin, minimum, paths } = this.frame.landscape;
     const context = freshContext(this.canvas);
     const pixels = (shares) => shares.map((share) => share * this.canvas.clientWidth);
     paintLines(context, [[[origin[0], 0], [origin[0], 1]], [[0, origin[1]], [1, origin[1]]]], "faint", 0.6);
@@ -52,7 +52,7 @@ export class Landscape {
     }
     for (const [name, , tone, width] of DESCENTS) {
       // A wild stochastic path would hide everything else.
-      context.globalAlpha = name === "batch" || name === this.scene.settings.descent ? 1 : diverged.includes(name) ? 0.2 : 0.6;
+      context.globalAlpha = name === "batch" || name === this.scene.settings.descent ? 1 : 0.35;
       paintLines(context, [paths[name]], tone, width);
       context.globalAlpha = 1;
       if (name === "batch") for (const shares of paths[name].slice(0, 60)) paintDot(context, ...pixels(shares), 2.2, tone);
