@@ -54,6 +54,20 @@ LAYOUTS = {
     "means of groups": subtotals("{} Average", of=np.mean),
     "statistics": [*ROWS, *(summary(n, of=f) for n, f in [("Mean", np.mean), ("SD", np.std)])],
     "extremes": [*ROWS, summary("Min", of=np.min), summary("Max", of=np.max), "N,60,60"],
+    "sums and means of groups": [
+        line
+        for rows in (slice(20), slice(20, 40), slice(40, 60))
+        for line in (*ROWS[rows], summary("Total", rows), summary("Average", rows, np.mean))
+    ],
+    "means and deviations of groups": [
+        line
+        for rows in (slice(20), slice(20, 40), slice(40, 60))
+        for line in (*ROWS[rows], summary("Mean", rows, np.mean), summary("SD", rows, np.std))
+    ],
+    "subtotals under their group's name": subtotals("{}"),
+    "subtotals in another language": subtotals("{} yhteensä"),
+    "the whole on top": [summary("Switzerland"), *ROWS],
+    "a line below the names": ["----,--,--", *ROWS],
     "total above a note": [*ROWS, summary("All shops"), "", "Note: in euros"],
 }
 

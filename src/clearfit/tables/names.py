@@ -18,6 +18,10 @@ _MEASURE_WORD = re.compile(
 )
 _WORDS_IN_ID = re.compile(r"(paid|bid|aid|acid|valid|grid|solid|liquid|fluid|lipid|covid|mid)$")
 _SERIAL_WORDS = {"no", "nr", "num", "number", "code", "ref", "serial", "account", "phone"}
+_PERSON = re.compile(
+    r"(first|last|full|given|family|sur|fore|user)?names?|(customer|client|patient|employee|student"
+    r"|passenger|person|member|contact|owner|author|player|host|guest|applicant)(full)?(name)?"
+)
 _COUNT_WORDS = {"n", "num", "count", "counts", "visits", "claims", "days", "nights", "children"}
 _CLASS_WORDS = {"class", "label", "type", "category", "code", "group", "cluster", "status", "id"}
 
@@ -98,6 +102,10 @@ def hints_at_an_id(name: str) -> bool:
     """Whether this is a name such as ``PID`` or ``invoice_no``: a hint, and no proof."""
     last = "".join(_words(name)[-1:])
     return last in _SERIAL_WORDS or (last.endswith("id") and not _WORDS_IN_ID.search(last))
+
+
+def may_name_people(name: str) -> bool:
+    return bool(_PERSON.fullmatch(fold(name)))
 
 
 def names_a_measure(name: str) -> bool:

@@ -31,6 +31,7 @@ class ReadOptions:
     date_format: str | None = None
     # Cells that stand for gaps. With "none" among them, no further codes are looked for.
     missing: Sequence[str] | None = None
+    keep_summaries: bool | None = None  # no row is left out as a total or the like
 
     def __post_init__(self) -> None:
         for name, words in (("separator", _SEPARATOR_WORDS), ("decimal", _DECIMAL_WORDS)):
@@ -74,6 +75,8 @@ class ReadOptions:
             flag = "--" + name.replace("_", "-")
             if name == "header" and value is not None:
                 words.append(flag if value else "--no-header")
+            elif name == "keep_summaries":
+                words += [flag] * bool(value)
             elif value is not None:
                 for one in value if name == "missing" else [value]:
                     words += [flag, str(one)]

@@ -117,11 +117,10 @@ class Table:
         else:
             rows = positions(rows)
             count = len(rows)
-        return replace(
-            self,
-            columns={name: replace(c, values=c.values[rows]) for name, c in self.columns.items()},
-            rows=count,
-            verbatim={name: cells[rows] for name, cells in self.verbatim.items()},
+        columns = {name: replace(c, values=c.values[rows]) for name, c in self.columns.items()}
+        verbatim = {name: cells[rows] for name, cells in self.verbatim.items()}
+        return Table(
+            columns, count, self.schema, self.notes, self.dropped, verbatim, self.typing_notes
         )
 
 

@@ -22,9 +22,11 @@ from clearfit.tables.columns.levels import as_text, text_column
 from clearfit.tables.columns.numerals import (
     CLOCK,
     DIGIT_CODE,
+    SPELLED,
     Marks,
     agreed_mark,
     are_durations,
+    are_spelled_durations,
     find_marks,
     find_unit,
     has_percents,
@@ -136,21 +138,26 @@ class Typist:
     def _may_hold_values(self, cells: pl.Series) -> bool:
         sample = _sample(cells).cast(pl.String)
         words = without_gap_words(sample).drop_nulls()
-        return self._spelling(sample)[0] is not None or may_hold_dates(
-            words, self.options.date_format
+        return (
+            self._spelling(sample)[0] is not None
+            or may_hold_dates(words, self.options.date_format)
+            or are_spelled_durations(sample)
         )
 
     def _as_durations(self, cells: pl.Series, places: Places) -> Typed | None:
-        """Cells such as 1:54:00 that cannot be times of day, or that are wanted as numbers."""
+        """Cells such as 2h 50m; or such as 1:54:00, if no times of day or wanted as numbers."""
         name = cells.name
         wanted = name == self.target or name in self.numeric
         cells = as_text(cells) if cells.dtype == pl.Time else cells
-        if cells.dtype != pl.String or not are_durations(_sample(cells), may_be_times=False):
+        if cells.dtype != pl.String:
             return None
-        if not are_durations(cells, may_be_times=not wanted):
+        unit = SPELLED if are_spelled_durations(sample := _sample(cells)) else CLOCK
+        if unit == CLOCK and not (
+            are_durations(sample, may_be_times=False) and are_durations(cells, not wanted)
+        ):
             return None
-        values, unread = read_numbers(cells, ".", CLOCK)
-        form = ColumnFormat("number", name in self.numeric, ".", CLOCK)
+        values, unread = read_numbers(cells, ".", unit)
+        form = ColumnFormat("number", name in self.numeric, ".", unit)
         if len(unread) and not form.declared:
             column = Column(name, "number", values, doubt=stray_cells(cells, unread, places))
             return column, replace(form, strays=True)
@@ -173,9 +180,8 @@ class Typist:
         if sample.cast(pl.Float64, strict=False).has_nulls():
             sample = without_gap_words(sample).drop_nulls()
             unit = find_unit(sample)
-            bare = sample.str.strip_suffix(unit) if unit else sample
-            bare = bare.str.strip_chars_start("<>≤≥= ")
-            if not declared and 2 * looks_numeric(bare).sum() < len(sample):
+            bare = sample.str.strip_chars_start("<>≤≥= ")
+            if not declared and 2 * looks_numeric(bare, unit).sum() < len(sample):
                 return None, Marks("", None)
         # The sample may miss a few percentages, which are on another scale than the rest.
         unit = unit or ("%" if has_percents(cells) else "")
@@ -265,7 +271,8 @@ def _are_levels(numbers: np.ndarray, words: pl.Series) -> bool:
         return True
     if len(numbers) >= _MOSTLY * (len(numbers) + len(words)):
         return False
-    kinds = words.unique().str.strip_chars().str.replace_all(r"-?[\d.,]*\d", "0").unique()
+    kinds = words.unique().str.strip_chars().str.replace_all(r"-?[\d.,]*\d", "0")
+    kinds = kinds.str.replace(r"^0 [a-z]{1,3}$", "0 p").unique()  # statistical offices' flags
     are_limits = kinds.str.contains("^[<>≤≥]=? *0$").all()
     has_variety = len(distinct) > _FEW_NUMBERS or (are_limits and not few_codes)
     return len(kinds) > _FEW_MARKERS or not has_variety

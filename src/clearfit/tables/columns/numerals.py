@@ -11,11 +11,21 @@ from clearfit.tables.columns.cells import evaluate, without_gap_words
 
 _CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CAD|AUD|CNY|INR)"
 _SIGN = rf"(?:{_CURRENCY}|%)"
-_UNIT = rf"^[-+( ]*({_CURRENCY})|[0-9] ?({_SIGN}|[\p{{L}}°][\p{{L}}/]{{0,5}})[-)]?$"
+# Such as kg, minutes, sq ft and m2. A long word is a unit only after a space.
+_MEASURE = r"(?:sq\.? ?|cu\.? )?[\p{L}°][\p{L}/]{0,5}|(?:[\p{L}/]{0,5}m|ft)[23]"
+_UNIT = rf"^[-+( ]*({_CURRENCY})|[0-9](?: ?({_SIGN}|{_MEASURE})| ([a-z]{{7,12}}))[-)]?$"
 _SAMPLE = 1_000
 # The unit of a column of durations such as 1:54:00, which are counted in their last part.
 CLOCK = ":"
 _DURATION = r"^(\d+):([0-5]\d)(?::([0-5]\d))?([.,]\d+)?$"
+# The unit of durations such as 2h 50m and 1 days 02:50:00, which are counted in seconds.
+SPELLED = "dhms"
+_PARTS = (
+    r"(?i)^(?:(\d+) ?d(?:ays?)?,? ?)?(?:(\d+)(?: ?h(?:rs?|ours?)? ?|:))?"
+    r"(?:(\d+)(?: ?m(?:ins?|inutes?)? ?|:))?(?:(\d+(?:\.\d+)?) ?(?:s|secs?|seconds?)?)?$"
+)
+# The last number has its unit too, or is part of a clock: 2h50 might be anything.
+_WHOLLY_SPELLED = r"(?i)\d ?[a-z]+$|days?,? \d+:\d\d:[\d.]+$"
 # A leading zero marks a postcode or the like, and float64 cannot tell 17 digits apart.
 DIGIT_CODE = r"^\s*(?:0[0-9]+|[0-9]{17,})\s*$"
 
@@ -38,12 +48,12 @@ def read_numbers(cells: pl.Series, decimal: str, unit: str = "", fraction: bool 
     """Read cells with the given decimal mark. ``unit`` may stand beside any of them."""
     if cells.dtype != pl.String:
         values = cells.to_numpy().astype(np.float64, copy=False)
-        unread = np.isinf(values).nonzero()[0]
+        unread = np.isinf(values[: 0 if cells.dtype.is_integer() else None]).nonzero()[0]
         return Numbers(
             np.where(np.isinf(values), np.nan, values) if len(unread) else values, unread
         )
-    if unit == CLOCK:
-        cells, decimal, unit = _in_last_part(cells), ".", ""
+    if unit in (CLOCK, SPELLED):
+        cells, decimal, unit = (_in_last_part if unit == CLOCK else _in_seconds)(cells), ".", ""
     plain = plain_numbers(cells, decimal)
     if plain.null_count() > cells.null_count():
         plain = plain_numbers(cells.str.strip_chars(" "), decimal)
@@ -73,6 +83,26 @@ def are_durations(cells: pl.Series, may_be_times: bool) -> bool:
     tenths = filled.str.contains(r"^\d+:\d\d[.,]\d").any()  # 1:34.9 has minutes and seconds
     mostly = 2 * len(first_parts) > len(filled)
     return mostly and (not may_be_times or (first_parts >= 24).any() or tenths)
+
+
+def are_spelled_durations(sample: pl.Series) -> bool:
+    """Whether most cells are like 2h 50m or 19h, and some have two parts."""
+    if not sample.str.contains(r"(?i)^\s*\d+ ?[dhm][a-z]*,? ?\d").any():
+        return False
+    filled = without_gap_words(sample).drop_nulls()
+    return 2 * (filled.str.contains(_PARTS) & filled.str.contains(_WHOLLY_SPELLED)).sum() > len(
+        filled
+    )
+
+
+def _in_seconds(cells: pl.Series) -> pl.Series:
+    """2h 50m as 10200, still as text. Other cells stay as they are."""
+    text = pl.first().str.strip_chars()
+    parts = text.str.extract_groups(_PARTS).struct
+    sizes = enumerate((86_400, 3_600, 60, 1))
+    seconds = pl.sum_horizontal(parts[place].cast(pl.Float64) * size for place, size in sizes)
+    fits = text.str.contains(_PARTS) & text.str.contains(_WHOLLY_SPELLED)
+    return evaluate(cells, pl.when(fits).then(seconds.cast(pl.String)).otherwise(pl.first()))
 
 
 def _in_last_part(cells: pl.Series) -> pl.Series:
@@ -158,9 +188,9 @@ def is_sign(unit: str) -> bool:
     return bool(pl.Series([unit]).str.contains(f"^{_SIGN}$")[0])
 
 
-def looks_numeric(cells: pl.Series) -> pl.Series:
+def looks_numeric(cells: pl.Series, unit: str = "") -> pl.Series:
     """Whether each cell is a number under either decimal mark."""
-    either = f"{_pattern('.', '')}|{_pattern(',', '')}"
+    either = "|".join(_pattern(mark, sign) for mark in ".," for sign in {"", unit})
     return _normalised(cells).str.contains(either).fill_null(False)
 
 
@@ -186,6 +216,8 @@ def _pattern(decimal: str, unit: str) -> str:
     grouped += rf"|[1-9][0-9]?(?:{group}[0-9]{{2}})+{group}[0-9]{{3}}"
     digits = rf"(?:(?:{grouped}|[0-9]+)(?:{point}[0-9]*)?|{point}[0-9]+)"
     sign = re.escape(unit) if unit else _SIGN
+    # 1 year stands among 2 years and 3 years.
+    sign = f"(?:{sign}?)" if len(unit) > 2 and unit.endswith("s") else sign
     amount = rf"(?:{sign} *)?{digits}(?: *{sign})?"
     signed = rf"[-+]? *{amount}|{sign} *-{digits}|{amount}-|(?:{sign} *)?\({amount}\)"
     # A spreadsheet's accounting format writes zero as "$ -".
@@ -195,7 +227,9 @@ def _pattern(decimal: str, unit: str) -> str:
 def _decorated(text: pl.Series, decimal: str, unit: str, fraction: bool) -> np.ndarray:
     cell = pl.first()
     mark = "," if decimal == "," else "."
-    size = cell.str.replace_all(f"[^0-9{mark}]+", "").str.replace(",", ".", literal=True)
+    # The 2 of m2 and the point of sq.ft are no part of the number.
+    bare = cell.str.replace_all(unit, "", literal=True) if unit else cell
+    size = bare.str.replace_all(f"[^0-9{mark}]+", "").str.replace(",", ".", literal=True)
     amount = size.cast(pl.Float64, strict=False).fill_null(0)
     amount = pl.when(cell.str.contains("[-(]") & (amount > 0)).then(-amount).otherwise(amount)
     if fraction:

@@ -79,12 +79,20 @@ class Blocks:
     def dot(self, coef: np.ndarray) -> np.ndarray:
         """X @ coef, for ``coef`` of shape (width,) or (width, outputs)."""
         scores = self.dense @ coef[: self.dense.shape[1]]
-        step = _FEW_ENTRIES // (len(self.sizes) * scores[:1].size + 1) + 1
-        for start in range(0, len(self) if len(self.sizes) else 0, step):
-            slots = self.index[start : start + step].T
-            effects = coef.take(np.add(slots, self.offsets[:-1, None], order="C"), axis=0)
-            effects[slots == NO_SLOT] = 0
-            scores[start : start + step] += np.add.reduce(effects)
+        if len(self.dense) == 1:
+            # For one row, Python's arithmetic is done sooner than NumPy can set to work.
+            start, features = self.dense.shape[1], []
+            for slot, size in zip(self.index.tolist()[0], self.sizes.tolist(), strict=True):
+                features += [start + slot] * (slot != NO_SLOT)
+                start += size
+            scores += np.add.reduce(coef.take(features, axis=0))
+        elif len(self.sizes):
+            step = _FEW_ENTRIES // (len(self.sizes) * scores[:1].size + 1) + 1
+            for start in range(0, len(self), step):
+                slots = self.index[start : start + step].T
+                effects = coef.take(np.add(slots, self.offsets[:-1, None], order="C"), axis=0)
+                effects[slots == NO_SLOT] = 0
+                scores[start : start + step] += np.add.reduce(effects)
         if self.sparse is not None:
             scores += self.sparse @ coef[self.offsets[-1] :]
         return scores

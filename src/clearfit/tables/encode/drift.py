@@ -25,6 +25,7 @@ from clearfit.tables.encode.profile import (
     counts_under,
 )
 from clearfit.tables.encode.summary import thinned
+from clearfit.tables.encode.terms import Terms
 from clearfit.tables.names import counted, quoted
 from clearfit.tables.table import Table
 
@@ -106,8 +107,10 @@ class Watch:
             marked = np.count_nonzero([~np.isnan(values), numbers.outside(values)], axis=2)
             yield None, np.vstack([marked, counts_under(values, numbers.quantiles)])
         for text in self._texts:
-            filled = rows[~chunk[text.column].gaps[rows]]
-            counts = [len(filled)]
+            column, words = chunk[text.column], _words_by_column(self._encoder).get(text.column)
+            filled = rows[column.values[rows] >= 0]
+            strange = words.unknown(column.keys, column.at(filled)).sum() if words else 0
+            counts = [len(filled), strange]
             if len(text.slots):
                 step = self._encoder.index[text.step]
                 slots = step.slots(chunk, filled)
@@ -154,12 +157,20 @@ class Watch:
             yield place, self._moved(state, under[worst][place], profile.shares[worst, place])
 
     def _text_changes(self, profile: TextProfile) -> Iterator[str]:
-        filled, *counts = self._counts[profile.column]
+        filled, strange, *counts = self._counts[profile.column]
         if self._emptied(profile, filled):
             yield self._blank(filled, profile.count, profile.gaps)
-        if not counts or not filled:
+        if not filled:
             return
-        (unknown, *common), chance = counts, float(self._chance(profile.count, filled))
+        chance = float(self._chance(profile.count, filled))
+        if strange / filled - profile.unknown_words > max(_MOVED, chance):
+            yield (
+                f"has other words in {self._of_rows(filled)}: {strange / filled:.0%} of them are "
+                f"unknown, where {profile.unknown_words:.0%} were expected"
+            )
+        if not counts:
+            return
+        unknown, *common = counts
         if unknown / filled - profile.unknown > max(_LOST, chance):
             rows = self._of_rows(unknown)
             yield f"has unknown levels in {rows}, where {profile.unknown:.0%} were expected"
@@ -194,6 +205,11 @@ class Watch:
         if self._rows <= SAMPLE_ROWS or round(count) == self._rows:
             return f"{round(count):,} of {rows}"
         return f"about {count / self._sampled:.0%} of {rows}"
+
+
+@remembered
+def _words_by_column(encoder: Encoder) -> dict[str, Terms]:
+    return {s.column: s for s in encoder.sparse if isinstance(s, Terms) and s.unit == "word"}
 
 
 @remembered

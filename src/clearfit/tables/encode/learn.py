@@ -20,7 +20,7 @@ from clearfit.tables.encode.profile import NumberProfile, TextProfile
 from clearfit.tables.encode.steps import DenseStep, IndexStep, SparseStep
 from clearfit.tables.encode.summary import WIDEST_CODES, Summary, commonest, summarise
 from clearfit.tables.encode.terms import Terms, unknown_share
-from clearfit.tables.encode.useless import identifier_reason, sameness_reason
+from clearfit.tables.encode.useless import holds_names, identifier_reason, sameness_reason
 from clearfit.tables.names import counted, names_a_key, quoted
 from clearfit.tables.table import Rows, Table, spell_date
 
@@ -49,6 +49,7 @@ class _Plan:
     index: list[IndexStep] = field(default_factory=list)
     sparse: list[SparseStep] = field(default_factory=list)
     level_counts: np.ndarray = field(default_factory=lambda: np.empty(0))  # by slot
+    words: Terms | None = None
 
 
 def learn_encoder(
@@ -79,7 +80,9 @@ def encoder_from(
     if not plans:
         # In a table of x and y alone, x = 1, 2, 3, ... is the variable and no row number.
         counters = [name for name, summary in summaries.items() if summary.kind == "number"]
-        plans, dropped = _plan_columns(summaries, counters, text)
+        # Likewise, names that stand alone are what there is to learn from.
+        wordy = [name for name, summary in summaries.items() if _has_phrases(summary)]
+        plans, dropped = _plan_columns(summaries, counters, [*text, *wordy])
     if not plans:
         reasons = "; ".join(f"{quoted(name)}: {why}" for name, why in list(dropped.items())[:6])
         raise InputError(f"No column is left to learn from ({reasons or 'only the target'}).")
@@ -99,7 +102,7 @@ def encoder_from(
         {name: plan.description for name, plan in plans.items()},
         NumberProfile.learn(numeric) if numeric else None,
         [
-            TextProfile.learn(name, summaries[name], step, plan.level_counts)
+            TextProfile.learn(name, summaries[name], step, plan.level_counts, plan.words)
             for (name, plan), step in zip(plans.items(), first_steps, strict=False)
             if not plan.numeric
         ],
@@ -109,7 +112,7 @@ def encoder_from(
 def is_identifier(name: str, summary: Summary) -> bool:
     """Whether the column varies, but only names its rows."""
     named = not sameness_reason(summary) and identifier_reason(name, summary)
-    return bool(named) and not _is_free_text(summary)
+    return bool(named) and not _is_free_text(name, summary)
 
 
 def _plan_columns(
@@ -124,10 +127,12 @@ def _plan_columns(
         reason = same or ("" if kept else identifier_reason(name, summary))
         if summary.doubt and (same or not reason):
             raise InputError(summary.doubt)
-        is_free_text = not same and (name in text or _is_free_text(summary))
+        is_free_text = not same and (name in text or _is_free_text(name, summary, kept))
         plan = None if reason else _plan(name, summary, kept and not is_free_text)
         if is_free_text:
             plan = _with_terms(plan, name, summary)
+        elif reason and not same and _has_phrases(summary):
+            reason = "an id: it seems to hold names; --text would use their words"
         reason = reason or "too few rows share a value"
         if plan := plan or _presence(name, summary, reason):
             plans[name] = plan
@@ -213,7 +218,11 @@ def _categories(name: str, summary: Summary, kept: bool) -> _Plan | None:
     return _Plan(description, categorical=True, index=[step], level_counts=counts[chosen])
 
 
-def _is_free_text(summary: Summary) -> bool:
+def _is_free_text(name: str, summary: Summary, kept: bool = False) -> bool:
+    return _has_phrases(summary) and (kept or not holds_names(name, summary))
+
+
+def _has_phrases(summary: Summary) -> bool:
     """Whether the cells have several words, and many rows have a cell that few others share."""
     return (
         summary.kind == "text"
@@ -238,6 +247,7 @@ def _with_terms(plan: _Plan | None, name: str, summary: Summary) -> _Plan | None
     else:
         plan = _Plan(f"Free text: {description}.")
         _flag_gaps(plan, name, summary)
+    plan.words = words if words.width else None
     plan.sparse += [step for step in steps if step.width]
     return plan
 

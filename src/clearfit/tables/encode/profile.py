@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from clearfit.tables.encode.summary import Summary, thinned
+from clearfit.tables.encode.terms import Terms
 from clearfit.tables.table import Rows, Table, spell_date
 
 # The chance that a sound file, of any size, has some column named.
@@ -93,7 +94,8 @@ class TextProfile:
     """A category or free text. ``step`` is the place of its levels among the index steps.
 
     ``unknown`` is the share of new rows that should have a level with no slot of its own, and
-    ``shares`` are those of the commonest ``slots``.
+    ``shares`` are those of the commonest ``slots``. In free text, ``unknown_words`` is the share
+    of a new cell's words that should have no term.
     """
 
     column: str
@@ -104,16 +106,19 @@ class TextProfile:
     unknown: float
     slots: np.ndarray
     shares: np.ndarray
+    unknown_words: float = 1.0
 
     @classmethod
-    def learn(cls, column: str, summary: Summary, step: int, counts: np.ndarray) -> "TextProfile":
+    def learn(
+        cls, column: str, summary: Summary, step: int, counts: np.ndarray, words: Terms | None
+    ) -> "TextProfile":
         """``counts`` has the rows of each level that has a slot, which may be none."""
         slots = np.argsort(-counts, kind="stable")[:_COMMON_LEVELS]
         # Left out in turn, each row of a level of two would have been pooled.
         unknown, shares = 1 - summary.share_in_levels_of(3), counts[slots] / summary.count
-        return cls(
-            column, step, summary.count, summary.gaps, summary.leeway, unknown, slots, shares
-        )
+        count, gaps, leeway = summary.count, summary.gaps, summary.leeway
+        of_words = words.expected_unknown(summary.texts) if words else 1.0
+        return cls(column, step, count, gaps, leeway, unknown, slots, shares, of_words)
 
 
 def counts_under(values: np.ndarray, quantiles: np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ WIDEST_CODES = 64
 MOST_LEVELS = 1_000_000
 # Scripts that put no spaces between words.
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
+_WORD = rf"[{UNSPACED}]|\p{{L}}[^\s{UNSPACED}]*"
 _SAMPLE = 20_000
 _TEXTS_TO_COUNT_WORDS = 500
 # Merged summaries keep only the commonest texts, so that they do not grow with the table.
@@ -107,11 +108,16 @@ class Summary:
         return float(self.level_counts.sum(where=self.level_counts >= fewest) / max(self.count, 1))
 
     @cached_property
-    def words(self) -> float:
-        """How many words a level has on average."""
+    def examples(self) -> pl.Series:
+        """Some of the levels, as they are spelled."""
         some = thinned(np.flatnonzero(self.texts.counts), _TEXTS_TO_COUNT_WORDS)
-        counts = self.texts.keys.gather(some).str.count_matches(f"[ {UNSPACED}]").to_numpy()
-        return 1 + float(counts.sum() / max(len(counts), 1))
+        return self.texts.labels.gather(some)
+
+    @cached_property
+    def words(self) -> float:
+        """How many words a level has on average. The digits of a phone number are none."""
+        counts = self.examples.str.count_matches(_WORD).to_numpy()
+        return float(counts.sum() / max(len(counts), 1))
 
 
 def summarise(table: Table, columns: Sequence[str], rows: Rows = None) -> dict[str, Summary]:

@@ -13,7 +13,7 @@ import polars as pl
 from numpy.typing import DTypeLike
 
 from clearfit.tables.columns.cells import distinct_codes
-from clearfit.tables.encode.keys import find, remembered
+from clearfit.tables.encode.keys import ABSENT, find, remembered
 from clearfit.tables.encode.steps import Feature
 from clearfit.tables.encode.summary import UNSPACED, Tally, commonest
 from clearfit.tables.table import Rows, Table
@@ -106,6 +106,17 @@ class Terms:
         X.data /= lengths.repeat(held[held > 0])
         return X
 
+    def unknown(self, texts: pl.Series, codes: np.ndarray) -> np.ndarray:
+        """The share of each cell's words that are not among the terms."""
+        terms, matrix = _count_words(texts)
+        return _shares(terms, matrix[codes], self._positions(terms) == ABSENT)
+
+    def expected_unknown(self, texts: Tally) -> float:
+        """The mean of ``unknown`` in new rows: left out in turn, a word of two rows has no term."""
+        terms, matrix = counts = _count_words(texts.keys)
+        rare = (self._positions(terms) == ABSENT) | (_holders(counts, texts.counts) <= 2)
+        return float(np.average(_shares(terms, matrix, rare)[:-1], weights=texts.counts))
+
     @remembered
     def _positions(self, terms: pl.Series) -> np.ndarray:
         return find(self.terms, terms)
@@ -114,8 +125,19 @@ class Terms:
 def unknown_share(texts: Tally) -> float:
     """The share of a new row's words that no training row has, by Good and Turing's estimate."""
     counts = _count_words(texts.keys)
-    holders = _holders(counts, texts.counts)[~counts.terms.str.contains(" ").to_numpy()]
+    holders = _holders(counts, texts.counts)[_are_single(counts.terms)]
     return float(np.count_nonzero(holders == 1) / max(holders.sum(), 1))
+
+
+@remembered
+def _are_single(terms: pl.Series) -> np.ndarray:
+    return ~terms.str.contains(" ", literal=True).to_numpy()
+
+
+def _shares(terms: pl.Series, matrix: "csr_array", marked: np.ndarray) -> np.ndarray:
+    """The share of each row's single words that are marked."""
+    single = _are_single(terms)
+    return matrix @ (single & marked) / np.maximum(matrix @ single, 1)
 
 
 def _holders(counts: Counts, rows_by_text: np.ndarray) -> np.ndarray:

@@ -3,7 +3,14 @@
 import numpy as np
 
 from clearfit.tables.encode.summary import Summary
-from clearfit.tables.names import hints_at_an_id, names_a_key, names_a_row_number, names_an_index
+from clearfit.tables.encode.terms import unknown_share
+from clearfit.tables.names import (
+    hints_at_an_id,
+    may_name_people,
+    names_a_key,
+    names_a_row_number,
+    names_an_index,
+)
 
 # n measurements among R possible values all differ with probability exp(-n² / 2R).
 _IMPLAUSIBLE = 12.0
@@ -14,6 +21,11 @@ _SMALLEST_ID = 10_000
 _NEARLY_ALL = 0.95
 # With a smaller share of rows in levels of two or more, few new rows will have a known level.
 _FEW_REPEATED = 0.4
+# Capitalised words, with the particles that surnames have.
+_PROPER_NAME = r"^(?:\p{Lu}[^\s\d]*(?:\s+|$)|(?:[vd][aeiou]\w?|l[ae]|bin|al|y)\s+|[(\"])+$"
+_LONGEST_NAME, _MOST_NAMES = 5, 0.8  # in words, on average; and a share of the cells
+# People's names keep bringing new words. Titles that are put together from a catalogue do not.
+_NEW_SURNAMES = 0.1
 
 
 def sameness_reason(summary: Summary) -> str:
@@ -53,6 +65,18 @@ def identifier_reason(name: str, summary: Summary) -> str:
     if (summary.count if dense else size) ** 2 / (2 * span) > _IMPLAUSIBLE:
         return "a row number or id: whole numbers close together, with no repeats"
     return ""
+
+
+def holds_names(name: str, summary: Summary) -> bool:
+    """Whether the cells are proper names, one to a row. Their words would tell who is there."""
+    if not _text_reason(summary) or summary.words > _LONGEST_NAME:
+        return False
+    cells, is_called_so = summary.examples, may_name_people(name)
+    is_one_case = cells.equals(cells.str.to_lowercase())
+    fits = cells.str.contains(r"^\D+$" if is_called_so and is_one_case else _PROPER_NAME)
+    if fits.sum() < _MOST_NAMES * len(cells):
+        return False
+    return is_called_so or unknown_share(summary.texts) > _NEW_SURNAMES
 
 
 def _is_reset_index(name: str, summary: Summary) -> bool:

@@ -108,6 +108,7 @@ def _aligned_by_spaces(lines: list[str], wanted: set[str]) -> str:
     if 2 * sum(re.search(others, line) is not None for line in body) >= len(body):
         return ""
     top = [re.sub(r'"[^"]*"', "q", line).strip() for line in lines[:10]]
+    top[0] = top[0].removeprefix("# ").lstrip()
     for separator, pattern in ((" ", r"\s+"), (WIDE_GAP, r"\s{2,}|\t")):
         rows = [re.split(pattern, line) for line in body]
         width = mode(map(len, rows))
@@ -116,7 +117,8 @@ def _aligned_by_spaces(lines: list[str], wanted: set[str]) -> str:
         first = next((line for line in top if len(re.split(pattern, line)) == width), None)
         above = top[: top.index(first)] if first else top
         has_names = not above or not any(map(is_value, re.split(pattern, first or "0")))
-        has_names |= len(re.split(pattern, top[0])) == width - 1 > 1 and lines[1][0] == '"'
+        is_named = lines[1][0] == '"' or top[1].split()[0] in ("0", "1")
+        has_names |= len(re.split(pattern, top[0])) == width - 1 > 1 and is_named
         has_values = any(map(is_value, alike[-1])) or bool(wanted & set(map(fold, top[0].split())))
         if width > 1 and len(alike) >= 0.7 * len(rows) and has_names and has_values:
             return separator

@@ -168,8 +168,8 @@ def _simple(cells: pl.Series) -> pl.Series:
     if dtype == pl.Object:
         return _from_objects(cells.to_list()).alias(cells.name)
     raise InputError(
-        f"Column {cells.name!r} holds {dtype} values, which are neither numbers, dates nor text. "
-        "Leave it out with --drop."
+        f"Column {cells.name!r} holds {dtype.base_type()} values, which are neither numbers, "
+        "dates nor text. Leave it out with --drop."
     )
 
 

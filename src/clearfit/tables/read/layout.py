@@ -87,7 +87,7 @@ def find_layout(
 
 
 def _has_row_names(head: list[Record]) -> bool:
-    """R's ``write.table`` starts each row with its name, and has no cell above these."""
+    """R and pandas start each row with its name or number, and may have no cell above these."""
     top, rows = head[0], head[1:]
     if len(top.cells) < 2 or len(rows) < 2 or {len(r.cells) for r in rows} != {len(top.cells) + 1}:
         return False
@@ -95,7 +95,7 @@ def _has_row_names(head: list[Record]) -> bool:
     # A decimal comma also makes a field too many, but it does not start rows like these.
     are_names = (
         all(row.starts_quoted for row in rows)
-        or labels == [str(number) for number in range(1, len(rows) + 1)]
+        or any(labels == list(map(str, range(first, first + len(rows)))) for first in (0, 1))
         or (top.filled > 2 and not _holds_value(labels).any())
     )
     return are_names and len(set(labels)) == len(rows) and any(row.cells[-1] for row in rows)
@@ -162,18 +162,25 @@ def unique_names(names: Sequence[str], place: str) -> list[str]:
 
 
 def _row_with_names(head: list[Record], expected: Sequence[str]) -> int | None:
-    """The first row as wide as the table that holds an expected name as a name and not as data.
+    """The first row as wide as the table that holds the most expected names, and not as data.
 
     Failing that, the first narrower one that is no title: it is the header of ragged rows.
     """
     wanted = {fold(name) for name in expected}
     fullest, width, narrow = 0, _usual_width(head), None
+    # Of two rows of headings, the upper may have just some of the names.
+    most = 0
+    for record in head[:_MOST_TITLES] if len(wanted) > 1 else []:
+        if (most := max(most, len(wanted.intersection(map(fold, record.cells))))) == len(wanted):
+            break
     for index, record in enumerate(head[:_MOST_TITLES] if wanted else []):
-        stands_out, fullest = record.filled > fullest, max(fullest, record.filled)
+        # A comment above the table may have any number of commas.
+        filled = record.filled if record.filled <= width else 0
+        stands_out, fullest = record.filled > fullest, max(fullest, filled)
         if record.filled < fullest or (not stands_out and _holds_value(record.cells).any()):
             continue
         found = [place for place, cell in enumerate(record.cells) if cell and fold(cell) in wanted]
-        if not found or _titles(head[index:], True):
+        if len(found) < max(most, 1) or _titles(head[index:], True):
             continue
         if len(record.cells) >= width:
             return narrow if _recurs(head[index:], found[0]) else index

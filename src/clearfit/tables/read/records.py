@@ -29,6 +29,8 @@ def decode(lines: Lines, label: str) -> str:
 def records(text: str, first: int, separator: str, label: str) -> Iterator[Record]:
     """The rows that are not empty, with their cells stripped."""
     if separator in (" ", WIDE_GAP):
+        # NumPy and gnuplot put a # before the names.
+        text = text.removeprefix("#") if first == 1 and text[1:2] == " " else text
         text = re.sub(r"(?m)^[ \t]+|[ \t]+(?=\r?$)", "", text)
         text = text.replace("\t", " ") if separator == " " else re.sub(r"[ \t]{2,}", "\t", text)
         separator = " " if separator == " " else "\t"
@@ -65,15 +67,27 @@ def _record(cells: list[str], first: int, last: int, starts_quoted: bool = False
 
 
 def are_rows_with_stray_quotes(lines: list[str], separator: str) -> bool:
-    """Whether lines that a pair of quotes joins into one row are each a row, like the others."""
+    """Whether lines that a pair of quotes joins into one row are each a row, like the others.
+
+    A text that spans lines may have the right number of separators in each. But its pieces do not
+    resemble the row's own cells: those before it on the first line, and after it on the last.
+    """
     rows = [[cell.strip() for cell in line.split(separator)] for line in lines if line.strip()]
-    kinds = {tuple(map(is_value, cells)) for cells in rows}
     if len(set(map(len, rows))) > 1 or len(rows[0]) < 2:
         return False
-    # Text that spans lines leaves the row's own cells on its first and last lines, not on both.
     opening = next((j for j, cell in enumerate(rows[0]) if cell.startswith('"')), 0)
-    dittos = rows[0][opening] == '"' == rows[-1][opening]
-    return dittos or (len(rows) > 2 and len(kinds) == 1 and any(kinds.pop()))
+    if rows[0][opening] == '"' == rows[-1][opening]:
+        return True  # ditto marks
+    alike = 0
+    for position, cells in enumerate(zip(*rows, strict=True)):
+        own, *others = cells if position < opening else cells[::-1]
+        if position == opening or not own:
+            continue
+        if is_value(own):
+            alike += sum(map(is_value, others))
+        else:
+            alike += sum(map(bool, cells)) - len(set(cells) - {""})
+    return alike >= max(2, len(rows) / 3)
 
 
 def _loosely_quoted(line: str, separator: str) -> list[str] | None:

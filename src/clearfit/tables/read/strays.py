@@ -32,6 +32,8 @@ _UNIT = re.compile(
     r"[(\[].+[)\]]|%|°[CF]|[$€£]|[kcmµ]?[gml]|[kMG]Wh?|[A-Za-z]{1,3}/[A-Za-z0-9]{1,3}"
 )
 _MARKER = re.compile(r"n\.?d\.?|b\.?d\.?l\.?|tbd|x+", re.IGNORECASE)
+# SQL clients and Markdown draw a line below the names. A lone dash is a gap.
+_RULE = re.compile(r"(:?[-=]{2,}:?)?")
 _HEADING, _REMARK, _SUMMARY = "a further header", "a note or title", "a summary of other rows"
 
 
@@ -135,6 +137,8 @@ class _Rows:
         cells = self[row]
         if not cells or any(map(is_value, cells)) or not self.sample:
             return False
+        if _filled(cells) > 1 and all(map(_RULE.fullmatch, cells)):
+            return True
         others = self.frame.filter(~np.isin(np.arange(self.frame.height), list(ignored)))
         words = 0
         for cell, column, holds_values in zip(cells, others, self.holds_values, strict=True):

@@ -70,7 +70,7 @@ def _recalling_options(fitted: ReadOptions, given: ReadOptions, part: object) ->
         yield
     except InputError as error:
         unsaid = {name: said for name, said in vars(fitted).items() if getattr(given, name) is None}
-        flags = ReadOptions(**unsaid | {"missing": None}).flags()
+        flags = ReadOptions(**unsaid | {"missing": None, "keep_summaries": None}).flags()
         if flags and isinstance(part, str | Path):
             error.args = (f"{error} The training file was read with {shlex.join(flags)}.",)
         raise
@@ -129,7 +129,8 @@ def _chunks(
             texts = {name: as_text(block.frame[found]) for name, found in copied.items()}
             chunk = Table(typed, block.frame.height, schema, notes, extra, texts)
             # A prediction is owed to every record of a frame, and to each row above a real one.
-            if block.last and not opened.typed if keep_empty_rows else not threads_are_lost():
+            searched = (block.last and not opened.typed) if keep_empty_rows else True
+            if searched and not (options.keep_summaries or threads_are_lost()):
                 chunk = _without_summaries(chunk, block, stored, keep_empty_rows)
             yield chunk
             notes = []

@@ -1,6 +1,6 @@
 """Rows that are computed from the others: totals, subtotals, means and the like.
 
-A label only makes a row a suspect, since a shop may be called "Total". Arithmetic decides.
+Its label or size only makes a row a suspect, as a shop may be called "Total". Arithmetic decides.
 """
 
 import re
@@ -15,8 +15,11 @@ from clearfit.tables.columns.cells import Places, evaluate, left_out_note
 from clearfit.tables.columns.levels import text_column
 from clearfit.tables.table import Column, Table
 
-_SUMS = r"(?:grand |sub-? ?)?totals?|sum|totale?|totaal|summe|(?:ins)?gesamt|合計|合计|итого"
-_MEANS = r"(?:grand |overall )?(?:mean|average|avg)"
+_SUMS = (
+    r"(?:grand |sub-? ?|sous-)?totals?|sum|totale?|totaal|(?:zwischen|gesamt)?summe|(?:ins)?gesamt"
+    r"|合計|合计|小計|小计|итого"
+)
+_MEANS = r"(?:grand |overall )?(?:mean|average|avg)|mittelwert|durchschnitt|moyenne|promedio"
 TOTAL = rf"(?i)(?:^\s*|\s)(?:{_SUMS}|{_MEANS})(?:[\s:]|$)"
 _LABEL = rf"(?:^|\s)(?:{_SUMS}|{_MEANS}|all|overall)(?:[\s:]|$)"
 _BARE_TOTAL = rf"^(?:{_SUMS}):?$"
@@ -33,9 +36,11 @@ _STATISTICS: dict[str, Callable[[np.ndarray], float | np.floating]] = {
 STATISTIC = re.compile(f"(?:{'|'.join(_STATISTICS)}):?", re.IGNORECASE)
 _LABEL_COLUMNS, _NUMBER_COLUMNS, _FOOTER_ROWS = 4, 12, 10
 _FEWEST_SUMMED = 5  # for a total with no label
-_TRIAL_ROWS = 20
+_TRIAL_ROWS, _SAMPLE = 20, 2_000
+_NO_ROWS = np.empty(0, np.intp)
 _SMALL = 1_000  # whole numbers below this may add up by chance
 _OUTGROWN = 1.5  # a total of two like parts is twice each
+_TOWERING = 3  # a total with no label must have this many parts, and be as many times one of them
 # A sum of rounded cells differs a little from the rounded sum.
 _ROUNDING = 1e-4
 
@@ -68,7 +73,7 @@ def without_summaries(
     ``last`` says that no rows follow. In ``new`` rows, a last one called "Total" needs no proof,
     since the model would know of such a level.
     """
-    if table.rows < 3:
+    if table.rows < 3 or table.schema.reading.keep_summaries:
         return table
     columns = [*labels, *table.columns.values()]
     texts = [column for column in columns if column.kind == "text"][:_LABEL_COLUMNS]
@@ -87,6 +92,7 @@ def without_summaries(
     if not found.any():
         return table
     note = left_out_note(places.unit, places.numbers[found], "a total or other summary of rows")
+    note += " If that is wrong, say --keep-summaries."
     return replace(table.take(~found), notes=[*table.notes, note])
 
 
@@ -96,7 +102,7 @@ def _rows_matching(column: Column, pattern: str) -> np.ndarray:
 
 def _rows_with(column: Column, levels: pl.Series) -> np.ndarray:
     if not levels.any():
-        return np.empty(0, np.intp)
+        return _NO_ROWS
     return np.flatnonzero(np.append(levels.to_numpy(), False)[column.values])
 
 
@@ -104,7 +110,8 @@ def _subtotals(texts: list[Column], numbers: list[np.ndarray]) -> Iterator[np.nd
     """Rows that are labelled alike are judged together, so one chance match convicts none.
 
     A plain label is "Total" or "North Total", with North a level. Rows with any other such
-    label, as in "Total Sports", or with none, must meet a stricter test.
+    label, as in "Total Sports", with none, or that only tower over the rest, must meet a stricter
+    test.
     """
     plain, others = [], []
     for column in texts if numbers else ():
@@ -112,27 +119,54 @@ def _subtotals(texts: list[Column], numbers: list[np.ndarray]) -> Iterator[np.nd
             rest = column.keys.str.replace(_LABEL + "(?:for |of )?", " ").str.strip_chars(" :-()")
             known = pl.concat([pl.Series([""]), *(text.keys for text in texts)])
             is_plain = worded & rest.is_in(known.implode())
-            plain.append((column, _rows_with(column, is_plain)))
+            is_mean = column.keys.str.contains(rf"\b(?:{_MEANS})\b")
+            for kind, levels in (("sum", is_plain & ~is_mean), ("mean", is_plain & is_mean)):
+                rows = _rows_with(column, levels)
+                plain.append((column, kind, rows, _statistics_beside(column, rows)))
             others.append(_rows_with(column, worded & ~is_plain))
         if 3 * np.count_nonzero(gaps := column.gaps) <= len(gaps):
             others.append(np.flatnonzero(gaps))
-    suspects = np.concatenate([np.empty(0, np.intp), *(rows for _, rows in plain)])
-    for column, rows in plain:
-        means = np.isin(rows, _rows_matching(column, _MEANS))
-        if (proven := _proven(rows, numbers, suspects, means)).any():
+    suspects = np.concatenate([_NO_ROWS, *(np.append(*entry[2:]) for entry in plain)])
+    for column, kind, rows, beside in plain:
+        if (proven := _proven(rows, numbers, suspects, kind)).any():
             bare = np.isin(rows, _rows_matching(column, _BARE_TOTAL))
             # Cells that were suppressed, or lie in another block, spoil the sums of the rest.
-            yield rows[proven | bare | _stand_out(rows, numbers, suspects)]
+            yield np.append(rows[proven | bare | _stand_out(rows, numbers, suspects)], beside)
     for rows in others:
-        yield rows[_proven(rows, numbers, suspects, None)]
+        yield rows[_proven(rows, numbers, suspects, "unlabelled")]
+    for rows in _towering(numbers[0]) if len(numbers) > 1 else ():
+        yield rows[_proven(rows, numbers, suspects, "large")]
+
+
+def _statistics_beside(column: Column, rows: np.ndarray) -> np.ndarray:
+    """The rows called "SD", "N" or the like, if such a row follows each of these and no other."""
+    found = [_NO_ROWS]
+    while len(rows) > 1 and (rows := rows + 1)[-1] < len(column.values):
+        (label,), level = column.labels(rows[:1]), column.values[rows[0]]
+        if not STATISTIC.fullmatch(label) or re.match(_MEANS, label, re.IGNORECASE):
+            break
+        if not np.array_equal(np.flatnonzero(column.values == level), rows):
+            break
+        found.append(rows)
+    return np.concatenate(found)
+
+
+def _towering(values: np.ndarray) -> Iterator[np.ndarray]:
+    """The rows that are far larger than most, and then the one that is far larger than all."""
+    some = values[:: len(values) // _SAMPLE + 1]
+    if len(some := some[some > 0]):
+        rows = np.flatnonzero(values > _TOWERING * np.median(some))
+        yield rows if 3 * len(rows) <= len(values) else _NO_ROWS
+        largest = rows[_TOWERING * values[rows] > values[rows].max(initial=0)]
+        yield largest if len(largest) == 1 < len(rows) else _NO_ROWS
 
 
 def _proven(
-    rows: np.ndarray, numbers: list[np.ndarray], suspects: np.ndarray, means: np.ndarray | None
+    rows: np.ndarray, numbers: list[np.ndarray], suspects: np.ndarray, kind: str
 ) -> np.ndarray:
     """Which rows sum up the run above or below them, or all rows; none unless half of them do.
 
-    ``means`` marks the rows that are labelled as means. It is None for the stricter test.
+    ``kind`` says why they are suspects, and so how many of their numbers must agree.
     """
     nothing = np.zeros(len(rows), bool)
     if not len(rows):
@@ -140,37 +174,38 @@ def _proven(
     if len(rows) > 2 * _TRIAL_ROWS:
         end = rows[_TRIAL_ROWS]
         trial = rows[:_TRIAL_ROWS], [values[:end] for values in numbers], suspects[suspects < end]
-        if not _proven(*trial, None if means is None else means[:_TRIAL_ROWS]).any():
+        if not _proven(*trial, kind).any():
             return nothing
     matches, filled = np.zeros((4, len(rows))), np.zeros(len(rows))
     for values in numbers:
         stated, parts = values[rows], np.nan_to_num(values)
         parts[rows] = parts[suspects] = 0
-        counted = ~np.isnan(values) if means is not None and means.any() else parts != 0
+        counted = ~np.isnan(values) if kind == "mean" else parts != 0
         counted[rows] = counted[suspects] = False
         sums, counts = _runs(parts, rows), _runs(counted, rows)
-        tolerance = _last_digit(stated) / 2 * (stated % 1 != 0) + _ROUNDING * np.abs(stated)
-        match = (np.abs(sums - stated) <= tolerance) & (counts >= (3 if means is None else 2))
-        if means is not None and means.any():
-            tolerance = _last_digit(stated) / 2 + _ROUNDING * np.abs(stated)
-            near = np.abs(sums / np.maximum(counts, 1) - stated) <= tolerance
+        rounding = _last_digit(stated) / 2 * (kind == "mean" or stated % 1 != 0)
+        tolerance = rounding + _ROUNDING * np.abs(stated)
+        if kind == "mean":
             # Among small whole numbers, many a row lies near the mean.
             telling = counted.any() and 20 * tolerance < values[counted].std()
-            match = np.where(means, near & telling & (counts >= 2), match)
-        matches += match & (stated != 0)
+            match = (np.abs(sums / np.maximum(counts, 1) - stated) <= tolerance) & telling
+        else:
+            match = np.abs(sums - stated) <= tolerance
+        matches += match & (stated != 0) & (counts >= (2 if kind in ("sum", "mean") else _TOWERING))
         filled += np.nan_to_num(stated) != 0
     # A row of totals may hold rates and years too, which do not add up.
-    needed = filled // 2 + 1 if means is None else np.where(means, filled / 2, filled / 4)
-    above, below, all_above, whole = matches >= np.maximum(needed, 1)
+    needed = {"sum": filled / 4, "mean": filled / 2}.get(kind, filled // 2 + 1)
+    above, below, all_above, whole = matches >= np.maximum(needed, 2 if kind == "large" else 1)
     proven = max(above | all_above, below, key=np.count_nonzero) | whole
     if 2 * proven.sum() < len(rows):
         return nothing
     # Small whole numbers add up by chance, but only true totals outgrow every other row.
-    are_means = means is not None and means[proven].all()
     exact = np.abs([np.nan_to_num(values[rows[proven]]) for values in numbers])
-    are_small = exact.max() < _SMALL and not np.any(exact % 1)
+    if kind == "mean" or exact.max() >= _SMALL or np.any(exact % 1):
+        return proven
+    has_support = kind != "large" or proven.sum() >= _TOWERING
     outgrow = _stand_out(rows, numbers, suspects, _OUTGROWN)[proven].any()
-    return proven if are_means or outgrow or not are_small else nothing
+    return proven if has_support and outgrow else nothing
 
 
 def _runs(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
