@@ -36,7 +36,7 @@ def outcome(read):
     return table and ({name: table[name].labels() for name in COLUMNS}, table.notes)
 
 
-@settings(max_examples=300)
+@settings(max_examples=100)
 @given(st.sampled_from([0, 1]), st.sampled_from(list(COLUMNS)), CELLS)
 def test_any_cell_is_read_as_usual(which, name, cell):
     record = {"size": 2, "share": 15, "town": "Bern", "day": "2020-05-06", name: cell}

@@ -8,6 +8,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from clearfit.errors import InputError
 from clearfit.tables import learn_encoder, read_like, read_table
+from clearfit.tables.encode.drift import Watch
 from clearfit.tables.encode.learn import encoder_from
 from clearfit.tables.encode.summary import merge, summarise
 
@@ -54,6 +55,35 @@ def test_names_that_repeat_are_both_levels_and_text():
     assert learn_encoder(many, ["shop"], text=["Shop"]).text == ["shop"]
     declared = read_table({"shop": names * 3}, categorical=["shop"])
     assert not learn_encoder(declared, ["shop"]).text
+
+
+def test_names_of_people_and_numbers_with_spaces_are_ids():
+    rng = np.random.default_rng(0)
+    surnames = ["".join(rng.choice(list("abcdefgh"), 6)).title() for _ in range(400)]
+    people = [f"{rng.choice(surnames)}, Mr. {rng.choice(surnames[:30])}" for _ in range(300)]
+    goods = [" ".join(rng.choice(surnames[:30], 3)) for _ in range(300)]
+    phones = [" ".join(map(str, rng.integers(100, 999, 3))) + "-1" for _ in range(300)]
+    table = read_table({"who": people, "customer_name": goods, "product": goods, "tel": phones})
+    encoder = learn_encoder(table, table.names)
+    assert encoder.columns == encoder.text == ["product"]
+    assert "--text" in encoder.dropped["who"]
+    assert learn_encoder(table, table.names, text=["who"]).text == ["who", "product"]
+    assert learn_encoder(table, ["who"]).text == ["who"]
+
+
+def test_text_in_other_words_is_drift():
+    texts = reviews(900)
+    table = read_table({"review": texts[:300]})
+    encoder = learn_encoder(table, ["review"])
+
+    def findings(cells):
+        watch = Watch(encoder)
+        watch.see(read_like({"review": cells}, table.schema, ["review"]))
+        return [finding.message for finding in watch.findings()]
+
+    assert not any(findings(texts[300:end]) for end in (301, 310, 350, 900))
+    (message,) = findings([text[::-1] for text in texts[300:400]])
+    assert "'review' has other words in 100 of 100 rows" in message
 
 
 def test_scripts_without_spaces_and_signs():

@@ -106,6 +106,33 @@ def test_two_digit_years_fall_in_the_right_century(name, years, pattern):
     assert new[name].labels() == ["1931-06-25", "2031-06-25"]
 
 
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        (["2h 50m", "19h", "5m", "1 hr 2 mins"], [10200, 68400, 300, 3720]),
+        (["0 days 01:10:00", "1 day, 0:00:01.5"], [4200, 86401.5]),
+        (["9:05", "00:34.9"], [545, 34.9]),
+        *(
+            ([f"{n}.5 {unit}" for n in range(20)], [n + 0.5 for n in range(20)])
+            for unit in ("m²", "kg/m3", "sq. ft", "minutes")
+        ),
+        (["1 year", *(f"{n} years" for n in range(2, 20))], list(range(1, 20))),
+    ],
+)
+@pytest.mark.parametrize("copies", [1, 5])
+def test_amounts_with_their_units(write, cells, numbers, copies):
+    path = write("\n".join(["x,y", *(f'"{cell}",1' for cell in cells * copies)]))
+    table = read_table(path)
+    for found in (table, read_like(path, table.schema, ["x"])):
+        assert found["x"].values.tolist() == numbers * copies
+
+
+def test_numbers_with_flags_of_many_kinds_get_the_question():
+    flags = ["", " p", "", " e", "", " b", " u", "", " be", " d", "", " ep", "", " s", "", ""]
+    table = read_table({"x": [f"{n}.5{flags[n % 16]}" for n in range(160)]})
+    assert "--numeric" in table["x"].doubt
+
+
 def test_durations_and_times_of_day():
     data = {
         "y": ["1:54:00", "0:59:30"],

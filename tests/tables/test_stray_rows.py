@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from clearfit.errors import InputError
-from clearfit.tables import read_chunks, read_like, read_table
+from clearfit.tables import ReadOptions, read_chunks, read_like, read_table
 from clearfit.tables.read.stream import concatenate
 
 RNG = np.random.default_rng(0)
@@ -148,6 +148,56 @@ def test_a_total_among_years_and_a_label_in_a_dropped_column(write):
     table = read_table(write(text(*years, summary("Total"), summary("SD", of=np.std))))
     assert (table.rows, table["shop"].doubt) == (60, "")
     assert read_table(write(text(*LAYOUTS["statistics"])), target="y", drop=["shop"]).rows == 60
+
+
+def test_the_remedy_keeps_what_was_judged_a_summary(write):
+    path = write(text(*LAYOUTS["subtotals"]))
+    assert "--keep-summaries" in read_table(path, target="y").notes[0]
+    table = read_table(path, ReadOptions(keep_summaries=True), target="y")
+    assert table.rows == read_like(path, table.schema, table.names).rows == 64
+    assert table.schema.reading.flags() == ["--keep-summaries"]
+
+
+def test_large_rows_of_a_long_tail_stay():
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        size = rng.pareto(0.8, rng.integers(8, 80))
+        frame = {"x": rng.poisson(size), "z": size.round(seed % 2), "y": rng.poisson(2 * size)}
+        assert read_table(frame, ReadOptions(missing="none"), target="y").rows == len(size)
+
+
+@pytest.mark.parametrize("last", [6, 40])
+@pytest.mark.parametrize("odd", ["North,,50", "7,50,50", "North,ND,:"])
+def test_rows_between_two_stray_quotes_stay(write, last, odd):
+    rows = [*ROWS[:5], '"big,1,2', *ROWS[6:20], odd, *ROWS[21:]]
+    rows[last] = 'nail 5",3,4'
+    assert read_table(write(text(*rows)), target="y").rows == 60
+    words = [row.partition(",")[0] + ",yes,no" for row in rows]
+    assert read_table(write(text(*words)), target="y").rows == 60
+
+
+@pytest.mark.parametrize(
+    "cell", ["I paid 1,000\nfor this", "Dear Sir,\nthanks,\nand best,\nBob", "a, b\nc, d\ne"]
+)
+def test_a_text_of_several_lines_is_one_cell(write, cell):
+    table = read_table(write(f'review,y\ngood,1\n"{cell}",0\nbad,0\n'), target="y")
+    assert table["review"].labels() == ["good", cell, "bad"]
+
+
+@pytest.mark.parametrize("top", ["shop,2020,2020", "shop,Sales,", "# made from a, b, c, and d"])
+def test_new_rows_find_the_header_that_training_found(write, top):
+    path = write(f"{top}\n{text(*ROWS)}")
+    schema = read_table(path, target="y").schema
+    assert read_like(path, schema, ["shop", "x"])["x"].values.tolist() == X.tolist()
+
+
+@pytest.mark.parametrize(
+    ("top", "row"), [("# shop x y", "{1} {2} {3}"), ("   shop  x  y", "{0}  {1}  {2}  {3}")]
+)
+def test_columns_as_numpy_and_pandas_print_them(write, top, row):
+    rows = (row.format(number, *line.split(",")) for number, line in enumerate(ROWS))
+    table = read_table(write("\n".join([top, *rows])), target="y")
+    assert (table["shop"].labels(), table["y"].values.tolist()) == (GROUPS.tolist(), Y.tolist())
 
 
 def test_a_frame_keeps_every_row_for_prediction(write):

@@ -81,6 +81,7 @@ READING: Group = {
     "encoding": _one("The text encoding. [default: UTF-8]", "NAME"),
     "date_format": _one("How dates are written, as in %d/%m/%Y.", "FORMAT"),
     "missing": _many("A code that stands for a gap, such as -999, or 'none'.", "VALUE"),
+    "keep_summaries": _switch("Keep rows that look like totals or means.", "--keep-summaries"),
 }
 MACHINES: Group = {
     "scheduler": _one("The Dask cluster to work on.", "ADDRESS"),

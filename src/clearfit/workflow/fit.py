@@ -61,7 +61,7 @@ def fit(
     - Columns: the lists `drop`, `keep`, `categorical`, `numeric` and `text`; `degree`.
     - Large tables: `memory` (in GB), `scheduler` (the address of a Dask cluster).
     - Reading: `no_header`, `separator`, `decimal`, `skip_rows`, `sheet`, `encoding`,
-      `date_format`, `missing`.
+      `date_format`, `missing`, `keep_summaries`.
 
     With `out`, the model and its report are written into that folder. `progress` is called with
     the name of each stage and the share of the work that is done.

@@ -42,6 +42,7 @@ class ReadKeywords(TypedDict, total=False):
     encoding: str | None
     date_format: str | None
     missing: Sequence[str | float] | str | float | None
+    keep_summaries: bool | None
 
 
 class TableKeywords(ReadKeywords, total=False):

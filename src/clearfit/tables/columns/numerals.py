@@ -48,7 +48,7 @@ def read_numbers(cells: pl.Series, decimal: str, unit: str = "", fraction: bool 
     """Read cells with the given decimal mark. ``unit`` may stand beside any of them."""
     if cells.dtype != pl.String:
         values = cells.to_numpy().astype(np.float64, copy=False)
-        unread = np.isinf(values[: 0 if cells.dtype.is_integer() else None]).nonzero()[0]
+        unread = np.isinf(values).nonzero()[0]
         return Numbers(
             np.where(np.isinf(values), np.nan, values) if len(unread) else values, unread
         )

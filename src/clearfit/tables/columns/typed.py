@@ -1,5 +1,6 @@
 """Read a column in a known format, and refuse the cells that do not fit it."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -53,6 +54,22 @@ def typed_column(
     require_clear_scale(cells, values, form.unit, places)
     notes += unread_note(cells, unread, places)
     return column
+
+
+def whole_number_columns(
+    cells: Mapping[str, pl.Series], formats: Mapping[str, ColumnFormat]
+) -> dict[str, Column]:
+    """What ``typed_column`` gives for the stored integers, which need no checks.
+
+    They share one array: the system takes longer to hand out many small ones than to fill them.
+    """
+    names = [n for n in cells if formats[n].kind == "number" and cells[n].dtype.is_integer()]
+    stack, columns = np.empty((len(names), len(cells[names[0]]) if names else 0)), {}
+    for name, values in zip(names, stack, strict=True):
+        values[:], form = cells[name].to_numpy(), formats[name]
+        column = Column(name, "number", values, declared=form.declared)
+        columns[name] = with_gaps_for(column, form.codes)
+    return columns
 
 
 def clear_mark(marks: Marks, fallback: str, cells: pl.Series, places: Places) -> str:

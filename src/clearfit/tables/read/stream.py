@@ -15,7 +15,7 @@ from clearfit.tables.columns.dates import read_dates
 from clearfit.tables.columns.gap_codes import named_codes, without_named_gaps
 from clearfit.tables.columns.levels import as_text, join_text
 from clearfit.tables.columns.numerals import agreed_mark, find_marks, plain_columns
-from clearfit.tables.columns.typed import typed_column, usual_mark
+from clearfit.tables.columns.typed import typed_column, usual_mark, whole_number_columns
 from clearfit.tables.names import counted, find_name, fold, listed, match_names
 from clearfit.tables.options import ReadOptions
 from clearfit.tables.read.folders import parts_of, placed, placing_errors
@@ -120,8 +120,10 @@ def _chunks(
                     if is_plain(form) and stored[name] not in copied.values()
                 }
             notes += skipped_notes([block])
+            whole = whole_number_columns(cells, formats)
             typed = {
-                name: typed_column(
+                name: whole.get(name)
+                or typed_column(
                     name, cells[name], formats[name], block.places, notes, opened.serial_shift
                 )
                 for name in columns
