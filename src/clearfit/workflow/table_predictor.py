@@ -120,11 +120,14 @@ class TablePredictor:
     def outputs(self, table: Table, index: np.ndarray | None = None) -> np.ndarray:
         """Predictions in the target's units, or class probabilities, for rows already read."""
         count, step = table.rows if index is None else len(index), self.batch_size()
-        scores = np.empty((count, self.objective.score_count))
-        for start in range(0, count, step):
-            batch = slice(start, start + step)
-            rows = index if count <= step else part_of(index, batch)
-            scores[batch] = self.predictor.scores(self.encoder.encode(table, rows))
+        if 0 < count <= step:
+            scores = self.predictor.scores(self.encoder.encode(table, index))
+        else:
+            scores = np.empty((count, self.objective.score_count))
+            for start in range(0, count, step):
+                batch = slice(start, start + step)
+                blocks = self.encoder.encode(table, part_of(index, batch))
+                scores[batch] = self.predictor.scores(blocks)
         exposure, offset = self.exposure_of(table, index), self.offset_of(table, index)
         return self.objective.outputs(scores, exposure, offset)
 

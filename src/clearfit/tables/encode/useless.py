@@ -22,7 +22,7 @@ _NEARLY_ALL = 0.95
 # With a smaller share of rows in levels of two or more, few new rows will have a known level.
 _FEW_REPEATED = 0.4
 # Capitalised words, with the particles that surnames have.
-_PROPER_NAME = r"^(?:\p{Lu}[^\s\d]*(?:\s+|$)|(?:[vd][aeiou]\w?|l[ae]|bin|al|y)\s+|[-("])+$"
+_PROPER_NAME = r"^(?:\p{Lu}[^\s\d]*(?:\s+|$)|(?:[vd][aeiou]\w?|l[ae]|bin|al|y)\s+|[-(\x22])+$"
 _LONGEST_NAME, _MOST_NAMES = 5, 0.8  # in words, on average; and a share of the cells
 # People's names keep bringing new words. Titles that are put together from a catalogue do not.
 _NEW_SURNAMES = 0.05
