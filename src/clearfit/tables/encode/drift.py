@@ -5,7 +5,7 @@ range or below a quantile, of a level) has changed by more than chance and by en
 Chance is Hoeffding's bound, which holds for any distribution.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +35,7 @@ _SHARES_PER_COLUMN = 12
 _LOST, _MOVED, _REMIXED = 0.2, 0.3, 0.4
 # No share of fewer rows than this can differ by more than chance.
 _FEWEST_ROWS = 5
-# A column with this much leeway moves slowly along the file, as a price index does.
+# A column with this much leeway rises steadily along the file, as a year does.
 _CLOCK_LEEWAY = 0.9
 _REMEDIES = {
     "drift": "Check the column's units and coding. If the change is real, fit again on newer rows.",
@@ -55,14 +55,12 @@ class Drift(NamedTuple):
 class Watch:
     """``see`` each chunk of new rows, and then ask for the ``findings``.
 
-    ``time`` names the column by which the model was split, if it was. That column, those
-    ``in_step`` with it and those that move slowly are expected to run on.
+    ``time`` names the column by which the model was split, if it was. That column, and those that
+    keep step with it, are expected to run on.
     """
 
-    def __init__(
-        self, encoder: Encoder, time: str | None = None, in_step: Collection[str] = ()
-    ) -> None:
-        self._encoder, self._clocks = encoder, [] if time is None else [time, *in_step]
+    def __init__(self, encoder: Encoder, time: str | None = None) -> None:
+        self._encoder, self._time = encoder, time
         self._numbers, self._texts = encoder.number_profile, encoder.text_profiles
         self._rows = self._sampled = 0
         self._far: dict[int, Far] = {}
@@ -140,8 +138,8 @@ class Watch:
             yield place, self._blank(filled[place], profile.count[place], profile.gaps[place])
         chance, some = self._chance(profile.count, filled), np.maximum(filled, 1)
         watched = ~profile.is_date & (filled > 0)
-        if self._clocks:
-            watched &= ~np.isin(profile.columns, self._clocks) & (profile.leeway < _CLOCK_LEEWAY)
+        if self._time is not None:
+            watched &= (np.array(profile.columns) != self._time) & (profile.leeway < _CLOCK_LEEWAY)
         for place in np.flatnonzero(
             watched & (outside / some > np.maximum(_LOST, chance))
         ).tolist():
