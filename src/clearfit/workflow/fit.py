@@ -178,7 +178,9 @@ def _naive(job: Job) -> dict[str, Any] | None:
     """The test scores of the best rule that needs no model, for a table in time."""
     if job.timing is None:
         return None
-    description, outputs = best_naive(job.objective, job.train, job.test, job.timing.plan.column)
+    description, outputs = best_naive(
+        job.objective, job.train, job.test, job.timing.plan.column, job.encoder.columns
+    )
     return {"description": description, **job.objective.scores(job.test.targets, outputs)}
 
 
