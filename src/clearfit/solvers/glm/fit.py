@@ -7,6 +7,9 @@ import numpy as np
 from clearfit.kernels.linear.products import column_sums
 from clearfit.solvers.design import LocalDesign, Rows
 from clearfit.solvers.glm.data import Data, row_derivatives
+from clearfit.solvers.glm.descent import Fit, descend
+from clearfit.solvers.glm.minimise import stepper_for
+from clearfit.solvers.glm.plan import choose_plan
 from clearfit.solvers.glm.problem import Point, Problem
 from clearfit.solvers.glm.solve import Result, Settings, solve
 
@@ -35,6 +38,29 @@ def fit_glm(
         return part.widened(kept, width)
     problem = settings.problem(data, strength, l1_ratio)
     return solve(problem, settings, None if start is None else data.theta(start), check=True)[0]
+
+
+def fit_roughly(
+    data: Data,
+    settings: Settings,
+    strength: float,
+    l1_ratio: float,
+    start: np.ndarray | None = None,
+) -> Result:
+    """As `fit_glm`, but by its first method alone. `converged` is an estimate, and no proof.
+
+    Held-out scores settle long before the objective's last digits, which take most of the time.
+    """
+    if data.is_constant:
+        return fit_glm(data, settings, strength, l1_ratio)
+    problem = settings.problem(data, strength, l1_ratio)
+    theta = problem.null() if start is None else problem.balanced(data.theta(start) * problem.live)
+    stepper = stepper_for(choose_plan(problem.shape, problem.has_l1).methods[0], problem, theta)
+    # No other method follows, so slow progress is no reason to stop.
+    stepper.is_last_resort = not problem.has_l1
+    fit = Fit.at(problem.evaluate(theta, stepper.columns))
+    descend(fit, stepper, settings.tol, settings.max_iter)
+    return Result(data.model(fit.theta), {"loss": np.array(fit.values)}, fit.converged)
 
 
 def fit_path(
