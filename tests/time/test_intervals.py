@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import clearfit
+from clearfit.evaluation.intervals import ErrorSizes
 
 
 def amounts(rows, seed):
@@ -41,3 +42,11 @@ def test_a_row_far_from_the_training_rows_gets_a_wide_interval():
     assert np.ptp(usual) < 4
     assert odd[0] < -36
     assert odd[1] > 36
+
+
+def test_weighted_errors_count_as_repeated_ones():
+    rng = np.random.default_rng(0)
+    residuals = rng.normal(size=999)
+    weights = 1 + 9 * (abs(residuals) > 1)
+    found = ErrorSizes.of(residuals, weights=weights).half_width(0.9)
+    assert found == pytest.approx(np.quantile(abs(residuals).repeat(weights), 0.9), rel=0.01)

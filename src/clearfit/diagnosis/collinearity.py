@@ -43,7 +43,8 @@ def check_collinearity(study: Study) -> list[Symptom]:
             "another, so a large weight there does not mean an important column."
         )
         symptoms.append(Symptom("collinearity", message, names, culprits=redundant))
-    return symptoms
+    every = [name for symptom in symptoms for name in symptom.culprits]
+    return [symptom._replace(all_culprits=every) for symptom in symptoms]
 
 
 def _implied_by_categories(columns: Columns) -> list[Dependence]:

@@ -33,14 +33,19 @@ CODES = (
 
 @dataclass(frozen=True)
 class Tried:
-    """The validation error before and after a remedy was carried out on a sample."""
+    """The validation error before and after a remedy was carried out on a sample.
+
+    It was measured on so many `rows`, which may be harder or easier than the test rows.
+    """
 
     before: float
     after: float
     metric: str
+    rows: int
 
     def __str__(self) -> str:
-        return f"{self.metric} went from {figure(self.before)} to {figure(self.after)}"
+        change = f"from {figure(self.before)} to {figure(self.after)}"
+        return f"{self.metric} went {change} in a trial on {self.rows:,} held-out rows"
 
 
 @dataclass(frozen=True)

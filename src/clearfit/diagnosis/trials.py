@@ -25,6 +25,7 @@ class Symptom(NamedTuple):
     """A fault that a check has seen, before any remedy is known.
 
     `cause` tells apart the kinds of one code, and `culprits` are the columns to leave out.
+    `all_culprits` has those of every symptom of this kind, which one refit can try together.
     """
 
     code: str
@@ -32,6 +33,7 @@ class Symptom(NamedTuple):
     columns: Sequence[Name] = ()
     cause: str = ""
     culprits: Sequence[Name] = ()
+    all_culprits: Sequence[Name] = ()
 
 
 @dataclass
@@ -59,8 +61,8 @@ class Remedy(NamedTuple):
     """A piece of advice, and the `change` that carries it out.
 
     Advice with no change is about the data and not the fit, so there is nothing to try: it is
-    given where no other remedy works. One that is `cosmetic` need only do no harm. `trials` are
-    for a remedy that is judged by another error than the model's.
+    given where no other remedy works. One that is `cosmetic` need only do no harm, and the
+    first such is taken. `trials` are for a remedy that is judged by another error than the model's.
     """
 
     advice: str
@@ -83,14 +85,13 @@ def treat(symptoms: Iterable[Symptom], advise: Advisor, trials: Trials) -> list[
 def _finding(symptom: Symptom, remedies: list[Remedy], trials: Trials) -> tuple[float, Finding]:
     """With the remedy that leaves the smallest share of the error, and that share."""
     known = symptom.code, symptom.message, list(symptom.columns)
-    working = [
-        (
-            1.0 if remedy.cosmetic else tried.after / tried.before,
-            Finding(*known, remedy.advice, tried, remedy.change),
-        )
-        for remedy in remedies
-        if remedy.change and (tried := _tried(remedy.change, remedy, remedy.trials or trials))
-    ]
+    working = []
+    for remedy in remedies:
+        if remedy.change and (tried := _tried(remedy.change, remedy, remedy.trials or trials)):
+            left = 1.0 if remedy.cosmetic else tried.after / tried.before
+            working.append((left, Finding(*known, remedy.advice, tried, remedy.change)))
+            if remedy.cosmetic:
+                break
     advice = next((remedy.advice for remedy in remedies if not remedy.change), _NO_REMEDY)
     return min(working, key=lambda pair: pair[0], default=(1.0, Finding(*known, advice)))
 
@@ -107,4 +108,4 @@ def _tried(change: Change, remedy: Remedy, trials: Trials) -> Tried | None:
         works = after.mean() < (1 - _NEGLIGIBLE) * before.mean()
         works &= standard_errors_above(before, after, paired=True) > 1
     errors = trials.error(float(before.mean())), trials.error(float(after.mean()))
-    return Tried(*errors, trials.metric) if works else None
+    return Tried(*errors, trials.metric, len(before)) if works else None

@@ -26,16 +26,24 @@ _ROWS_AT_A_LIMIT, _SHARE_AT_A_LIMIT = 5, 0.01
 
 @dataclass
 class ErrorSizes:
-    """`sizes[i]` is the `ranks[i]`-th smallest absolute residual. The largest is always kept."""
+    """`sizes[i]` is the `ranks[i]`-th smallest absolute residual. The largest is always kept.
+
+    Under weights, it is their quantile at the share `ranks[i]` / `ranks[-1]` of the weight.
+    """
 
     ranks: np.ndarray
     sizes: np.ndarray
 
     @classmethod
-    def of(cls, residuals: np.ndarray, most: int = _MOST_KEPT) -> "ErrorSizes":
+    def of(
+        cls, residuals: np.ndarray, most: int = _MOST_KEPT, weights: np.ndarray | None = None
+    ) -> "ErrorSizes":
         count = len(residuals)
         ranks = np.linspace(count, 1, min(count, most)).round().astype(np.int64)[::-1]
-        return cls(ranks.copy(), np.sort(np.abs(residuals))[ranks - 1])
+        order, places = np.argsort(np.abs(residuals)), ranks - 1
+        if weights is not None and weights.any():
+            places = (weights[order].cumsum() / weights.mean())[:-1].searchsorted(ranks - 1e-6)
+        return cls(ranks.copy(), np.abs(residuals[order[places]]))
 
     def supports(self, level: float) -> bool:
         return self._rank(level) <= self.ranks[-1]
@@ -84,21 +92,23 @@ class Intervals:
         predictions: np.ndarray,
         log_shift: float | None,
         limits: tuple[float, float],
+        weights: np.ndarray | None = None,
     ) -> "Intervals":
         """From rows that the model which made these predictions had not seen."""
         y, centre = _forward(y, log_shift), _forward(predictions, log_shift)
         usable = np.flatnonzero(np.isfinite(y) & np.isfinite(centre))
         y, centre = y[usable], centre[usable]
+        weights = np.ones(len(y)) if weights is None else weights[usable]
         spread, sigmas = Spread.learn(blocks.take(usable), centre, y - centre)
         errors, count = (y - centre) / sigmas, min(len(y) // _ROWS_PER_BAND, _MOST_BANDS)
         # Equal predictions are cut at random, not by the order of the file.
         order = np.lexsort([np.random.default_rng(0).random(len(y)), centre])
         bands = np.array_split(order, count) if count > 1 else []
         return cls(
-            ErrorSizes.of(errors),
+            ErrorSizes.of(errors, _MOST_KEPT, weights),
             log_shift,
             spread,
-            [ErrorSizes.of(errors[band], _ROWS_PER_BAND) for band in bands],
+            [ErrorSizes.of(errors[band], _ROWS_PER_BAND, weights[band]) for band in bands],
             [float(np.median(centre[band])) for band in bands],
             float(np.hypot.reduce(y - y.mean()) / len(y) ** 0.5),
             *limits,

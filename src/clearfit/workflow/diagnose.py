@@ -34,6 +34,9 @@ from clearfit.workflow.train import train_model
 
 # Each is a quick fit of one fold, on a sample.
 _MOST_REFITS = 5
+# Beyond this many cells, a refit takes about a sixth of the time of a linear model's whole fit, and
+# the model as it stands is compared with only two others.
+_LARGE_TRIAL, _MOST_LARGE_REFITS = 500_000, 3
 _MOST_NAMED = 6
 # The products of this many numbers are as many as a trial's rows can teach.
 _MOST_FACTORS = 30
@@ -60,9 +63,7 @@ def _study(job: Job, model: TablePredictor) -> Study:
         model.predictor,
         job.options,
     )
-    most = sample_size(
-        encoder.dense_width + len(encoder.index) + _ENTRIES_OF_A_TEXT * len(encoder.text)
-    )
+    most = sample_size(_row_entries(model))
 
     def sampled(rows: Rows) -> tuple[Rows, Blocks, Sample]:
         positions, targets = draw(objective, rows.targets, most, options.seed)
@@ -102,6 +103,11 @@ def _study(job: Job, model: TablePredictor) -> Study:
         layers=_layers(model, blocks, train),
         all_rows=lambda: (encoder.encode(job.train.table, job.train.index).matrix(), job.train.y),
     )
+
+
+def _row_entries(model: TablePredictor) -> int:
+    encoder = model.encoder
+    return encoder.dense_width + len(encoder.index) + _ENTRIES_OF_A_TEXT * len(encoder.text)
 
 
 def _is_tested_later(job: Job) -> bool:
@@ -144,8 +150,9 @@ class _Clinic:
 
     def __init__(self, job: Job, model: TablePredictor, study: Study) -> None:
         self.job, self.model, self.study = job, model, study
-        objective = model.objective
-        self.trials = Trials(self._losses, objective.error_name, objective.error, _MOST_REFITS)
+        objective, cells = model.objective, min(len(job.train), TRIAL_ROWS) * _row_entries(model)
+        most = _MOST_LARGE_REFITS if cells > _LARGE_TRIAL else _MOST_REFITS
+        self.trials = Trials(self._losses, objective.error_name, objective.error, most)
 
     def advise(self, symptom: Symptom) -> Iterator[Remedy]:
         options = self.job.options
@@ -170,13 +177,12 @@ class _Clinic:
                 is_few = len(symptom.columns) < min(_MOST_NAMED, len(self.model.encoder.columns))
                 yield Remedy(f"{advice}; if not, fit again with {drop}" if is_few else f"{advice}.")
             case "collinearity":
-                # Without its dates, a table would be split in another way.
-                if self.model.time not in symptom.culprits:
-                    drop = flags("--drop", symptom.culprits)
-                    advice = f"To read weights and importances, fit again with {drop}"
-                    yield Remedy(
-                        advice, {"drop": [*options.drop, *symptom.culprits]}, cosmetic=True
-                    )
+                for culprits in symptom.all_culprits, symptom.culprits:
+                    # Without its dates, a table would be split in another way.
+                    if self.model.time not in culprits:
+                        drop = flags("--drop", culprits)
+                        advice = f"To read weights and importances, fit again with {drop}"
+                        yield Remedy(advice, {"drop": [*options.drop, *culprits]}, cosmetic=True)
                 yield Remedy(
                     "Keep these columns, and read their weights and importances as a group."
                 )
