@@ -89,7 +89,7 @@ print(f"training {metric} {{run.now.train_loss:.6f}}, test {metric} {{run.now.te
 
 def followed_by(actions: tuple[Action, ...], action: Action) -> tuple[Action, ...]:
     last = actions[-1] if actions else None
-    if type(last) is type(action) and (both := last.then(action)):  # type: ignore[union-attr, arg-type]
+    if type(last) is type(action) and (both := last.then(action)):  # type: ignore[arg-type]
         return (*actions[:-1], both)
     return (*actions, action)
 

@@ -61,6 +61,8 @@ class Export(Strict):
     format: Literal["python", "model"]
 
 
+# A run, and what has still to be replayed of it.
+Saved = tuple[R, tuple[Action, ...]]
 CommonRequest = Configure | Open | Train | Rewind | Command | Export
 
 
@@ -71,8 +73,8 @@ class Tab(ABC, Generic[R]):
         self.run, self._defaults = run, run.settings
         # What has still to be done again, to bring back a run that the server had lost.
         self._replay: tuple[Action, ...] = ()
-        self._undo: deque[tuple[R, tuple[Action, ...]]] = deque(maxlen=MAX_UNDO)
-        self._redo: deque[tuple[R, tuple[Action, ...]]] = deque(maxlen=MAX_UNDO)
+        self._undo: deque[Saved[R]] = deque(maxlen=MAX_UNDO)
+        self._redo: deque[Saved[R]] = deque(maxlen=MAX_UNDO)
         self._examiner = Examiner(examine)
         self._sent_scene: tuple[object, ...] | None = None
         self._sent_journal: tuple[Action, ...] = ()
@@ -173,9 +175,7 @@ class Tab(ABC, Generic[R]):
             self.run, self._replay = run, ()
         self._examiner.forget()
 
-    def _exchange(
-        self, source: deque[tuple[R, tuple[Action, ...]]], keep: deque[tuple[R, tuple[Action, ...]]]
-    ) -> None:
+    def _exchange(self, source: deque[Saved[R]], keep: deque[Saved[R]]) -> None:
         if source:
             keep.append((self.run, self._replay))
             self.run, self._replay = source.pop()

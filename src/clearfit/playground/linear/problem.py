@@ -11,6 +11,11 @@ from clearfit.playground.datasets import built_in_points
 from clearfit.playground.scoring import Scoring
 from clearfit.playground.settings import MAX_DEGREE, LinearSettings
 
+_LOSSES: dict[str, SquaredError | LogLoss | Hinge] = {
+    "lms": SquaredError(),
+    "logistic": LogLoss(),
+    "perceptron": Hinge(0.0),
+}
 _RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹"
 _OF_DESCENT = {"descent", "c1", "c2", "a"}
 # Too weak a penalty to move a minimum visibly, which gives separable classes one all the same.
@@ -30,9 +35,7 @@ class Problem:
         self.cut = points.training_count(settings.train_share)
         self.kind = settings.classifier if points.classes else "lms"
         is_perceptron = self.kind == "perceptron"
-        self.loss = {"lms": SquaredError(), "logistic": LogLoss(), "perceptron": Hinge(0.0)}[
-            self.kind
-        ]
+        self.loss = _LOSSES[self.kind]
         # The perceptron's own loss is 0 at w = 0, so it says nothing of how good a line is.
         self.scoring = Scoring.of(
             len(points.classes or ()), "mistakes" if is_perceptron else "log_loss"
