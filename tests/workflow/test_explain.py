@@ -1,4 +1,5 @@
 import io
+import itertools
 import json
 
 import numpy as np
@@ -54,6 +55,25 @@ def test_the_base_and_the_contributions_add_up_to_the_score(name, model):
         assert reasons.contributions[:, -1] == pytest.approx(np.log(years / years.mean()))
 
 
+@pytest.mark.filterwarnings("ignore::clearfit.DriftWarning")
+@pytest.mark.parametrize(("name", "tolerance"), [("ridge", 1e-6), ("auto", 0.15)])
+def test_an_additive_target_gets_the_shapley_values_of_the_predictions(name, tolerance):
+    """The networks have learned a sum of curves only roughly, so theirs agree roughly."""
+    y = np.abs(debt - 100) / 10 + np.sin(age / 8) + (town == "south") - 5
+    model = clearfit.fit(COLUMNS.with_columns(y=y), "y", model=name)
+    assert bool(model.predictor.networks) == (name == "auto")
+    orders = list(itertools.permutations(COLUMNS.columns))
+    for row in COLUMNS[:3].to_dicts():
+        shapley = dict.fromkeys(row, 0.0)
+        for order in orders:
+            known = [{c: pl.lit(row[c]) for c in order[:size]} for size in range(4)]
+            worth = [model.predict(COLUMNS.with_columns(**cells)).mean() for cells in known]
+            for column, gain in zip(order, np.diff(worth), strict=True):
+                shapley[column] += gain / len(orders)
+        (found,) = model.explain([row]).contributions
+        assert found == pytest.approx(list(shapley.values()), abs=tolerance)
+
+
 def test_a_linear_models_terms_are_in_the_columns_units():
     model, table = fitted("number")
     terms = dict(model.coefficients().select("term", "coefficient").iter_rows())
@@ -103,6 +123,8 @@ def test_reasons_ids_and_thresholds_from_the_command_line(tmp_path, capsys, monk
         ]
     )
     assert "flagging 'good' from 0.5 up" in run("evaluate model.clearfit rows.csv --positive good")
+    at_fit = model.evaluate(table, positive="good", threshold=0.3)["at_fit"]
+    assert at_fit == model.summary_["test"] | {"accuracy": None, "average_precision": None}
 
 
 def test_evaluate_judges_against_the_score_at_the_fit():

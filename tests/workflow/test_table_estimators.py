@@ -67,3 +67,10 @@ def test_it_is_saved_pickled_and_refuses_before_a_fit(tmp_path):
     clearfit.save(model, tmp_path / "model")
     for copy in (clearfit.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
         assert np.array_equal(copy.predict_proba(X), model.predict_proba(X))
+
+
+def test_a_code_for_gaps_takes_no_class_away():
+    labels = np.digitize(Y, np.quantile(Y, np.arange(1, 12) / 12))
+    model = TableClassifier("ridge", missing=[0, 1]).fit(X, labels)
+    assert model.predict_proba(X).min() > 0
+    assert np.abs(model.predict(X) - labels).mean() < 1

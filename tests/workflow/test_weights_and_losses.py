@@ -130,3 +130,19 @@ def test_compare_takes_weights_and_exposures():
     counts = clearfit.compare(policies(400)[0], "y", models="ridge,decision-tree", exposure="years")
     assert (counts.metric, counts.models[0].name) == ("deviance", "ridge")
     assert "--exposure years" in counts["ridge"].command
+
+
+def test_a_zero_among_the_test_rows_rules_out_the_gamma_loss():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=600)
+    y = np.append(rng.gamma(4, 250 * np.exp(x[1:])), 0)
+    table = {"x": np.append(x[1:], 0), "order": np.arange(600), "y": y}
+    summary = clearfit.fit(table, "y", model="ridge", time="order").summary_
+    assert summary["loss"] in ("poisson", "tweedie")
+    assert summary["test"]["deviance"] > 0
+
+
+def test_policies_that_differ_only_in_their_exposure_are_no_copies():
+    table = policies()[0].with_columns(pl.col("x").round(1), age=pl.int_range(1500) % 60)
+    summary = clearfit.fit(table, "y", model="ridge", exposure="years").summary_
+    assert "repeats" not in summary["split_description"]

@@ -102,6 +102,8 @@ def effects(
     job = with_best_loss(job)
     references: dict[str, str] = {}
     dropped, notes = job.dropped | job.encoder.dropped, [*job.notes, *job.counts.notes]
+    if (group := job.options.group) and group in job.dropped:
+        dropped[group] = "the errors are clustered by it"
     parts = list(_all_terms(job, references, dropped))
     if not parts:
         raise InputError("No column is left that has an effect to estimate.")

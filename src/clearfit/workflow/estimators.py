@@ -1,6 +1,7 @@
 """The table model as a scikit-learn estimator."""
 
-from typing import Any, Self
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import polars as pl
@@ -11,7 +12,16 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from clearfit.estimators.validation import check_labels, check_sample_weight, check_targets
 from clearfit.workflow.fit import fit_all_rows
-from clearfit.workflow.options import Names, Source
+from clearfit.workflow.options import Names
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    Frame = pl.DataFrame | pd.DataFrame
+
+# A class is learned under this prefix and its position, so that no two labels are read as one,
+# and none as a code for a gap.
+_CLASS = "class_"
 
 
 class _TableEstimator(BaseEstimator):
@@ -51,31 +61,31 @@ class _TableEstimator(BaseEstimator):
         self.group = group
 
     def _fit(
-        self, table: Source, y: np.ndarray, sample_weight: ArrayLike | None, task: str
+        self, table: "Frame", y: np.ndarray, sample_weight: ArrayLike | None, task: str
     ) -> Self:
         target, weight = (_unused(name, table.columns) for name in ("target", "sample_weight"))
         weights = check_sample_weight(sample_weight, len(y))
         added = {target: y} | ({} if weights is None else {weight: weights})
-        is_polars = isinstance(table, pl.DataFrame)
-        table = table.with_columns(**added) if is_polars else table.assign(**added)
+        if isinstance(table, pl.DataFrame):
+            table = table.with_columns(pl.Series(name, cells) for name, cells in added.items())
+        else:
+            table = table.assign(**added)
         options: dict[str, Any] = {"task": task, "weight": None if weights is None else weight}
         self.model_ = fit_all_rows(table, target, **self.get_params(), **options)
         return self
 
-    def _table(self, X: Source, reset: bool = False) -> Source:
+    def _table(self, X: "Frame | ArrayLike", reset: bool = False) -> "Frame":
         """A frame is read by its columns' names. An array's columns are x0, x1, …"""
         if not reset:
             check_is_fitted(self)
-        if not hasattr(X, "columns"):
-            X = check_array(X, dtype=None, ensure_all_finite="allow-nan")
-        if reset or not hasattr(X, "columns"):
-            validate_data(self, X, reset=reset, skip_check_array=True)
         if hasattr(X, "columns"):
-            return X
-        names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(X.shape[1])])
+            return validate_data(self, X, skip_check_array=True) if reset else X
+        array = check_array(X, dtype=None, ensure_all_finite="allow-nan")
+        validate_data(self, array, reset=reset, skip_check_array=True)
+        names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(array.shape[1])])
         return pl.DataFrame(
-            pl.Series(name, cells.tolist() if X.dtype == object else cells, strict=False)
-            for name, cells in zip(names, X.T, strict=True)
+            pl.Series(name, cells.tolist() if array.dtype == object else cells, strict=False)
+            for name, cells in zip(names, array.T, strict=True)
         )
 
     def __sklearn_tags__(self) -> Tags:
@@ -87,11 +97,13 @@ class _TableEstimator(BaseEstimator):
 class TableRegressor(RegressorMixin, _TableEstimator):
     """`clearfit.fit` for a number, on a raw frame with text, dates and gaps. No row is held out."""
 
-    def fit(self, X: Source, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self, X: "Frame | ArrayLike", y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
         table = self._table(X, reset=True)
         return self._fit(table, check_targets(self, y, len(table)), sample_weight, "regression")
 
-    def predict(self, X: Source) -> np.ndarray:
+    def predict(self, X: "Frame | ArrayLike") -> np.ndarray:
         table = self._table(X)
         return self.model_.predict(table)
 
@@ -99,26 +111,29 @@ class TableRegressor(RegressorMixin, _TableEstimator):
 class TableClassifier(ClassifierMixin, _TableEstimator):
     """`clearfit.fit` for classes, on a raw frame with text, dates and gaps. No row is held out."""
 
-    def fit(self, X: Source, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self, X: "Frame | ArrayLike", y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
         table = self._table(X, reset=True)
-        # The model learns the labels' positions, so that no two labels are read as one.
         self.classes_, codes = check_labels(self, y, len(table))
-        return self._fit(table, codes, sample_weight, "classification")
+        names = np.array([f"{_CLASS}{code}" for code in range(len(self.classes_))])
+        return self._fit(table, names[codes], sample_weight, "classification")
 
-    def predict_proba(self, X: Source) -> np.ndarray:
+    def predict_proba(self, X: "Frame | ArrayLike") -> np.ndarray:
         """A class whose rows had no weight has probability 0."""
         table = self._table(X)
         learned = self.model_.predict_proba(table)
         probabilities = np.zeros((len(learned), len(self.classes_)))
-        probabilities[:, np.asarray(self.model_.classes_, np.intp)] = learned
+        codes = [int(name.removeprefix(_CLASS)) for name in np.asarray(self.model_.classes_)]
+        probabilities[:, codes] = learned
         return probabilities
 
-    def predict(self, X: Source) -> np.ndarray:
+    def predict(self, X: "Frame | ArrayLike") -> np.ndarray:
         chosen = self.predict_proba(X).argmax(axis=1)
         return self.classes_[chosen]
 
 
-def _unused(name: str, columns: list[object]) -> str:
+def _unused(name: str, columns: Iterable[object]) -> str:
     taken = {str(column).strip().casefold() for column in columns}
     while name in taken:
         name += "_y"

@@ -6,6 +6,7 @@ from typing import Any
 
 from clearfit.diagnosis.display import figure
 from clearfit.diagnosis.records import Finding
+from clearfit.evaluation.metrics import Scores
 from clearfit.evaluation.rows import Scored
 from clearfit.tables import ReadOptions
 from clearfit.tables.encode.drift import Watch
@@ -52,7 +53,7 @@ def evaluate(
         "rows_without_target": counts.without_target,
         "model": model.choice.model,
         **assess(objective, model.baseline, model.classes_, scored, threshold),
-        "at_fit": model.summary_.get("test"),
+        "at_fit": _at_fit(model, objective.positive, threshold),
     }
     verdict, findings = _judged(model, record)
     if drifts:
@@ -64,6 +65,17 @@ def evaluate(
         "findings": [asdict(finding) for finding in findings],
         "notes": [*notes, *counts.notes, *notes_on_errors(objective, scored)],
     }
+
+
+def _at_fit(model: TablePredictor, positive: int, threshold: float | None) -> Scores | None:
+    """The test scores of the fit, less those that another class or threshold makes unlike."""
+    if not model.summary_:
+        return None
+    is_unlike = {
+        "average_precision": positive != model.objective.positive,
+        "accuracy": threshold is not None and (threshold, model.objective.class_count) != (0.5, 2),
+    }
+    return {key: None if is_unlike.get(key) else x for key, x in model.summary_["test"].items()}
 
 
 def _judged(model: TablePredictor, record: dict[str, Any]) -> tuple[str, list[Finding]]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from clearfit.errors import InputError
+from clearfit.evaluation.clock import are_fractional_years
 from clearfit.evaluation.rows import Rows
 from clearfit.evaluation.splits import Splitter, number_by_appearance, target_bands
 from clearfit.tables.encode.learn import is_identifier
@@ -69,7 +70,7 @@ def choose_split(
 ) -> tuple[SplitRule, Splitter]:
     """The rule that suits these rows, and its splitter for them."""
     group, seed = options.group, options.seed
-    time = options.time or (None if group else _ordering_date(rows))
+    time = options.time or (None if group else _ordering_date(rows, target))
     if group and time:
         how = f"the groups of {group!r} that start last by {time!r} are held out"
         rule = SplitRule(seed, how, (group,), time, grouped=True)
@@ -87,20 +88,25 @@ def choose_split(
         raise InputError(f"--group {group!r} has a single value, so no group can be held out.")
     if time and times.min() == times.max():
         raise InputError(f"--time {time!r} has a single value, so no rows come later.")
-    if not (group or time) and len(sizes := np.unique_counts(keys).counts) < len(keys):
-        rule = _for_copies(rule, rows, np.unique(keys), sizes)
+    if not (group or time) and len(np.unique_counts(keys).counts) < len(keys):
+        rule = _for_copies(rule, rows, [*filter(None, [options.weight, options.exposure])])
         keys = rule.keys(rows)
     # Bands of the groups' means would keep the extreme groups, alone in theirs, from the test.
     strata = rows.y if classifies else np.zeros(len(rows)) if group else target_bands(rows.y)
     return rule, rule.splitter(keys, times, strata)
 
 
-def _for_copies(rule: SplitRule, rows: Rows, patterns: np.ndarray, sizes: np.ndarray) -> SplitRule:
-    """The rule for a table in which some rows are alike in all that a model can see."""
+def _for_copies(rule: SplitRule, rows: Rows, amounts: list[str]) -> SplitRule:
+    """The rule for a table in which some rows are alike in all that a model can see.
+
+    Rows that differ in the `amounts`, their weight or exposure, are no copies.
+    """
     cells = [rows.table[name].values[rows.index] for name in rule.together]
     if len(cells) == 1 or _repeats_by_chance(cells):
         how = "the columns take so few values that equal rows count as separate cases"
         return SplitRule(rule.seed, how)
+    rule = replace(rule, together=tuple(dict.fromkeys([*rule.together, *amounts])))
+    patterns, sizes = np.unique_counts(rule.keys(rows))
     is_common = sizes > max(_COMMON_TIMES * np.median(sizes), _COMMON_SHARE * len(rows))
     copies = int((sizes[~is_common] - 1).sum())
     how = f"rows that are alike in every column used ({copies:,} repeats) stay together"
@@ -130,11 +136,12 @@ def _mixed(values: np.ndarray) -> np.ndarray:
     return values
 
 
-def _ordering_date(rows: Rows) -> str | None:
-    """The first date column by which the rows are sorted, oldest or newest first."""
+def _ordering_date(rows: Rows, target: str) -> str | None:
+    """The first column of dates, or of years such as 2024.25, by which the rows are sorted."""
     for name in rows.table.names:
-        if rows.table[name].kind == "date":
-            dates = rows.table[name].values[rows.index]
+        kind, dates = rows.table[name].kind, rows.table[name].values
+        if kind == "date" or (kind == "number" and name != target and are_fractional_years(dates)):
+            dates = dates[rows.index]
             known = dates[~np.isnan(dates)]
             steps = np.diff(known)
             forward, back = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
