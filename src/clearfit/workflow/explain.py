@@ -7,10 +7,16 @@ import numpy as np
 import polars as pl
 
 from clearfit.errors import InputError
+from clearfit.evaluation.rows import Rows
 from clearfit.learners.contributions import contributions
 from clearfit.tables import Table
 from clearfit.workflow.table_predictor import TablePredictor
 from clearfit.workflow.terms import linear_terms
+
+# The mean of this many rows' contributions is off by 3% of their spread. Each score costs a pass.
+_ROWS_TO_CENTRE, _PASSES_TO_CENTRE = 1000, 4000
+# A row takes about this many numbers on its way through a network and back.
+_NETWORK_CELLS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,14 +40,10 @@ class Explanation:
 def explain(model: TablePredictor, table: Table, index: np.ndarray | None = None) -> Explanation:
     """For rows that have been read."""
     objective, index = model.objective, np.arange(table.rows) if index is None else index
-    values = np.zeros((len(index), len(model.columns), objective.score_count))
-    base, done = np.zeros(objective.score_count), 0
-    for batch in model.batches(index, values[:1].size):
-        own, base = contributions(
-            model.predictor, model.encoder.encode(table, batch), model.encoder
-        )
-        values[done : done + len(batch), : own.shape[1]] = own
-        done += len(batch)
+    values, base = _of_scores(model, table, index)
+    if (means := model.mean_contributions) is not None:
+        values[:, : len(means)] -= means
+        base = base + means.sum(axis=0)
     if objective.class_count > 2:
         return Explanation(model.columns, values, base, objective.score_scale)
     sign = -1.0 if objective.classifies and objective.positive == 0 else 1.0
@@ -49,6 +51,30 @@ def explain(model: TablePredictor, table: Table, index: np.ndarray | None = None
         model.columns, sign * values[..., 0], sign * float(base[0]), objective.score_scale
     )
     return plain if objective.classifies else _as_predicted(model, plain, table, index)
+
+
+def mean_contributions(model: TablePredictor, rows: Rows) -> np.ndarray | None:
+    """A network's score for the mean row is not its mean score, from which Shapley values start."""
+    if not model.predictor.networks:
+        return None
+    rows = rows.sample(
+        min(_ROWS_TO_CENTRE, -(-_PASSES_TO_CENTRE // model.objective.score_count)), 0
+    )
+    values, _ = _of_scores(model, rows.table, rows.index)
+    return np.average(values[:, : len(model.encoder.columns)], 0, rows.targets.weights)
+
+
+def _of_scores(
+    model: TablePredictor, table: Table, index: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The contributions to the raw scores, (rows, columns, scores), and their base."""
+    predictor, encoder, scores = model.predictor, model.encoder, model.objective.score_count
+    values, base, done = np.zeros((len(index), len(model.columns), scores)), np.zeros(scores), 0
+    for batch in model.batches(index, values[:1].size + _NETWORK_CELLS * bool(predictor.networks)):
+        own, base = contributions(predictor, encoder.encode(table, batch), encoder)
+        values[done : done + len(batch), : own.shape[1]] = own
+        done += len(batch)
+    return values, base
 
 
 def _as_predicted(

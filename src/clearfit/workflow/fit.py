@@ -14,11 +14,13 @@ from clearfit.evaluation.intervals import Intervals, target_limits
 from clearfit.evaluation.naive import best_naive
 from clearfit.evaluation.progress import Progress, no_progress, part_of
 from clearfit.evaluation.rows import RowStore, Scored
+from clearfit.evaluation.targets import Targets
 from clearfit.formats.files import FilePath, write_atomically
 from clearfit.formats.model_file import MODEL_FILE, to_bytes
 from clearfit.learners.registry import require_suited
 from clearfit.tables import Blocks
 from clearfit.workflow.assess import assess, notes_on_errors
+from clearfit.workflow.explain import mean_contributions
 from clearfit.workflow.job import Job
 from clearfit.workflow.opening import open_job
 from clearfit.workflow.options import FitKeywords, Options, Source, source_name
@@ -93,7 +95,9 @@ def fit_all_rows(data: Source, target: str, **options: Unpack[FitKeywords]) -> T
     checked = Options.from_keywords(**options)
     job = whole_job(read_whole(data, target, checked), target, checked)
     require_variety(job)
-    return train(with_best_loss(job), checked.model, no_progress, final=True).model
+    model = train(with_best_loss(job), checked.model, no_progress, final=True).model
+    model.mean_contributions = mean_contributions(model, job.train)
+    return model
 
 
 def write_results(model: TableModel, folder: Path) -> None:
@@ -128,6 +132,8 @@ def _fit_job(job: Job, source: str, progress: Progress) -> TableModel:
     if job.whole and job.options.refit:
         saved = refit(job, training, part_of(progress, 0.6, 0.9))
     progress("Scoring and diagnosing", 0.9)
+    learned = job.whole if job.whole and job.options.refit else job
+    saved.mean_contributions = mean_contributions(saved, learned.train)
     if not job.objective.classifies:
         saved.intervals = _intervals(job, training, saved)
     saved.summary_ = summary = _summary(job, training, saved, scored, source)
@@ -171,6 +177,7 @@ def _intervals(job: Job, training: Training, saved: TableModel) -> Intervals:
         np.concatenate([outputs for _, outputs in parts]),
         saved.objective.log_shift,
         target_limits(np.append(job.train.y, test.y)),
+        Targets.joined([rows.targets for rows, _ in parts]).weights,
     )
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from clearfit.errors import InputError
+from clearfit.evaluation.clock import repeating_time
 from clearfit.evaluation.objectives import Objective
 from clearfit.evaluation.rows import Rows, RowStore
 from clearfit.tables import ReadOptions, Schema, Table, read_like, read_target
@@ -50,6 +51,11 @@ def whole_job(
         raise InputError(f"The table has no column besides {name!r} to predict it from.")
     objective = _objective(rows, roles, options, task_reason, numbers)
     rule, splitter = choose_split(rows, name, objective.classifies, columns, options)
+    if rule.time in columns:
+        kept = options.keep
+        for column in repeating_time(rows, rule.time, [x for x in columns if x not in kept]):
+            dropped[column] = f"it counts the time that {rule.time!r} gives"
+            columns.remove(column)
     how = rule.description
     if splitter.kind == "stratified":
         how = "; ".join(filter(None, ["at random", how]))

@@ -33,6 +33,7 @@ class TablePredictor:
     """`baseline` is the training mean or the class shares.
 
     `weight` and `exposure` name columns, and `time` that of a chronological split.
+    `mean_contributions`, (the encoder's columns, scores), centres the explanations of networks.
     """
 
     target: str
@@ -46,6 +47,7 @@ class TablePredictor:
     weight: str | None = None
     exposure: str | None = None
     mean_exposure: float = 1.0
+    mean_contributions: np.ndarray | None = None
     time: str | None = None
     trend: Trend | None = None
     intervals: Intervals | None = None
