@@ -8,6 +8,9 @@ from clearfit.diagnosis.records import Errors
 from clearfit.diagnosis.study import Sample, Study
 from clearfit.diagnosis.trials import Symptom
 
+# One stretch of test rows, on which all forecasts err together, cannot show a smaller lead.
+_NEAR_NAIVE = 0.95
+
 
 def measure(study: Study) -> Errors:
     if study.quoted is not None:
@@ -181,6 +184,8 @@ def verdict(study: Study, codes: list[str]) -> tuple[str, str]:
         return "not_learning", f"{opening}: {numbers}.{closing}"
     if "leakage" in codes:
         return "learning", f"The score may be too good to be true: {numbers}.{closing}"
+    if e.naive is not None and e.test is not None and e.test > _NEAR_NAIVE * e.naive:
+        return "learning", f"The model is hardly better than a simple rule: {numbers}."
     if "drift" in codes:
         return "learning", f"The model learns, but does much worse on later rows: {numbers}."
     if "underfitting" in codes:

@@ -57,13 +57,10 @@ class Timing:
         carried = f"The trend in {column} goes on past the last row{season}."
         words = carried if self.trend else f"No trend in {column} is forecast."
         if np.isfinite(self.plan.half_life):
-            is_date = clock.year == YEAR
-            age = (
-                f"{self.plan.half_life / DAY:,.0f} days"
-                if is_date
-                else f"{self.plan.half_life:.3g}"
-            )
-            words += f" Old rows count for less: half as much with each {age} of age."
+            life = self.plan.half_life
+            age = f"{life:.3g} years" if clock.year else f"{life:.3g} in {column}"
+            age = f"{float(f'{life / DAY:.3g}'):,g} days" if clock.year == YEAR else age
+            words += f" Old rows count for less: half as much with each {age}."
         return words
 
     def __call__(self, rows: Rows) -> Rows:
