@@ -62,7 +62,7 @@ def test_dot_and_moments_agree_with_the_matrix(rows):
         X, encoder.transform(TABLE.take(slice(None) if rows is None else rows))
     )
     coef = np.random.default_rng(1).normal(size=(encoder.width, 2))
-    np.testing.assert_allclose(encoder.dot(TABLE, coef, rows), X @ coef, atol=1e-10)
+    np.testing.assert_allclose(encoder.encode(TABLE, rows).dot(coef), X @ coef, atol=1e-10)
     y = X @ coef + 1e6
     moments, Z, Y = encoded_moments(encoder, TABLE, y, rows), X - X.mean(0), y - y.mean(0)
     np.testing.assert_allclose(moments.mean, X.mean(0), atol=1e-10)

@@ -53,6 +53,11 @@ def test_a_model_predicts_and_warns_as_for_a_frame():
     records = [{"x": 0.5, "town": "a"}, {"town": None, "x": None}, {"X": 1, "Town": "B"}]
     expected = model.predict({"x": [0.5, None, 1], "town": ["a", None, "B"]})
     np.testing.assert_allclose([model.predict([record])[0] for record in records], expected)
+    reasons = model.explain(records[:1]).contributions
+    np.testing.assert_allclose(reasons, model.explain({"x": [0.5], "town": ["a"]}).contributions)
+    np.testing.assert_allclose(
+        model.predict_interval(records[:1]), model.predict_interval(records)[:1]
+    )
     with pytest.warns(clearfit.DriftWarning, match="'x' is far outside"):
         model.predict([{"x": -999, "town": "A"}])
     with pytest.warns(UserWarning, match="did not see, such as 'c'"):

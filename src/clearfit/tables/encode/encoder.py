@@ -129,10 +129,6 @@ class Encoder:
         """The features as one dense matrix, in C order."""
         return self.encode(table, rows, dtype).toarray()
 
-    def dot(self, table: Table, coef: np.ndarray, rows: Rows = None) -> np.ndarray:
-        """``transform(table, rows) @ coef``, without building the matrix."""
-        return self.encode(table, rows).dot(np.asarray(coef, np.float64))
-
     def distance(
         self, table: Table, rows: Rows = None, without: Collection[str] = ()
     ) -> np.ndarray:

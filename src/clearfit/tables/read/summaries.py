@@ -154,11 +154,14 @@ def _statistics_beside(column: Column, rows: np.ndarray) -> np.ndarray:
 def _towering(values: np.ndarray) -> Iterator[np.ndarray]:
     """The rows that are far larger than most, and then the one that is far larger than all."""
     some = values[:: len(values) // _SAMPLE + 1]
-    if len(some := some[some > 0]):
-        rows = np.flatnonzero(values > _TOWERING * np.median(some))
-        yield rows if 3 * len(rows) <= len(values) else _NO_ROWS
-        largest = rows[_TOWERING * values[rows] > values[rows].max(initial=0)]
-        yield largest if len(largest) == 1 < len(rows) else _NO_ROWS
+    if not len(some := some[some > 0]):
+        return
+    large = np.flatnonzero(values > _TOWERING * np.median(some))
+    largest = large[_TOWERING * values[large] > values[large].max(initial=0)]
+    for rows in (large, largest) if len(largest) == 1 < len(large) else (large,):
+        # Totals hold half of the column's sum, or a little less where some groups have none.
+        if 0 < 3 * len(rows) <= len(values) and 3 * values[rows].sum() > np.nansum(values):
+            yield rows
 
 
 def _proven(
