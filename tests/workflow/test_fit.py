@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from sklearn import linear_model, metrics
 
@@ -172,6 +172,7 @@ def odd_tables(draw):
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
+@settings(phases=[Phase.generate])  # Shrinking a failure would take minutes of fits.
 @given(
     odd_tables(),
     st.sampled_from(CLASSIFIERS),

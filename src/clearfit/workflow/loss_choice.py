@@ -48,8 +48,8 @@ def with_best_loss(job: Job) -> Job:
         reason = f"a log link suits {'counts' if counts else 'an exposure'}, and validates as well"
     else:
         return job.amended(loss_reason="a log link does not predict the validation rows better")
-    # The loss must allow the test rows too, since they are scored and then join the fit.
-    has_zeros = min(y.min(), job.test.y.min(initial=np.inf)) == 0
+    # The loss must allow the rows that were held out too, since they join the fit later.
+    has_zeros = not (job.whole or job).train.y.all()
     name = "poisson" if counts else _nearest_loss(held_out, logged, has_zeros)
     return job.amended(objective=replace(objective, name=name), loss_reason=reason)
 
