@@ -25,6 +25,9 @@ from benchmarks.public_tables import Case, listings, load
 from benchmarks.table_peers import PEERS
 from benchmarks.timing import geometric_mean, print_header, print_row
 
+# Below this every test row is right, and a ratio of log losses would swamp a geometric mean.
+LEAST_LOG_LOSS = 0.01
+
 
 class Result(NamedTuple):
     error: float
@@ -41,7 +44,11 @@ class Line(NamedTuple):
 
     @property
     def behind(self) -> float:
-        return self.ours.error / min(result.error for result in self.peers.values())
+        return max(self.over(peer) for peer in self.peers)
+
+    def over(self, peer: str) -> float:
+        least = LEAST_LOG_LOSS if self.case.listing.classifies else 0.0
+        return max(self.ours.error, least) / max(self.peers[peer].error, least)
 
 
 def run_clearfit(case: Case) -> tuple[Result, float]:
@@ -123,9 +130,9 @@ def _over(peer: str, lines: list[Line]) -> str:
     pairs = np.array([(line.ours, line.peers[peer]) for line in lines if peer in line.peers])
     if not len(pairs):
         return ""
-    errors, seconds = pairs.T
+    _, seconds = pairs.T
     note = f", {len(pairs)} tables" if len(pairs) < len(lines) else ""
-    ratio = geometric_mean(errors[0] / errors[1])
+    ratio = geometric_mean([line.over(peer) for line in lines if peer in line.peers])
     return f"{ratio:.3f} ({seconds[0].sum() / seconds[1].sum():.2f}{note})"
 
 

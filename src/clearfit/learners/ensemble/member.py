@@ -34,6 +34,8 @@ _WARM_UP = 0.05
 _MEMORY = 0.05
 # No input is made more than this many times the usual size, at which the rates were chosen.
 _MOST_FOCUS = 4.0
+# As in Laplace's rule of succession: n rows cannot show that a mistake is rarer than about 1/n.
+_DOUBTED_LABELS = 2.0
 
 
 class Member:
@@ -65,6 +67,7 @@ class Member:
             dropout=plan.dropout,
             averaging=1 - 1 / max(2.0, _MEMORY * updates),
             lookup_decay=plan.decay,
+            label_smoothing=stack.objective.classifies * _DOUBTED_LABELS / (stack.count + 2),
         )
         self._fed: tuple[Stacked, list[Data]] | None = None
         self._turns: list[tuple[int, float, float]] = []

@@ -17,12 +17,9 @@ from clearfit.learners.problem import Examples
 from clearfit.maths.losses import tweedie_loss
 from clearfit.solvers import design
 from clearfit.solvers.blas import with_one_blas_thread
-from clearfit.solvers.glm.data import Data, measure
-from clearfit.solvers.glm.descent import Fit, descend
-from clearfit.solvers.glm.fit import fit_glm
-from clearfit.solvers.glm.minimise import stepper_for
-from clearfit.solvers.glm.plan import choose_plan
-from clearfit.solvers.glm.solve import Result, Settings
+from clearfit.solvers.glm.data import measure
+from clearfit.solvers.glm.fit import fit_glm, fit_roughly
+from clearfit.solvers.glm.solve import Settings
 from clearfit.solvers.moments import Moments
 
 if TYPE_CHECKING:
@@ -179,25 +176,11 @@ def glm_fits(
         rows = design.LocalDesign(rows, y, sample.weights)
     data = measure(rows, objective.class_count or tweedie_loss(objective.power))
     settings = Settings(np.ones(rows.n_columns) if factor is None else factor)
-    solve = with_one_blas_thread(_fit_roughly if rough and not data.is_constant else fit_glm)
+    if rough:
+        settings = settings._replace(tol=_ROUGH_TOL, max_iter=_ROUGH_STEPS)
+    solve = with_one_blas_thread(fit_roughly if rough else fit_glm)
     model = None if start is None else np.column_stack([start.coef.T, start.intercept])
     for penalty in penalties:
         model, history, converged, *_ = solve(data, settings, penalty, l1_ratio, model)
         coef = np.ascontiguousarray(model[:, :-1].T)
         yield Predictor(coef, model[:, -1].copy(), history, converged=rough or bool(converged))
-
-
-def _fit_roughly(
-    data: Data, settings: Settings, penalty: float, l1_ratio: float, start: np.ndarray | None
-) -> Result:
-    """A bounded number of steps of the solver's first method, with no proof of convergence.
-
-    Held-out scores settle long before the objective's last digits, which take most of the time.
-    """
-    problem = settings.problem(data, penalty, l1_ratio)
-    theta = problem.null() if start is None else problem.balanced(data.theta(start) * problem.live)
-    stepper = stepper_for(choose_plan(problem.shape, problem.has_l1).methods[0], problem, theta)
-    stepper.margin, stepper.is_last_resort = 1.0, not problem.has_l1
-    fit = Fit.at(problem.evaluate(theta, stepper.columns))
-    descend(fit, stepper, _ROUGH_TOL, _ROUGH_STEPS)
-    return Result(data.model(fit.theta), {"loss": np.array(fit.values)}, fit.converged)
