@@ -36,6 +36,8 @@ _MEMORY = 0.05
 _MOST_FOCUS = 4.0
 # As in Laplace's rule of succession: n rows cannot show that a mistake is rarer than about 1/n.
 _DOUBTED_LABELS = 2.0
+# A standardised target whose square is still finite in float32.
+_LARGEST_TARGET = 1e15
 
 
 class Member:
@@ -153,7 +155,10 @@ class Member:
         if objective.log_link:
             y, offset = y / np.exp(self.stack.base), offset - self.stack.base
         elif not objective.classifies:
-            y, offset = (y - offset[:, 0]) / self.stack.unit, np.zeros(offset.shape)
+            y, offset = (
+                ((y - offset[:, 0]) / self.stack.unit).clip(-_LARGEST_TARGET, _LARGEST_TARGET),
+                np.zeros(offset.shape),
+            )
         return Data(self.seen(rows.inputs), y, rows.targets.weights, offset)
 
     def _first_model(self, random: np.random.Generator) -> Model:
