@@ -75,11 +75,8 @@ def effect_chart(
             "lowest of those that are not rare."
         )
     size, sign = (100, "%") if effect.classes else (1, "")
-    texts = (
-        []
-        if several
-        else [estimate(size * x, size * errors.max(), sign) for x in effect.outputs[:, 0]]
-    )
+    pairs = zip(size * effect.outputs[:, 0], size * errors[:, 0], strict=True)
+    texts = [] if several else [estimate(value, error, sign) for value, error in pairs]
     series = [Series(*curve[:3]) for curve in curves]
     return Ranking(effect.column, effect.levels, output, series, texts, False, caption.strip())
 

@@ -1,9 +1,10 @@
 """Partial dependence: the mean output when every row is given the same value v in one column.
 
-    effect(v) = mean over all rows of f(x) + mean over some rows of [f(x with v) − f(x)]
+    effect(v) = c·mean over all rows of f(x) + mean over some rows of [f(x with v) − c·f(x)]
 
-Subtracting f(x), a control variate, takes out most of the luck of the sample. The rest shrinks
-because the rows are drawn evenly along the column itself (systematic sampling).
+Subtracting f(x), a control variate, takes out most of the luck of the sample; c is its regression
+coefficient, which is near 0 where the column itself decides the output. The rest shrinks because
+the rows are drawn evenly along the column itself (systematic sampling).
 """
 
 from collections.abc import Sequence
@@ -64,7 +65,12 @@ def _effect(probe: Probe, column: int, base: np.ndarray, shares: np.ndarray) -> 
         count, change = len(cells), shares @ changes(values, np.arange(len(cells)))
         errors = np.zeros_like(change)
     else:
-        by_row = changes(values, evenly(count))
+        by_row = changes(values, rows := evenly(count))
+        control = base[rows] - shares @ base
+        steps = np.diff(control, axis=0)
+        squares = (steps**2).sum(axis=0) + np.finfo(float).tiny
+        unused = (-(np.diff(by_row, axis=1) * steps).sum(axis=1) / squares).clip(0, 1)  # 1 − c
+        by_row = by_row + unused[:, None] * control
         # The variance of a systematic sample's mean, by successive differences.
         change = by_row.mean(axis=1)
         errors = np.sqrt(np.mean(np.diff(by_row, axis=1) ** 2, axis=1) / (2 * count))

@@ -208,7 +208,9 @@ class _Clinic:
                 yield {"degree": options.degree - 1}
             if options.model == "ridge":
                 yield {"model": "lasso"}
-            yield {"model": "linear"}
+            # The default model has weighed itself against a linear one, and in full.
+            if options.model != "auto" or symptom.cause == "linear":
+                yield {"model": "linear"}
             return
         if options.degree == 1 and width <= _MOST_FACTORS:
             yield {"degree": 2} if is_linear else {"model": "linear", "degree": 2}
