@@ -13,7 +13,6 @@ from clearfit.estimators.mlp.estimators import MLPClassifier, MLPRegressor
 from clearfit.formats.onnx.graph import Graph, Tensor, side_by_side
 from clearfit.formats.onnx.models import add_classes, add_numbers, class_shares, through_layers
 from clearfit.maths.losses import IdentityLink, SquaredError
-from clearfit.network.layers import Layers
 from clearfit.trace.network import Network
 
 
@@ -38,7 +37,7 @@ def add_estimator(graph: Graph, model: object) -> None:
     elif isinstance(last, MLPRegressor | MLPClassifier) and last.__sklearn_is_fitted__():
         _add_mlp(last, features(last.layers_.sizes[0]))
     elif isinstance(last, Network):
-        layers = Layers([matrix.T for matrix in last.weights], last.biases, last.activations)
+        layers = last.layers()
         add_numbers(through_layers(features(layers.sizes[0]), layers), layers.sizes[-1:])
     else:
         library = type(last).__module__.partition(".")[0]
