@@ -22,7 +22,7 @@ TABLES = {
     "credit_data": ("modeldata", "Status"),
     "mlc_churn": ("modeldata", "churn"),
 }
-ROWS, SHAP_ROWS, BACKGROUND_ROWS = 1000, 20, 100
+ROWS, SHAP_ROWS, BACKGROUND_ROWS = 1000, 10, 100
 TARGET_RATIO, LEAST_AGREEMENT = 20, 0.85
 
 

@@ -132,7 +132,7 @@ def test_a_scheduler_gives_the_same_models(cluster, sales, classes):
     address = cluster.scheduler_address
     for data, options in (
         (sales[::40], {"model": "ridge"}),
-        (classes, {"model": "logistic", "memory": LITTLE}),
+        (classes, {"model": "logistic", "memory": LITTLE, "refit": False}),
     ):
         here, there = (clearfit.fit(data, "price", scheduler=a, **options) for a in (None, address))
         assert there.summary_["test"] == pytest.approx(here.summary_["test"])

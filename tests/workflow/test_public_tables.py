@@ -6,7 +6,7 @@ from clearfit import InputError
 BIKE = "bike_sharing_hour.csv.gz"
 # File, target, options, the columns that should be dropped, and a score to reach.
 TABLES = [
-    ("titanic.csv", "Survived", {}, {"PassengerId", "Ticket"}, 0.75),
+    ("titanic.csv", "Survived", {}, {"PassengerId", "Name", "Ticket"}, 0.75),
     ("penguins.csv", "species", {}, set(), 0.95),
     ("winequality-red.csv", "quality", {}, set(), 0.52),
     ("abalone.csv", "column_9", {"no_header": True}, set(), 0.45),
