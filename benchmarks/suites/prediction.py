@@ -24,7 +24,7 @@ TABLES = {
     "Sacramento": ("modeldata", "price", []),
     "hotel_rates": ("modeldata", "avg_price_per_room", []),
 }
-TRAINING_ROWS, SINGLE_ROWS, MANY_ROWS, TURNS = 3_000, 200, 100_000, 5
+TRAINING_ROWS, SINGLE_ROWS, MANY_ROWS, TURNS = 1_500, 200, 100_000, 5
 
 
 def sessions(model):

@@ -193,7 +193,7 @@ def test_degree_has_limits():
             "Survived",
             891,
             ["Sex", "Cabin", "Embarked"],
-            ["PassengerId", "Ticket"],
+            ["PassengerId", "Name", "Ticket"],
         ),
         ("winequality-red.csv", "quality", 1599, [], []),
     ],

@@ -71,6 +71,19 @@ def test_names_of_people_and_numbers_with_spaces_are_ids():
     assert learn_encoder(table, ["who"]).text == ["who"]
 
 
+def test_lone_rows_have_levels_only_among_codes_and_declared_categories():
+    codes = [*[1, 2, 3] * 10, 4, 5]
+    shops = [f"s{code}" for code in codes]
+    table = read_table({"a": shops, "b": shops, "shop_id": codes}, categorical=["b"])
+    encoder = learn_encoder(table, table.names)
+    assert {"b=s4", "shop_id=4", "a=(other)"} <= set(encoder.names)
+    assert not {"a=s4", "b=(other)"} & set(encoder.names)
+    assert "b=s4" not in set(learn_encoder(table, ["b"], text=["b"]).names)
+    new = read_like({"a": ["s9"], "b": ["s9"], "shop_id": [9]}, table.schema, table.names)
+    Watch(encoder).see(new)
+    assert not new.notes
+
+
 def test_text_in_other_words_is_drift():
     texts = reviews(900)
     table = read_table({"review": texts[:300]})

@@ -216,6 +216,13 @@ def test_a_table_classifier_gives_its_own_labels():
     np.testing.assert_allclose(shares, model.predict_proba(rows))
 
 
+def test_networks_that_read_only_levels():
+    a, b = np.random.default_rng(0).integers(4, size=(2, 200))
+    rows = pl.DataFrame({"a": np.array(list("pqrs"))[a], "b": np.array(list("pqrs"))[b]})
+    model = clearfit.fit(rows.with_columns(y=(a + b) % 2 + a / 7), target="y", model="mlp")
+    np.testing.assert_allclose(run(to_onnx(model), rows)[0], model.predict(rows), atol=1e-4)
+
+
 def test_a_trend_runs_on():
     months = np.arange("2010-01", "2020-01", dtype="datetime64[M]").astype("datetime64[D]")
     sales = 100 + np.arange(120) + 9 * np.sin(np.arange(120) * np.pi / 6)

@@ -36,7 +36,7 @@ def to_onnx(model: object) -> ModelProto:
 
 
 def _add_table_model(graph: Graph, model: TableModel, labels: np.ndarray | None = None) -> None:
-    """The classes of a `TableClassifier`'s model are positions among its `labels`."""
+    """The classes of a `TableClassifier`'s model end in their positions among its `labels`."""
     columns = read_columns(graph, model.columns, model.schema)
     scores = raw_scores(model.predictor, encode_columns(model.encoder, columns))
     if model.trend is not None:
@@ -53,5 +53,6 @@ def _add_table_model(graph: Graph, model: TableModel, labels: np.ndarray | None 
     elif labels is None:
         add_classes(model.classes_, outputs, outputs)
     else:
-        shares = outputs @ np.eye(len(labels))[model.classes_.astype(np.intp)]
+        places = [int(name.rpartition("_")[2]) for name in model.classes_.tolist()]
+        shares = outputs @ np.eye(len(labels))[places]
         add_classes(labels, shares, shares)

@@ -76,7 +76,8 @@ def class_indices(column: Column, classes: Sequence[Label]) -> np.ndarray:
 
 def _guess_task(column: Column, known: np.ndarray) -> tuple[str, str]:
     if column.kind == "text":
-        return "classification", "the target is text"
+        is_truth = set(column.keys.head(10)) - NO_LABEL == {"true", "false"}
+        return "classification", f"the target is {'true or false' if is_truth else 'text'}"
     values = column.values[known]
     distinct = np.unique(values[:1000])
     if len(distinct) <= _FEW_VALUES:

@@ -214,7 +214,8 @@ def _words_by_column(encoder: Encoder) -> dict[str, Terms]:
 def _closed_categories(encoder: Encoder) -> list[Levels]:
     """Those that had no rare level, so that even one new level is a surprise."""
     steps = (step for step in encoder.index if isinstance(step, Levels))
-    return [step for step in steps if len(step.keys) and step.other == NO_SLOT]
+    growing = {profile.column for profile in encoder.text_profiles if profile.unknown}
+    return [s for s in steps if len(s.keys) and s.other == NO_SLOT and s.column not in growing]
 
 
 @remembered

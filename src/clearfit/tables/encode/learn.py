@@ -26,8 +26,7 @@ from clearfit.tables.table import Rows, Table, spell_date
 
 MOST_CODES = 32  # takes in the hours of a day and the days of a month
 _ROWS_PER_CODE = 10
-# One row teaches nothing about its level that the other such rows, pooled, do not; and its level
-# may be somebody's name.
+# A text that only one row has may be somebody's name, unless its column is declared a category.
 _ROWS_PER_LEVEL = 2
 # Words add nothing to a level that has this many rows.
 _WELL_KNOWN = 20
@@ -191,7 +190,8 @@ def _number(name: str, summary: Summary) -> _Plan:
 
 def _categories(name: str, summary: Summary, kept: bool) -> _Plan | None:
     counts, is_text = summary.level_counts, summary.kind == "text"
-    chosen = commonest(counts, 1 if kept and not summary.repeated else _ROWS_PER_LEVEL)
+    keeps_all = not is_text or (kept and (summary.declared or not summary.repeated))
+    chosen = commonest(counts, 1 if keeps_all else _ROWS_PER_LEVEL)
     if not len(chosen):
         return None
     description = f"A category with {counted(len(chosen), 'level')}."

@@ -114,8 +114,9 @@ class TextProfile:
     ) -> "TextProfile":
         """``counts`` has the rows of each level that has a slot, which may be none."""
         slots = np.argsort(-counts, kind="stable")[:_COMMON_LEVELS]
-        # Left out in turn, each row of a level of two would have been pooled.
-        unknown, shares = 1 - summary.share_in_levels_of(3), counts[slots] / summary.count
+        # Left out in turn, a level's only row is unknown; so is one of two, if those are pooled.
+        fewest = 3 if len(counts) < summary.distinct else 2
+        unknown, shares = 1 - summary.share_in_levels_of(fewest), counts[slots] / summary.count
         count, gaps, leeway = summary.count, summary.gaps, summary.leeway
         of_words = words.expected_unknown(summary.texts) if words else 1.0
         return cls(column, step, count, gaps, leeway, unknown, slots, shares, of_words)
