@@ -17,16 +17,18 @@ from clearfit.tables.encode.learn import encoder_from
 from clearfit.tables.encode.levels import Codes, Levels
 
 
-@pytest.mark.parametrize("spell", [lambda ids: ids, lambda ids: "s" + ids.cast(pl.String)])
-def test_every_level_of_two_rows_has_a_feature(spell):
+@pytest.mark.parametrize(
+    ("spell", "fewest"), [(lambda ids: ids, 1), (lambda ids: "s" + ids.cast(pl.String), 2)]
+)
+def test_every_code_and_every_text_of_two_rows_has_a_feature(spell, fewest):
     ids = spell(pl.Series(np.random.default_rng(0).integers(0, 30_000, 60_000) * 7))
     table = read_table(pl.DataFrame({"store_id": ids}))
     encoder = learn_encoder(table, table.names)
     blocks = encoder.encode(table)
-    oracle = OneHotEncoder(min_frequency=2).fit_transform(ids.to_numpy()[:, None])
+    oracle = OneHotEncoder(min_frequency=fewest).fit_transform(ids.to_numpy()[:, None])
     assert (blocks.index.shape, blocks.narrow) == ((60_000, 1), False)
     assert (blocks.matrix() != oracle).nnz == 0
-    assert encoder.features[-1].name == "store_id=(other)"
+    assert (encoder.features[-1].name == "store_id=(other)") == (fewest > 1)
     row = ids.is_duplicated().arg_max()
     assert encoder.features[blocks.index[row, 0]].name == f"store_id={ids[row]}"
 

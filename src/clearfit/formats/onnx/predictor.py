@@ -22,13 +22,19 @@ def raw_scores(predictor: Predictor, blocks: GraphBlocks) -> Tensor:
         limited = dense if predictor.limits is None else dense.clip(*predictor.limits)
         terms.append(limited @ coef[:numbers])
     if predictor.inputs is not None and predictor.networks:
-        inputs = _network_inputs(predictor.inputs, blocks)
+        inputs = _network_inputs(predictor.inputs, blocks) if predictor.inputs.width else None
         embedded = _embedded(predictor.inputs, blocks)
         for share, network in zip(predictor.shares, predictor.networks, strict=True):
             width = network.sizes[0]
-            read = inputs if width == predictor.inputs.width else inputs.head(width, axis=1)
             looked_up = [] if network.lookup is None else embedded.lookup_terms(network.lookup)
             sums = replace(network, activations=[*network.activations[:-1], "identity"])
+            if inputs is not None and width:
+                read = inputs if width == predictor.inputs.width else inputs.head(width, axis=1)
+            else:
+                # A product over no inputs is not safe in every runtime, so it gets a column of 0.
+                read = (terms[0].column([0]) * 0).cast(np.float32)
+                first = np.zeros((1, network.sizes[1]))
+                sums = replace(sums, weights=[first, *sums.weights[1:]], centre=None, scale=None)
             terms.append(through_layers(read, sums, looked_up).cast(np.float64) * share)
     return (total(terms) + predictor.intercept).clip(predictor.lowest, predictor.highest)
 
