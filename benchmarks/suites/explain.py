@@ -22,7 +22,7 @@ TABLES = {
     "credit_data": ("modeldata", "Status"),
     "mlc_churn": ("modeldata", "churn"),
 }
-ROWS, SHAP_ROWS, BACKGROUND_ROWS = 1000, 10, 100
+ROWS, SHAP_ROWS, BACKGROUND_ROWS = 1000, 5, 100
 TARGET_RATIO, LEAST_AGREEMENT = 20, 0.85
 
 
@@ -79,7 +79,7 @@ def race(name, package, target):
         for found in (reasons.contributions[:SHAP_ROWS], rough)
     )
     own = seconds / ROWS
-    times = [f"{1000 * each:.3g}" for each in (own, usual, least)]
+    times = [f"{1000 * each:,.2f}" for each in (own, usual, least)]
     ratios = [f"{each / own:,.0f}×" for each in (usual, least)]
     shape = f"{name}, {X.shape[1]} columns, {len(model.predictor.networks)} networks"
     print_row([shape, *times, *ratios, f"{ours:.3f} / {theirs:.3f}"])

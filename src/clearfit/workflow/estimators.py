@@ -1,7 +1,7 @@
 """The table model as a scikit-learn estimator."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -17,7 +17,7 @@ from clearfit.workflow.options import Names
 if TYPE_CHECKING:
     import pandas as pd
 
-    Frame = pl.DataFrame | pd.DataFrame
+    Frame: TypeAlias = pl.DataFrame | pd.DataFrame
 
 # A class is learned under this prefix and its position, so that no two labels are read as one,
 # and none as a code for a gap.
