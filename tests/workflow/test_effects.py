@@ -62,6 +62,13 @@ def test_counts_amounts_and_the_rarer_class():
     assert_agrees(effects("status"), smf.logit(f"fraud ~ {TERMS}", FRAME).fit(disp=0))
 
 
+def test_the_scale_of_the_weights_changes_nothing_that_is_printed():
+    table = TABLE.select("x", "kind", "years", "status")
+    tables = table, table.with_columns(pl.col("years") * 1e5)
+    small, large = (repr(clearfit.effects(t, "status", weight="years")) for t in tables)
+    assert small == large
+
+
 def test_counts_that_vary_too_much_get_no_false_certainty():
     wild = TABLE.select(
         "x", "kind", claims=rng.negative_binomial(0.5, 1 / (1 + 20 * np.exp(score)))

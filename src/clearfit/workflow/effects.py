@@ -199,7 +199,9 @@ def _summary(
 ) -> tuple[Summary, str]:
     """The table, and the kind of its errors. Adds to the `notes`."""
     objective, targets = job.objective, job.train.targets
-    y, given = targets.y, dict[str, Any](sample_weight=targets.weights)
+    # At a mean of 1, the weights' scale stays out of the deviance and the likelihood too.
+    weights = None if targets.weights is None else targets.relative_weights
+    y, given = targets.y, dict[str, Any](sample_weight=weights)
     estimator: Any
     if job.classes is not None:
         estimator = clearfit.LogisticRegression(C=np.inf, tol=_TOL)

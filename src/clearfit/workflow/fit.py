@@ -201,8 +201,8 @@ def _summary(
     notes = [*job.notes, *job.counts.notes, *notes_on_errors(model.objective, scored)]
     if not job.store.in_memory:
         notes.append(
-            f"The final fit used all {learned.store.count:,} rows that were for it. The choices "
-            f"and findings come from a random sample of {len((job.whole or job).train):,} rows."
+            f"The final fit used {learned.store.count:,} rows. The choices and findings come "
+            f"from a random sample of {len((job.whole or job).train):,}."
         )
     return {
         "data": source,
