@@ -124,3 +124,12 @@ def test_next_year_is_no_drift_for_years_with_a_fraction_beside_their_parts():
     assert (model.summary_["split"], model.columns) == ("chronological", ["time", "month"])
     assert rmse(model, table[-12:]) < 30
     assert inside(model, table[-12:]).mean() > 0.8
+
+
+def test_the_recent_mean_has_the_last_time_though_a_step_is_longer_than_the_horizon():
+    table = pd.DataFrame({"t": np.repeat([0, 3, 4], 10), "x": np.arange(30) % 7})
+    table["y"] = np.random.default_rng(0).normal(table.t + table.x)
+    naive = clearfit.fit(table, "y", model="ridge", time="t", test_size=0.33).summary_["naive"]
+    assert naive["rmse"] == pytest.approx(
+        np.sqrt(np.mean((table.y[20:] - table.y[10:20].mean()) ** 2))
+    )

@@ -35,7 +35,7 @@ def _rules(
     yield f"the {what} of the past", objective.guesses(objective.baseline(everything), test.targets)
     if np.isnan(times).all():
         return
-    is_recent = times >= clock.end - clock.horizon + clock.step / 2
+    is_recent = times >= clock.end - max(clock.horizon - clock.step / 2, 0.0)
     totals = objective.totals(train.targets.take(np.flatnonzero(is_recent)))
     # One more row like the whole past keeps a class that is absent lately from a share of 0.
     totals = totals + everything / len(train) * objective.classifies
@@ -93,7 +93,7 @@ def _series_names(rows: Rows, times: np.ndarray, columns: Sequence[str]) -> list
     measurement has many more values than that.
     """
     latest = np.flatnonzero(times >= np.unique(times[~np.isnan(times)])[-_LATEST_TIMES:][0])
-    rows, names = rows.take(latest), []
+    rows = rows.take(latest)
     slots = np.unique(times[latest], return_inverse=True)[1]
 
     def counts(by: list[str]) -> tuple[int, int]:
@@ -101,6 +101,7 @@ def _series_names(rows: Rows, times: np.ndarray, columns: Sequence[str]) -> list
         series = _numbered([rows], by)
         return series.max() + 1, len(np.unique(series * _LATEST_TIMES + slots))
 
+    names: list[str] = []
     while (pairs := counts(names)[1]) < len(rows):
         tried = {name: counts([*names, name]) for name in columns}
         fuller = {

@@ -142,7 +142,7 @@ def _trials(dated: Dated, objective: Objective, clock: Clock) -> list[tuple[Date
 def _additive(
     plan: TimePlan, objective: Objective, dated: Dated, encoder: Encoder, clock: Clock
 ) -> Additive:
-    dense = np.arange(dated.examples.blocks.dense.shape[1])
+    dense = range(dated.examples.blocks.dense.shape[1])
     own = [at for at in dense if plan.column in encoder.features[at].columns]
     fresh = _freshness((dated.times - dated.times.max()) * clock.horizon, plan.half_life)
     return Additive(objective, dated, clock, np.array(own, np.intp), plan.knots, fresh)
