@@ -127,7 +127,7 @@ def test_next_year_is_no_drift_for_years_with_a_fraction_beside_their_parts():
 
 
 def test_the_recent_mean_has_the_last_time_though_a_step_is_longer_than_the_horizon():
-    table = pd.DataFrame({"t": np.repeat([0, 3, 4], 10), "x": np.arange(30) % 7})
+    table = pd.DataFrame({"t": np.repeat([0, 3, 4], 10), "x": np.sin(np.arange(30))})
     table["y"] = np.random.default_rng(0).normal(table.t + table.x)
     naive = clearfit.fit(table, "y", model="ridge", time="t", test_size=0.33).summary_["naive"]
     assert naive["rmse"] == pytest.approx(
