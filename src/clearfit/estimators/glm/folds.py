@@ -39,15 +39,18 @@ class _Options(Protocol):
     fit_intercept: bool
 
 
-def scorer_for(scoring: Scoring, classes: np.ndarray) -> Scorer:
-    """A metric that takes `labels` is told all the classes, since a fold may lack some.
+def scorer_for(scoring: Scoring, classes: np.ndarray, is_fold: bool = True) -> Scorer:
+    """On a fold, which may lack some classes, a metric that takes `labels` is told them all.
 
     Of two classes the second is the positive one, as in scikit-learn's own cross-validation.
+    Elsewhere a metric keeps its own positive label, 1, if that is a class.
     """
     scorer = get_scorer(scoring)
     if hasattr(scorer, "_score_func") and hasattr(scorer, "_kwargs"):
         accepted = inspect.signature(scorer._score_func).parameters
-        known = {"labels": classes} | ({"pos_label": classes[-1]} if len(classes) == 2 else {})
+        known = {"labels": classes} if is_fold else {}
+        if len(classes) == 2 and (is_fold or 1 not in classes.tolist()):
+            known["pos_label"] = classes[-1]
         scorer = copy.copy(scorer)
         scorer._kwargs = {name: known[name] for name in known if name in accepted} | scorer._kwargs
 

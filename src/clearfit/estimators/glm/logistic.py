@@ -96,7 +96,8 @@ class LogisticRegression(LogisticModel):
     - `penalty`, if given, decides the kind: "l2", "l1", "elasticnet", or None or "none".
     - `standardize` penalises the coefficients of standardised columns; `coef_` keeps its units.
     - `tol` bounds `optimality_`, whose square estimates the objective's relative excess.
-    - `converged_` says that a duality gap has proven that excess to be below (10·`tol`)².
+    - `converged_` says that a duality gap has proven that excess to be below (10·`tol`)², or
+      below `tol` under an L1 term on many columns.
     - `separation_` is None, or the columns that leave an unpenalised fit without an optimum.
     """
 

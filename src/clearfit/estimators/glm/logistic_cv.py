@@ -156,7 +156,7 @@ class LogisticRegressionCV(CrossValidated, LogisticModel):
         """The score that `scoring` names, and by default the accuracy."""
         if self.scoring in DEFAULT_SCORING:
             return super().score(X, y, sample_weight)
-        scorer = scorer_for(self.scoring, self.classes_)
+        scorer = scorer_for(self.scoring, self.classes_, is_fold=False)
         if not is_spread_out(X):
             return scorer(self, X, y, sample_weight)
         scores, y, sample_weight = outputs_beside(self.decision_function, X, y, sample_weight)

@@ -14,8 +14,8 @@ from clearfit.solvers.glm.problem import Point, Problem, inner
 NEAR = 0.03
 # Below this optimality, a lack of progress is put down to rounding.
 _ROUNDING_LEVEL = 1e-6
-# A method gives way once this many iterations gain too little, or this many proofs fail.
-_PATIENCE, _MOST_PROOFS = 8, 4
+# A method gives way once this many proofs fail.
+_MOST_PROOFS = 4
 # Enough halvings of a step to pin down a row whose value is 10¹⁵ times the others'.
 _MOST_TRIALS = 60
 
@@ -59,8 +59,12 @@ class Stepper:
     has_linear_gap = False
     # A stride through the rows that shows every column.
     every: int | None = None
+    # A Hessian for the proof is worth this cost, even if it is not cheap.
+    proof_budget = 0.0
+    # It gives way once this many iterations gain too little.
+    patience: int | None = 8
     # Whether it goes on where progress is slow, and where proofs fail too.
-    is_patient = is_last_resort = False
+    is_last_resort = False
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
@@ -77,12 +81,13 @@ class Stepper:
         every = shape.longest_stride(len(columns))
         if len(problem.unpenalised):
             every = self.every or shape.stride(len(columns))
-        if not shape.is_cheap(len(columns), every):
+        is_worth_it = shape.hessian_cost(len(columns), every) < self.proof_budget
+        if not (is_worth_it or shape.is_cheap(len(columns), every)):
             columns = problem.unpenalised
             if shape.hessian_cost(len(columns)) == np.inf:
                 columns = columns[:0]
-            # A few hundred rows can take up an intercept's error; a rare column needs its own.
-            every = self.every or 1 if len(columns) else min(max(shape.rows // 256, 1), 16)
+            # A hundred rows or two can take up an intercept's error; a rare column needs its own.
+            every = self.every or 1 if len(columns) else min(max(shape.rows // 128, 1), 16)
         return Witness(Hessian(problem, point, columns, every))
 
 
@@ -131,8 +136,7 @@ def descend(
             falls_short = left > 0.15 and taken >= 1 and optimality > 0.07
             length = 1.7 if falls_short and not problem.has_l1 else 1.0
         _record(fit, problem, optimality)
-        is_slow = not stepper.is_patient and _has_stalled(progress, _PATIENCE, 0.3)
-        is_slow = is_slow and fit.values[-1] > fit.values[-_PATIENCE] / 2
+        is_slow = stepper.patience is not None and _is_slow(fit, stepper.patience)
         gives_way = (is_slow or is_stuck or proofs >= _MOST_PROOFS) and not stepper.is_last_resort
         if fit.converged or not found or gives_way:
             return
@@ -142,6 +146,10 @@ def _has_stalled(progress: list[float], count: int, share: float) -> bool:
     """Whether the last `count` steps have not cut the optimality to `share` of what it was."""
     before = progress[-2 * count : -count]
     return len(before) > 1 and min(progress[-count:]) > share * min(before)
+
+
+def _is_slow(fit: Fit, count: int) -> bool:
+    return _has_stalled(fit.progress, count, 0.3) and fit.values[-1] > fit.values[-count] / 2
 
 
 def _is_proven(fit: Fit, stepper: Stepper, wanted_gap: float) -> bool:

@@ -117,6 +117,8 @@ class WorkingSet(Stepper):
         part, places = self._part, np.append(self._held, -1)
         theta, gradient = point.theta.take(places, 1), point.gradient.take(places, 1)
         inner = Fit.at(replace(point, theta=theta, gradient=gradient, blocks=None))
+        # Where a pass over all columns dwarfs a step on these, a further round is the dearer.
+        is_settled |= bool(fit.progress) and 20 * part.shape.pass_cost() < problem.shape.pass_cost()
         for method in choose_plan(part.shape, True, is_screened=True).methods:
             stepper = stepper_for(method, part, theta)
             descend(inner, stepper, 0.0, len(inner.values) + 1)

@@ -1,7 +1,5 @@
 """Newton's step, −H⁻¹·g: by a Cholesky factor, or by conjugate gradients."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from clearfit.kernels.glm.vectors import add_then_dot
@@ -9,6 +7,7 @@ from clearfit.solvers.glm.certificate import Witness
 from clearfit.solvers.glm.data import Scaling
 from clearfit.solvers.glm.descent import NEAR, Fit, Stepper
 from clearfit.solvers.glm.hessian import Hessian
+from clearfit.solvers.glm.preconditioner import Operator, preconditioner_for
 from clearfit.solvers.glm.problem import Point, Problem, inner
 
 # Beyond this, the next step's new gradient and preconditioner help more than further products.
@@ -18,7 +17,7 @@ _MOST_PRODUCTS = 300
 class Newton(Stepper):
     """The true Hessian at every point."""
 
-    is_patient = True
+    patience = None
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.columns = problem, problem.columns
@@ -36,19 +35,19 @@ class Newton(Stepper):
 class NewtonCG(Stepper):
     """Conjugate gradients never need the Hessian itself.
 
-    They are preconditioned by its diagonal, and by a sample of it once that is worth its cost.
+    They are preconditioned by a stand-in for it, and by a sample of it once that is worth its cost.
     """
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self._schedule = problem, Schedule(problem)
         self._hessian: Hessian | None = None
-        self._passes = 1
+        self._preconditioner, self._passes = preconditioner_for(problem), 1
 
     def step(self, fit: Fit) -> np.ndarray:
         problem, scaling = self.problem, self.problem.data.scaling
         if self._schedule.is_due(fit.progress, self._passes):
             self._hessian = self._schedule.measure(fit.point)
-        divide = self._hessian.solve if self._hessian else (1 / problem.diagonal(fit.point)).__mul__
+        divide = self._hessian.solve if self._hessian else self._preconditioner.at(fit.point)
         step, self._passes = conjugate_gradients(problem, fit, scaling, divide)
         return scaling.shifted(step, -1)
 
@@ -57,7 +56,7 @@ def conjugate_gradients(
     problem: Problem,
     fit: Fit,
     scaling: Scaling,
-    precondition: Callable[[np.ndarray], np.ndarray],
+    precondition: Operator,
     rounding: np.ndarray | None = None,
 ) -> tuple[np.ndarray, int]:
     """Newton's step in centred coordinates, and the number of passes that it took.
@@ -104,18 +103,17 @@ class Schedule:
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.every = problem, problem.shape.stride(len(problem.columns))
-        self._passes, self._measured_near = 0, False
+        self._passes, self._measured_near = 0.0, False
 
-    def is_due(self, progress: list[float], passes: int = 1) -> bool:
+    def is_due(self, progress: list[float], passes: float = 1) -> bool:
         shape = self.problem.shape
         self._passes += passes
         is_slow = len(progress) < 2 or progress[-1] > min(0.25 * progress[-2], NEAR)
         # A sample that serves badly near the optimum is too small, or lacks some rare rows.
         widens = self._measured_near or len(progress) > 6
         every = max(1, self.every // 4) if widens else self.every
-        if not is_slow or self._passes * shape.pass_cost() < shape.hessian_cost(
-            shape.columns, every
-        ):
+        spent = self._passes * shape.step_cost()
+        if not is_slow or spent < shape.hessian_cost(shape.columns, every):
             return False
         self._passes, self.every = 0, every
         self._measured_near = bool(progress) and progress[-1] < NEAR

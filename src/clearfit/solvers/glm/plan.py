@@ -57,6 +57,10 @@ class Shape(NamedTuple):
         vectors = 10 * self.outputs * self.columns
         return _CALL + self.rows * self._row_cost() + vectors + self.overhead
 
+    def step_cost(self) -> float:
+        """A pass, and the vector work between it and the next."""
+        return self.pass_cost() + 3 * _CALL
+
     def hessian_cost(self, width: int, every: int = 1) -> float:
         """Measuring the Hessian of `width` columns on one row in `every`, and factorising it."""
         coordinates = self.outputs * (width + 1)
@@ -64,6 +68,15 @@ class Shape(NamedTuple):
             return float("inf")
         measuring = self.rows / every * self._hessian_row_cost(width)
         return _CALL + measuring + coordinates**2 * (5 + coordinates / 120)
+
+    def correlation_cost(self, rows: int) -> float:
+        """Finding each column's most correlated ones, in float32 on this many rows."""
+        per_column = 10 * rows + self.columns * (2 + rows / 60)
+        return 80 * _CALL + self.columns * per_column + self.overhead
+
+    def model_cost(self, width: int) -> float:
+        """Minimising a quadratic model with an L1 term, by coordinate descent on its Hessian."""
+        return 10 * _CALL + 10 * (self.outputs * (width + 1)) ** 2
 
     def is_cheap(self, width: int, every: int = 1) -> bool:
         """Whether such a Hessian costs about what a step spends anyway."""

@@ -9,11 +9,14 @@ from clearfit.solvers.glm.newton import Schedule
 from clearfit.solvers.glm.problem import Point, Problem
 from clearfit.solvers.squares.descent import minimise_quadratic
 
+# With no Hessian, a proof needs twice the digits of optimality: about this many more steps.
+_STEPS_SAVED = 5
+
 
 class ProximalNewton(Stepper):
     """With the true Hessian at every point."""
 
-    is_patient = True
+    patience = None
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.columns = problem, problem.columns
@@ -34,11 +37,14 @@ class SampledProximalNewton(Stepper):
     def __init__(self, problem: Problem) -> None:
         self.problem, self._schedule = problem, Schedule(problem)
         self._last: Point | None = None
+        shape = problem.shape
+        self._passes = 1 + shape.model_cost(shape.columns) / shape.step_cost()
+        self.proof_budget = _STEPS_SAVED * self._passes * shape.step_cost()
 
     def step(self, fit: Fit) -> np.ndarray:
         problem, point, last = self.problem, fit.point, self._last
         self._last = point
-        if last is None or self._schedule.is_due(fit.progress):
+        if last is None or self._schedule.is_due(fit.progress, self._passes):
             self._hessian = self._schedule.measure(point)
             self._matrix, self.every = symmetric(self._hessian.matrix), self._schedule.every
         else:

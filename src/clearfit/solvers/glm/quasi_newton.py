@@ -1,7 +1,7 @@
 """Limited-memory BFGS, which learns the curvature from how the gradient turns (Nocedal, 1980)."""
 
 from collections import deque
-from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
@@ -11,11 +11,12 @@ from clearfit.solvers.glm.data import Scaling
 from clearfit.solvers.glm.descent import NEAR, Fit, Stepper
 from clearfit.solvers.glm.hessian import Hessian
 from clearfit.solvers.glm.newton import Schedule
+from clearfit.solvers.glm.preconditioner import Diagonal, Operator, preconditioner_for
 from clearfit.solvers.glm.problem import Point, Problem, inner
 
 
 class QuasiNewton(Stepper):
-    """Starts from the Hessian's diagonal. It works in the centred coordinates of `scaling`."""
+    """Starts from a preconditioner. It works in the centred coordinates of `scaling`."""
 
     # Its estimate of the optimality is hopeful.
     margin = 0.5
@@ -26,14 +27,22 @@ class QuasiNewton(Stepper):
         depth = 12 if 30 * problem.outputs * len(problem.columns) < problem.shape.entries else 5
         self._memory: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=depth)
         self._last: tuple[np.ndarray, np.ndarray] | None = None
+        # Conjugate gradients, which come next, seldom do better unless they can afford a Hessian.
+        shape = problem.shape
+        sampled = shape.hessian_cost(shape.columns, shape.stride(shape.columns))
+        if not problem.has_l1 and sampled > 100 * shape.pass_cost():
+            self.patience = 20
+
+    @cached_property
+    def _preconditioner(self) -> Diagonal:
+        return preconditioner_for(self.problem)
 
     def step(self, fit: Fit) -> np.ndarray:
         point = fit.point
         gradient = self._remember(point)
-        inverse = 1 / self.problem.diagonal(point, self.scaling)
-        step = self._two_loops(-gradient, inverse.__mul__, rescale=True)
+        step = self._two_loops(-gradient, self._preconditioner.at(point), rescale=True)
         if not self._memory:
-            # The diagonal ignores that columns overlap, and can promise more than there is to gain.
+            # Where columns overlap, it can promise more than there is to gain.
             step /= max(1.0, -inner(gradient, step) / self.problem.size(point))
         return self.scaling.shifted(step, -1)
 
@@ -50,9 +59,7 @@ class QuasiNewton(Stepper):
         self._last = point.theta, gradient
         return gradient
 
-    def _two_loops(
-        self, step: np.ndarray, divide: Callable[[np.ndarray], np.ndarray], rescale: bool
-    ) -> np.ndarray:
+    def _two_loops(self, step: np.ndarray, divide: Operator, rescale: bool) -> np.ndarray:
         """Each addition to the step waits for the next product, which it shares a sweep with."""
         if not self._memory:
             return divide(step)

@@ -21,7 +21,7 @@ from clearfit.solvers.glm.newton import Newton
 from clearfit.solvers.glm.problem import Point, Problem
 
 _MOST_COLUMNS_TRIED = 32
-_ROWS_PER_ROUND, _MOST_ROUNDS = 200, 30
+_ROWS_PER_ROUND, _MOST_ROUNDS, _MOST_PROGRAMMES = 200, 45, 30
 # The linear programmes share this many multiplications, a second or two. Each simplex iteration
 # is taken to cost one for each entry of its matrix.
 _PROGRAMME_WORK = 5e8
@@ -103,8 +103,8 @@ def _fewest_columns(data: Data, theta: np.ndarray) -> tuple[int, ...]:
 def _partial(data: Data, theta: np.ndarray) -> np.ndarray:
     """The columns of a separating direction, most used first.
 
-    Only directions in which the fit has lost all its curvature can separate. A linear programme
-    looks for a short one among them. Where that fails, the fit's own part in them is tried.
+    Only directions in which the fit has lost all its curvature can separate. One among them is
+    proposed, and then checked on every row.
     """
     plain = Standardised(data)
     seen, aliased = plain.directions()
@@ -114,9 +114,7 @@ def _partial(data: Data, theta: np.ndarray) -> np.ndarray:
     if flat.size == 0:
         return np.zeros(0, np.intp)
     flat /= np.linalg.norm(flat, axis=0)
-    direction = _programmed_direction(plain, flat, aliased)
-    if direction is None:
-        direction = flat @ np.linalg.lstsq(flat, plain.vector(theta))[0]
+    direction = _proposed_direction(plain, flat, aliased, theta)
     sizes = np.abs(direction).reshape(theta.shape)
     least = max(1e-6 * sizes.max(), 1e-7)
     move = plain.theta(direction)
@@ -150,12 +148,13 @@ def _count_harmed(rows: Rows, family: Family, theta: np.ndarray) -> int:
     return count
 
 
-def _programmed_direction(
-    plain: Standardised, flat: np.ndarray, aliased: np.ndarray
-) -> np.ndarray | None:
+def _proposed_direction(
+    plain: Standardised, flat: np.ndarray, aliased: np.ndarray, theta: np.ndarray
+) -> np.ndarray:
     """Linear programmes on more and more rows, each time those that the last answer served worst.
 
-    None if one of them fails, or they take too long.
+    They find a short direction. Once one fails or they have taken too long, the answer is instead
+    the nearest to the fit's own, `theta`, that harms none of those rows.
     """
     data = plain.problem.data
     # A row that any flat direction moves is moved by a mix with irrational proportions too.
@@ -167,19 +166,27 @@ def _programmed_direction(
     loadings = sparse.csr_array(basis[is_coefficient & basis.any(axis=1)])
     direction, taken = np.zeros(len(basis)), np.zeros(0, np.intp)
     margins, work = np.zeros((0, len(models))), _PROGRAMME_WORK
-    for _ in range(_MOST_ROUNDS):
-        current = plain.theta(direction)
-        found = data.design.map_rows(_worst_rows, data.family, probe, current, models, taken)
+    own = np.linalg.lstsq(flat, plain.vector(theta))[0]
+    for number in range(_MOST_ROUNDS):
+        # A programme is to help as many rows as it can. The projection need only harm none.
+        current, least = plain.theta(direction), 1e-6 if work else -1e-6
+        found = data.design.map_rows(_worst_rows, data.family, probe, current, least, models, taken)
         positions, more = (np.concatenate(part) for part in zip(*found, strict=True))
         if len(positions) == 0:
-            return direction
+            break
         taken = np.append(taken, positions)
         margins = np.unique(np.vstack([margins, more.round(7)]), axis=0)
-        mix, spent = _best_mix(margins, loadings, work)
+        mix, spent = _best_mix(margins, loadings, work * (number < _MOST_PROGRAMMES))
         if mix is None:
-            break
-        direction, work = basis @ mix, work - spent
-    return None
+            direction, work = flat @ _nearest_harmless(margins, own), 0.0
+        else:
+            direction, work = basis @ mix, work - spent
+    return direction
+
+
+def _nearest_harmless(margins: np.ndarray, mix: np.ndarray) -> np.ndarray:
+    """The projection on the cone margins·mix ≥ 0, from its dual: non-negative least squares."""
+    return mix + margins.T @ optimize.nnls(margins.T, -mix, maxiter=100 * max(margins.shape))[0]
 
 
 def _worst_rows(
@@ -187,14 +194,15 @@ def _worst_rows(
     family: Family,
     probe: np.ndarray,
     current: np.ndarray,
+    least: float,
     models: list[np.ndarray],
     taken: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Rows that can be moved but are not helped by `current`, and their margins in each model."""
+    """Movable rows that `current` helps by less than `least`, and their margins in each model."""
     movable = np.abs(_margins(rows, family, probe)) > 1e-4
     worst = _margins(rows, family, current).min(axis=1, initial=np.inf, where=movable)
     worst[np.isin(rows.start + np.arange(len(worst)), taken)] = np.inf
-    chosen = np.flatnonzero(worst < 1e-6)
+    chosen = np.flatnonzero(worst < least)
     chosen = chosen[np.argsort(worst[chosen], kind="stable")[:_ROWS_PER_ROUND]]
     if len(chosen) == 0:
         return chosen, np.zeros((0, len(models)))
