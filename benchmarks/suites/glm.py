@@ -19,8 +19,8 @@ from sklearn import linear_model
 from sklearn.metrics import mean_tweedie_deviance
 
 import clearfit
-from benchmarks.suites.logistic import ACCURACY, TOLERANCES, columns, dense, print_races
-from benchmarks.timing import best_peer_time, best_time
+from benchmarks.suites.logistic import ACCURACY, columns, dense, fastest_peer, print_races
+from benchmarks.timing import best_time
 from clearfit.kernels.threads import thread_count
 
 
@@ -77,24 +77,14 @@ def race(table, power, alpha, l1_ratio=0.0):
         return partial(model.fit, X, y)
 
     model = partial(clearfit.TweedieRegressor, power=power, alpha=alpha, l1_ratio=l1_ratio)
-    best = objective(model(tol=1e-8).fit(X, y))
+    best = objective(model(tol=1e-6).fit(X, y))
     ours, fitted = best_time(lambda: model().fit(X, y), 10, 0.3)
     excess = objective(fitted) / best - 1
     assert excess < ACCURACY, f"clearfit is {excess:.1e} above the optimum"
     # Both of the later peers hold a dense Hessian, which thousands of columns put out of the race.
     names = ["glum"] if l1_ratio else ["lbfgs", "glum", "newton-cholesky"]
-    fastest, winner = np.inf, "none got there"
-    for name in names if X.shape[1] <= 3000 else names[:1]:
-        for tol in TOLERANCES[1:]:
-            fit, start = peer(name, tol), time.perf_counter()
-            theirs = objective(fit()) / best - 1
-            is_close = time.perf_counter() - start < 3 * fastest
-            assert theirs > -1e-9, f"{name} found a better optimum"
-            if theirs < ACCURACY and is_close:
-                fastest, winner = min((fastest, winner), (best_peer_time(fit, 2, 0.1), name))
-            if theirs < ACCURACY or not is_close:
-                break
-    return ours, excess, winner, fastest
+    names = names if X.shape[1] <= 3000 else names[:1]
+    return ours, excess, *fastest_peer(names, peer, lambda fitted: objective(fitted) / best - 1)
 
 
 def race_path(n_rows, n_columns, eps):

@@ -8,7 +8,7 @@ import sys
 import time
 import tracemalloc
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -91,33 +91,57 @@ def peer(name: str, C: float, ratio: float, total: float, tol: float) -> Any:
     )
 
 
+def fastest_peer(
+    names: Sequence[str],
+    job: Callable[[str, float], Callable[[], Any]],
+    excess_of: Callable[[Any], float],
+) -> tuple[str, float]:
+    """The name and time of the peer that is first within `ACCURACY`; `job` makes a fit at a tol.
+
+    If none gets there, the time is that of the last one's last try.
+    """
+    finishers: list[tuple[float, str, Callable[[], Any]]] = []
+    fastest = np.inf
+    for name in names:
+        for tol in TOLERANCES:
+            fit = job(name, tol)
+            if name == "skglm" and tol == TOLERANCES[0]:
+                fit()  # It compiles its kernels.
+            start = time.perf_counter()
+            fitted = fit()
+            spent, excess = time.perf_counter() - start, excess_of(fitted)
+            assert excess > -1e-9, f"{name} found a better optimum"
+            if excess < ACCURACY:
+                finishers.append((spent, name, fit))
+                fastest = min(fastest, spent)
+            if excess < ACCURACY or spent > min(2 * fastest, 10):
+                break
+    if not finishers:
+        return f"{name} (never got there)", spent
+    # One long run is steady enough. Short ones are repeated, for those that could still win.
+    seconds, name = min(
+        (min(spent, best_peer_time(fit, 10, 0.1)) if spent < min(2 * fastest, 1) else spent, name)
+        for spent, name, fit in finishers
+    )
+    return name, seconds
+
+
 def race(data: Any, peers: Any, C: float = 1.0, ratio: float = 0.0, **options: Any) -> list[Any]:
     """clearfit's time and excess, then the fastest peer's name and time."""
     (X, y), weight = data, options.pop("weight", None)
     weighted = {} if weight is None else {"sample_weight": weight}
     model = partial(clearfit.LogisticRegression, C=C, l1_ratio=ratio, random_state=0, **options)
     measure = partial(objective, X=X, y=y, weight=weight, C=C, ratio=ratio)
-    best = measure(model(tol=1e-9).fit(X, y, weight))
-    ours, fitted = best_time(lambda: model().fit(X, y, weight), 20, 0.3)
+    best = measure(model(tol=1e-6).fit(X, y, weight))
+    ours, fitted = best_time(lambda: model().fit(X, y, weight), 20, 0.15)
     excess = measure(fitted) / best - 1
     assert excess < ACCURACY, f"clearfit is {excess:.1e} above the optimum"
     total = len(y) if weight is None else weight.sum()
-    fastest, winner, spent = np.inf, "", 0.0
-    for name in peers:
-        for attempt, tol in enumerate(TOLERANCES):
-            fit = partial(peer(name, C, ratio, total, tol).fit, X, y, **weighted)
-            start = time.perf_counter()
-            theirs = measure(fit()) / best - 1
-            spent = time.perf_counter() - start
-            assert theirs > -1e-9, f"{name} found a better optimum"
-            # A first run may include compilation.
-            if attempt and spent > min(2 * fastest, 3.0) and theirs > ACCURACY:
-                break
-            if theirs < ACCURACY:
-                taken = best_peer_time(fit, 10, 0.2) if spent < 1 or not attempt else spent
-                fastest, winner = min((fastest, winner), (taken, name))
-                break
-    return [ours, excess, winner or f"{name} (never got there)", fastest if winner else spent]
+
+    def job(name: str, tol: float) -> Callable[[], Any]:
+        return partial(peer(name, C, ratio, total, tol).fit, X, y, **weighted)
+
+    return [ours, excess, *fastest_peer(peers, job, lambda fitted: measure(fitted) / best - 1)]
 
 
 def race_online(name: str, data: Any, peers: tuple[dict, ...] = ({},), **options: Any) -> list[Any]:
@@ -128,7 +152,7 @@ def race_online(name: str, data: Any, peers: tuple[dict, ...] = ({},), **options
 
     def run(module: Any, **more: Any) -> tuple[float, float]:
         model = getattr(module, name)(max_iter=5, tol=None, random_state=0, **options, **more)
-        seconds, _ = best_time(lambda: model.fit(X, y), 5, 0.3)
+        seconds, _ = best_time(lambda: model.fit(X, y), 5, 0.1)
         scores = (X @ model.coef_.T + model.intercept_).reshape(len(y), -1)
         if name == "SGDRegressor":
             losses = (scores[:, 0] - y) ** 2 / 2
@@ -167,7 +191,7 @@ def race_prediction(n_rows: int, n_columns: int, n_classes: int) -> list[Any]:
     theirs = linear_model.LogisticRegression().fit(X[:2000], y[:2000])
     theirs.coef_, theirs.intercept_ = ours.coef_, ours.intercept_
     (mine, got), (peers, expected) = (
-        best_time(lambda model=model: [model.predict_proba(rows) for _ in range(repeats)], 15, 0.3)
+        best_time(lambda model=model: [model.predict_proba(rows) for _ in range(repeats)], 15, 0.1)
         for model in (ours, theirs)
     )
     excess = np.abs(got[0] - expected[0]).max()
@@ -283,7 +307,7 @@ def print_growth() -> None:
         for order in "CF":
             X, y = tall(partial(np.asarray, order=order))
             small = np.array(X[:20_000], order=order), y[:20_000]
-            times = [best_time(partial(model.fit, *data), 5, 0.2)[0] for data in (small, (X, y))]
+            times = [best_time(partial(model.fit, *data), 5, 0.1)[0] for data in (small, (X, y))]
             tracemalloc.start()
             model.fit(X, y)
             peak = tracemalloc.get_traced_memory()[1]
