@@ -24,6 +24,7 @@ from clearfit.formats.records import class_of, schema
 from clearfit.formats.values import flatten, rebuild
 from tests.formats.version_1.make import FOLDER, KINDS, answers, arrays, fitted, new_rows
 from tests.formats.version_1.make_resumable import RESUMABLE, scores, trained_on
+from tests.formats.version_2 import make as second
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:.*did not see", "ignore::sklearn.exceptions.ConvergenceWarning"
@@ -58,11 +59,15 @@ def test_a_loaded_model_predicts_exactly_as_before(kind, tmp_path):
     assert answers(loaded, new_rows(kind)) == answers(model, new_rows(kind))
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_version_1_files_still_open(kind, tmp_path):
-    model = clearfit.load(FOLDER / f"{kind}.clearfit")
-    said = answers(model, new_rows(kind))
-    for method, expected in json.loads((FOLDER / "answers.json").read_text())[kind].items():
+@pytest.mark.parametrize(
+    "path",
+    sorted(FOLDER.parent.glob("version_*/[A-Zt]*.clearfit")),
+    ids=lambda p: f"{p.parent.name}-{p.stem}",
+)
+def test_released_files_still_open(path, tmp_path):
+    model, kind = clearfit.load(path), path.stem
+    said = answers(model, second.new_rows(kind))
+    for method, expected in json.loads(path.with_name("answers.json").read_text())[kind].items():
         if isinstance(expected[0], str):
             assert said[method] == expected
         else:
