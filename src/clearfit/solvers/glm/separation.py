@@ -167,6 +167,7 @@ def _proposed_direction(
     direction, taken = np.zeros(len(basis)), np.zeros(0, np.intp)
     margins, work = np.zeros((0, len(models))), _PROGRAMME_WORK
     own = np.linalg.lstsq(flat, plain.vector(theta))[0]
+    own /= np.linalg.norm(own) or 1.0
     for number in range(_MOST_ROUNDS):
         # A programme is to help as many rows as it can. The projection need only harm none.
         current, least = plain.theta(direction), 1e-6 if work else -1e-6
