@@ -89,7 +89,12 @@ class Shape(NamedTuple):
     def stride(self, width: int) -> int:
         """One row in how many a Hessian should be sampled from: enough, or a pass's worth."""
         affordable = min(0.7 * self.pass_cost() / self._hessian_row_cost(width), 50_000)
-        return max(1, min(self.longest_stride(width), int(self.rows / affordable)))
+        every = max(1, min(self.longest_stride(width), int(self.rows / affordable)))
+        # A third of the rows costs about three more steps, and a dear Hessian more than that.
+        is_dear = self.hessian_cost(width, every) > 8 * self.pass_cost()
+        if is_dear and self.outputs == 1 and not self.is_sparse:
+            return max(every, 3 * self.rows // (_ROWS_PER_COORDINATE * (width + 1)))
+        return every
 
 
 class Plan(NamedTuple):
