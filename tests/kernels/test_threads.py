@@ -1,7 +1,12 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from scipy.stats import chisquare
 
+from clearfit.kernels import threads
 from clearfit.kernels.random import fill_permutations
 from clearfit.kernels.threads import map_parts, thread_count
 from clearfit.network.pace import Pace
@@ -38,3 +43,15 @@ def test_the_pace_follows_whichever_is_faster():
     assert share_in_team(0.6) > 0.98
     assert share_in_team(3.0) < 0.1
     assert share_in_team(0.6) > 0.8
+
+
+def test_threads_follow_the_quota_that_joblib_finds(monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+    assert threads._core_count.__wrapped__() == 1
+
+
+def test_running_without_the_compiler_is_refused_by_name():
+    command = [sys.executable, "-c", "from clearfit import Ridge"]
+    environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    run = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert "Unset NUMBA_DISABLE_JIT" in run.stderr.splitlines()[-1]

@@ -18,6 +18,11 @@ from numba.extending import intrinsic
 import clearfit.kernels.formulas  # noqa: F401  (teaches Numba the formulas)
 from clearfit.kernels.cache import KernelCache
 
+if numba.config.DISABLE_JIT:
+    raise RuntimeError(
+        "clearfit's kernels are vector code that only runs compiled. Unset NUMBA_DISABLE_JIT."
+    )
+
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 _ROUTINES: dict[tuple[str, str], Any] = {}
 

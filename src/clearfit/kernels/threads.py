@@ -21,7 +21,11 @@ _this_thread = threading.local()
 
 @functools.cache
 def _core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that this process may use, within its affinity and its container's quota."""
+    # Imported here, since a small job never asks.
+    from joblib import cpu_count
+
+    return cpu_count()
 
 
 def thread_count() -> int:
@@ -47,7 +51,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
-def start_helpers(count: int, work: Callable[[], Any]) -> list[Future]:
+def start_helpers(count: int, work: Callable[[], object]) -> list[Future]:
     """Offer `work` to `count` other threads. Pass the result to `finish_helpers`."""
     # The pool refuses work while the interpreter shuts down; the caller then does it all.
     with contextlib.suppress(RuntimeError):

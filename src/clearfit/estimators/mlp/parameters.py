@@ -1,8 +1,8 @@
 """The parameters of the MLP estimators, and what they mean for training."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -37,8 +37,8 @@ _STOCHASTIC_ONLY = ("dropout", "weight_decay", "averaging", "augment", "warm_up"
 _STRONGEST_PENALTY = 1e15
 
 
-def hidden_sizes(sizes: Sequence[int] | int) -> tuple[int, ...]:
-    return tuple(sizes) if np.iterable(sizes) else (sizes,)
+def hidden_sizes(sizes: object) -> tuple[int, ...]:
+    return cast(tuple[int, ...], tuple(sizes) if np.iterable(sizes) else (sizes,))
 
 
 RULES = {
