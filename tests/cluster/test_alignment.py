@@ -1,5 +1,6 @@
 """What belongs to a row stays with it, whatever the Dask graph does to the order of the rows."""
 
+import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -50,6 +51,17 @@ def test_rows_stay_whole_on_a_cluster(client, graph):
     rows = GRAPHS[graph](dd.from_pandas(table(), 4))
     assert_in_step(rows)
     assert clearfit.Ridge().fit(rows[COLUMNS], rows.y).score(rows[COLUMNS], rows.y) > 0.99
+
+
+def test_rows_stay_whole_when_only_the_middle_ones_are_shuffled():
+    first, middle, last = (dd.from_pandas(table()[at : at + 200], 4) for at in (0, 200, 400))
+    assert_in_step(dd.concat([first, middle.shuffle("key"), last]))
+
+
+def test_an_array_of_unknown_width_is_predicted():
+    X, y = da.from_array(table()[COLUMNS].to_numpy(), 200), table().y.to_numpy()
+    X = X[:, X.std(axis=0) > 0]
+    assert np.abs(clearfit.Ridge().fit(X, y).predict(X).compute() - y).max() < 0.5
 
 
 def test_rows_that_are_shuffled_on_every_pass_keep_their_places(monkeypatch):

@@ -235,3 +235,11 @@ def test_a_failed_refit_leaves_no_model_with_the_wrong_classes():
         model.fit(GRID * np.nan, [5, 5, 6, 6])
     with pytest.raises(NotFittedError):
         model.predict(GRID)
+
+
+def test_an_average_is_judged_and_not_the_last_iterate():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 10))
+    y = X.sum(axis=1) + rng.normal(0, 3, 2000)
+    settings = {"learning_rate": "constant", "eta0": 0.05, "random_state": 0}
+    assert SGDRegressor(average=True, **settings).fit(X, y).converged_

@@ -136,8 +136,8 @@ def _blocks_of(data: Collection, optimise: bool) -> list[Delayed]:
 def _shuffles(blocks: list[Delayed]) -> frozenset[str]:
     """The names of the shuffles that deal out these blocks' rows.
 
-    A shuffle's outputs are the tasks that wait at its barrier. One that the first and the last
-    block both depend on gives them an aggregate, such as the groups' means, and not their rows.
+    A shuffle's outputs are the tasks that wait at its barrier. One that all the blocks depend on
+    gives them an aggregate, such as the groups' means, and not their rows.
     """
     if not has_barrier(blocks):
         return frozenset()
@@ -158,7 +158,8 @@ def _shuffles(blocks: list[Delayed]) -> frozenset[str]:
                 seen |= needs
         return found
 
-    own = outputs(blocks[0]) ^ (outputs(blocks[-1]) if len(blocks) > 1 else set())
+    each = [outputs(block) for block in blocks]
+    own = set.union(*each) - (set.intersection(*each) if len(each) > 1 else set())
     return frozenset(map(key_name, own))
 
 

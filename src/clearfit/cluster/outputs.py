@@ -16,6 +16,8 @@ def map_rows_lazily(
     if X.ndim != 2:
         raise InputError(f"X must have rows and columns; its shape is {X.shape}.")
     is_frame = hasattr(X, "columns")
+    if not is_frame and np.isnan(X.shape[1]):
+        X = X.copy().compute_chunk_sizes()
     # One row tells the outputs' shape and type, and finds wrong columns before any work is done.
     row = np.zeros((1, X.shape[1]))
     sample = method(

@@ -79,7 +79,10 @@ class InputMap:
     def _projections(self, sizes: np.ndarray) -> tuple[tuple[np.ndarray, ...], "csr_array"]:
         """The projection of groups of these sizes, for the kernel; and that of the text."""
         matrix, levels = self.projection, sizes.sum()
-        if matrix is None or matrix.shape[0] < levels:
+        # The kernel trusts it, and it may come from a file.
+        if matrix is None or matrix.format != "csr" or (np.diff(matrix.indptr) < 0).any():
+            raise InputError("The projection of the networks' inputs is malformed.")
+        if matrix.shape[0] < levels:
             raise InputError("The networks' inputs do not match the levels of the columns.")
         positions = (sizes.cumsum() - sizes, matrix.indptr, matrix.indices)
         of_levels = (*(np.array(p, np.intp) for p in positions), matrix.data.astype(np.float32))

@@ -103,3 +103,8 @@ def read_by(network: Layers, inputs: Blocks) -> Blocks:
     dense = inputs.dense[:, : network.sizes[0]]
     groups = slice(None if network.lookups else 0)
     return Blocks(dense, inputs.index[:, groups], inputs.sizes[groups])
+
+
+def limits_of(blocks: Blocks) -> np.ndarray:
+    """The dense features' range. Without it, a linear part follows an odd row as far as it goes."""
+    return np.array([blocks.dense.min(axis=0), blocks.dense.max(axis=0)], np.float64)

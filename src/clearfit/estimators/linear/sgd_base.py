@@ -172,7 +172,8 @@ class StochasticModel(SparsifiableModel):
         if self._until_perfect:
             remedy = "It still makes mistakes: the classes may not be linearly separable."
         elif self.converged_ and not split and self._minimises():
-            self.converged_ = not has_stalled(training, X)
+            fitted = np.column_stack([np.atleast_2d(self.coef_), self.intercept_])
+            self.converged_ = not has_stalled(training, X, fitted.astype(np.float64))
             exact = "LogisticRegression" if isinstance(self, LinearClassifier) else "Ridge"
             remedy = (
                 "It stalled well above the optimum, as happens when columns are nearly collinear "

@@ -24,7 +24,7 @@ from clearfit.learners.ensemble.selection import (
 from clearfit.learners.ensemble.tasks import side_by_side
 from clearfit.learners.inputs import InputMap
 from clearfit.learners.linear.fitting import Sample, fit_linear
-from clearfit.learners.predictor import Predictor
+from clearfit.learners.predictor import Predictor, limits_of
 from clearfit.learners.problem import Examples, Problem
 from clearfit.tables import Blocks
 
@@ -122,15 +122,14 @@ def stack_on(
         examples, count = problem.examples.take(positions), len(positions)
         pieces = [lambda: examples]
     blocks, targets = examples
-    # Without limits, a linear model would follow an odd row as far as it goes.
-    limits = np.array([blocks.dense.min(axis=0), blocks.dense.max(axis=0)], np.float64)
-
+    limits = limits_of(blocks)
     has_effects = blocks.sparse is not None or (blocks.sizes > FEW_LEVELS).any()
     # A rare level's effect needs most of its rows. Each pass over a table on disk is dear.
     parts = (2 if len(pieces) > 1 else 5 if has_effects else 3) if boosts or has_effects else 0
     linear, cross_fits = _cross_fitted(objective, pieces, l2, parts, limits)
     unit = spread(targets.y - targets.mean(targets.y)) if objective.name == "squared" else 1.0
-    most = _SAMPLED_CELLS // max(1, min(blocks.offsets[0], MOST_NUMBERS))
+    effects = np.count_nonzero(blocks.sizes > FEW_LEVELS) * objective.score_count
+    most = _SAMPLED_CELLS // max(1, min(blocks.offsets[0], MOST_NUMBERS) + effects)
     sample = examples.take(sample_positions(len(blocks), min(_SAMPLED_ROWS, most), 0))
     selection = select_inputs(blocks, sample.blocks, count, problem.encoder, linear.coef / unit)
     base, relevance = _base(objective, targets), np.ones(len(selection.inputs.centre))

@@ -16,7 +16,7 @@ from clearfit.learners.predictor import Predictor
 from clearfit.learners.problem import Examples
 from clearfit.maths.losses import tweedie_loss
 from clearfit.solvers import design
-from clearfit.solvers.blas import with_one_blas_thread
+from clearfit.solvers.blas import one_blas_thread
 from clearfit.solvers.glm.data import measure
 from clearfit.solvers.glm.fit import fit_glm, fit_roughly
 from clearfit.solvers.glm.solve import Settings
@@ -178,7 +178,7 @@ def glm_fits(
     settings = Settings(np.ones(rows.n_columns) if factor is None else factor)
     if rough:
         settings = settings._replace(tol=_ROUGH_TOL, max_iter=_ROUGH_STEPS)
-    solve = with_one_blas_thread(fit_roughly if rough else fit_glm)
+    solve = one_blas_thread()(fit_roughly if rough else fit_glm)
     model = None if start is None else np.column_stack([start.coef.T, start.intercept])
     for penalty in penalties:
         model, history, converged, *_ = solve(data, settings, penalty, l1_ratio, model)

@@ -24,14 +24,17 @@ _LENGTHS = 3.0 ** np.arange(-2, 4)
 
 
 @with_one_blas_thread
-def has_stalled(training: SGDTraining, X: Matrix) -> bool:
-    return any(_is_beaten(training, X, output) for output in training.outputs)
+def has_stalled(training: SGDTraining, X: Matrix, models: np.ndarray) -> bool:
+    """`models` are those handed to the user, which may be averages: the intercept comes last."""
+    return any(
+        _is_beaten(training, X, *pair) for pair in zip(training.outputs, models, strict=True)
+    )
 
 
-def _is_beaten(training: SGDTraining, X: Matrix, output: Output) -> bool:
+def _is_beaten(training: SGDTraining, X: Matrix, output: Output, model: np.ndarray) -> bool:
     options, iterate, (l1, l2) = training.options, output.iterate, training.options.penalty
     targets, weights = map(np.ascontiguousarray, iterate.task.at(slice(None)))
-    weight, model = weights if len(weights) else None, iterate.model()
+    weight = weights if len(weights) else None
     if not output.weight:
         return False
     scores, gradients = training.scores(X, model), np.empty(len(targets))
