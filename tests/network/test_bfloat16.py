@@ -61,7 +61,7 @@ def test_an_mlp_learns_as_in_float32(has_instruction, monkeypatch):
         MLPClassifier((50, 33), "tanh", max_iter=10, random_state=0, dtype=dtype).fit(X, y)
         for dtype in ("float32", "bfloat16")
     )
-    assert (halved.loss_curve_ != plain.loss_curve_) == has_instruction
+    assert np.array_equal(halved.coefs_[0], plain.coefs_[0]) != has_instruction
     np.testing.assert_allclose(halved.loss_curve_, plain.loss_curve_, rtol=2e-3)
     np.testing.assert_allclose(halved.predict_proba(X), plain.predict_proba(X), atol=0.01)
 

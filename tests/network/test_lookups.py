@@ -177,7 +177,7 @@ def test_rows_that_do_not_fit_the_network_are_refused():
 @pytest.mark.parametrize("is_matrix", [False, True])
 @pytest.mark.parametrize(
     ("sizes", "batch_size", "threads"),
-    [((70, 200, 96, 3), 90, 7), ((300, 130, 20, 17), 5, 3), ((9, 160, 161, 1), 600, 24)],
+    [((70, 200, 96, 3), 90, 7), ((300, 130, 20, 17), 5, 6), ((9, 160, 161, 1), 600, 24)],
 )
 def test_slicing_the_layers_changes_nothing(sizes, batch_size, threads, is_matrix, monkeypatch):
     model, data = problem(sizes, HEADS[0], rows=650, dtype=np.float32)
