@@ -1,5 +1,6 @@
 """Rows as the kernels take them, and their standardisation."""
 
+import functools
 from typing import NamedTuple, Protocol, Self, TypeAlias, TypeGuard
 
 import numpy as np
@@ -122,7 +123,20 @@ def take_rows(X: Inputs, rows: NDArray | slice) -> Inputs:
 
 def lookups_of(X: Inputs, features: int, dtype: np.dtype) -> Lookups:
     """The looked-up part of the inputs, checked to lie within a table of this many features."""
-    slots, sizes, stored = (X.index, X.sizes, X.sparse) if _are_blocks(X) else (_NO_SLOTS, (), None)
+    if _are_blocks(X):
+        return _lookups(X.index, X.sizes, X.sparse, features, dtype)
+    return _no_lookups(features, dtype)
+
+
+@functools.cache
+def _no_lookups(features: int, dtype: np.dtype) -> Lookups:
+    """Made once, since making it takes as long as predicting a row."""
+    return _lookups(_NO_SLOTS, np.empty(0, np.intp), None, features, dtype)
+
+
+def _lookups(
+    slots: NDArray, sizes: NDArray, stored: csr_array | None, features: int, dtype: np.dtype
+) -> Lookups:
     firsts = np.cumsum([0, *sizes], dtype=np.intp)
     found = firsts[-1] + (0 if stored is None else stored.shape[1])
     if found != features or (slots >= sizes).any():
