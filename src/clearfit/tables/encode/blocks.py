@@ -78,7 +78,7 @@ class Blocks:
 
     def dot(self, coef: np.ndarray) -> np.ndarray:
         """X @ coef, for ``coef`` of shape (width,) or (width, outputs)."""
-        scores = self.dense @ coef[: self.dense.shape[1]]
+        scores = _product(self.dense, coef[: self.dense.shape[1]])
         if len(self.dense) == 1:
             # For one row, Python's arithmetic is done sooner than NumPy can set to work.
             start, features = self.dense.shape[1], []
@@ -159,6 +159,14 @@ def _offsets(*widths: int) -> np.ndarray:
     offsets = np.cumsum(widths)
     offsets.flags.writeable = False
     return offsets
+
+
+def _product(dense: np.ndarray, coef: np.ndarray) -> np.ndarray:
+    """In parts too small for BLAS's threads, which would go on to spin on the reader's cores."""
+    step = max(256, _FEW_ENTRIES // (coef.size + 1))
+    if len(dense) <= step:
+        return dense @ coef
+    return np.concatenate([dense[at : at + step] @ coef for at in range(0, len(dense), step)])
 
 
 def require_matrix_fits(size: int) -> None:
