@@ -128,7 +128,7 @@ def stack_on(
     parts = (2 if len(pieces) > 1 else 5 if has_effects else 3) if boosts or has_effects else 0
     linear, cross_fits = _cross_fitted(objective, pieces, l2, parts, limits)
     unit = spread(targets.y - targets.mean(targets.y)) if objective.name == "squared" else 1.0
-    effects = np.count_nonzero(blocks.sizes > FEW_LEVELS) * objective.score_count
+    effects = int(np.count_nonzero(blocks.sizes > FEW_LEVELS)) * objective.score_count
     most = _SAMPLED_CELLS // max(1, min(blocks.offsets[0], MOST_NUMBERS) + effects)
     sample = examples.take(sample_positions(len(blocks), min(_SAMPLED_ROWS, most), 0))
     selection = select_inputs(blocks, sample.blocks, count, problem.encoder, linear.coef / unit)
