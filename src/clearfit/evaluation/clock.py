@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from clearfit.evaluation.rows import Rows
+from clearfit.tables.columns.dates import DAY
 
-DAY = 86_400.0
 YEAR = 365.2425 * DAY
 _SHORTEST_MONTH = 28 * DAY
 _FIRST_YEAR, _LAST_YEAR = 1700, 2100
