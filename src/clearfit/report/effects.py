@@ -8,6 +8,7 @@ the rows are drawn evenly along the column itself (systematic sampling).
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -31,7 +32,8 @@ def measure_effects(
     weights = np.ones(len(probe.rows)) if weights is None else weights
     base = probe.predict(probe.rows)
     present = [column for column in columns if np.isfinite(probe.rows[:, column]).any()]
-    return [_effect(probe, column, base, weights / weights.sum()) for column in present]
+    shares = weights / weights.sum()
+    return probe.run([partial(_effect, probe, column, base, shares) for column in present])
 
 
 def _effect(probe: Probe, column: int, base: np.ndarray, shares: np.ndarray) -> Effect:

@@ -5,19 +5,26 @@ The work is bounded by budgets of rows and cells, so it does not grow with the t
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
 from clearfit.diagnosis.study import weighted_losses
 from clearfit.evaluation.objectives import Objective
 from clearfit.evaluation.targets import Targets
+from clearfit.evaluation.tasks import side_by_side
 from clearfit.report.records import Importance
+
+T = TypeVar("T")
 
 CELLS = 4_000_000  # changed rows times columns, for one question
 # The rows that are scored for importance, and those over which an effect is averaged.
 SCORED_ROWS, AVERAGED_ROWS = 2000, 50_000
 MEASURED_COLUMNS = 30
 _SCREENING_GROUPS = 120
+# Fewer rows than this do not repay the setting up of a prediction.
+_ROWS_PER_TASK = 8000
 
 
 @dataclass(frozen=True)
@@ -46,6 +53,10 @@ class Probe:
     classes: Sequence[str]
     objective: Objective
     population: int = 0
+    is_thread_safe: bool = False
+
+    def run(self, tasks: Sequence[Callable[[], T]]) -> list[T]:
+        return side_by_side(tasks) if self.is_thread_safe else [task() for task in tasks]
 
     @property
     def width(self) -> int:
@@ -104,15 +115,17 @@ def _predict_shuffled(
     rng: np.random.Generator,
 ) -> np.ndarray:
     """Outputs (groups, count, outputs), with each group of columns shuffled in turn."""
-    outputs = []
-    at_once = max(1, CELLS // (count * probe.width))
-    for start in range(0, len(groups), at_once):
-        batch = groups[start : start + at_once]
+    givers = [rng.choice(len(donors), count, replace=count > len(donors)) for _ in groups]
+    at_once = max(1, min(_ROWS_PER_TASK, CELLS // probe.width) // count)
+
+    def predict(batch: range) -> np.ndarray:
         changed = np.tile(probe.rows[:count].T, len(batch)).T
-        for block, group in zip(np.split(changed, len(batch)), batch, strict=True):
-            giving = rng.choice(len(donors), count, replace=count > len(donors))
-            block[:, group] = donors[np.ix_(giving, group)]
-        outputs.append(probe.predict(changed))
+        for block, at in zip(np.split(changed, len(batch)), batch, strict=True):
+            block[:, groups[at]] = donors[np.ix_(givers[at], groups[at])]
+        return probe.predict(changed)
+
+    every = range(len(groups))
+    outputs = probe.run([partial(predict, every[at : at + at_once]) for at in every[::at_once]])
     return np.concatenate(outputs).reshape(len(groups), count, -1)
 
 

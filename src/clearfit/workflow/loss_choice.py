@@ -56,9 +56,8 @@ def with_best_loss(job: Job) -> Job:
 
 def _validated(job: Job) -> tuple[Rows, np.ndarray, np.ndarray]:
     """Validation rows, and their predictions under squared error and under the Poisson loss."""
-    scores = [tune_linear(job.problem, "ridge").validation]
     jobs = job, job.amended(objective=replace(job.objective, name="poisson"))
-    scores.append(tune_linear(jobs[1].problem, "ridge").validation)
+    scores = [tune_linear(each.problem, "ridge").validation for each in jobs]
     shared = min(map(len, scores))
     rows, plain = jobs[0].validated(scores[0][:shared])
     _, logged = jobs[1].validated(scores[1][:shared])

@@ -131,7 +131,8 @@ def _probe(model: TablePredictor, rows: Rows) -> probing.Probe:
     numeric = set(encoder.numeric)
     values = np.array([column.at(rows.index) for column in columns], np.float64).T
     variables = [variable(at) for at in range(len(columns))]
-    return probing.Probe(predict, variables, values, class_names(model), model.objective)
+    classes = class_names(model)
+    return probing.Probe(predict, variables, values, classes, model.objective, is_thread_safe=True)
 
 
 def _unit(model: TablePredictor) -> str:

@@ -102,7 +102,11 @@ class Family:
         return estimator_for(self.objective, penalty, self.l1_ratio, sample.weight)
 
     def predictor(self, estimator: Any, sample: Sample) -> Predictor:
-        return predictor_of(estimator, self.objective)
+        return sample.unshifted(self._scaled(predictor_of(estimator, self.objective), sample))
+
+    def _scaled(self, plain: Predictor, sample: Sample) -> Predictor:
+        """The estimator's scores as those of the objective."""
+        return plain
 
     def path(self, sample: Sample, penalties: np.ndarray) -> Iterator[Predictor]:
         """A fit for each penalty, made only when it is asked for."""
@@ -172,7 +176,7 @@ class LassoFamily(Family):
             _, coefs, _, intercepts = lasso_path(
                 X, targets.y, alphas=alphas, coef_init=start, sample_weight=targets.weights
             )
-            yield from from_path(coefs, intercepts)
+            yield from from_path(sample, coefs, intercepts)
             start = coefs[:, -1]
 
 
@@ -193,8 +197,7 @@ class SGDFamily(Family):
             return clearfit.SGDClassifier(loss="log_loss", alpha=alpha, random_state=self.seed)
         return clearfit.SGDRegressor(alpha=alpha, random_state=self.seed)
 
-    def predictor(self, estimator: Any, sample: Sample) -> Predictor:
-        plain = predictor_of(estimator, self.objective)
+    def _scaled(self, plain: Predictor, sample: Sample) -> Predictor:
         # With three or more classes the scores are one against the rest, not a softmax's.
         return self._calibrated(plain, sample) if self.objective.class_count > 2 else plain
 
@@ -240,8 +243,8 @@ class PerceptronFamily(SGDFamily):
             random_state=self.seed,
         )
 
-    def predictor(self, estimator: Any, sample: Sample) -> Predictor:
-        return self._calibrated(predictor_of(estimator, self.objective), sample)
+    def _scaled(self, plain: Predictor, sample: Sample) -> Predictor:
+        return self._calibrated(plain, sample)
 
 
 def families_for(model: str, problem: Problem) -> dict[str, Family]:

@@ -4,6 +4,7 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import joblib
@@ -35,18 +36,21 @@ class Sample(NamedTuple):
     """What an estimator is fitted to, and the total `weight` of its rows.
 
     `X` is a matrix, or else moments or a design in blocks, which hold y and the weights too.
+    Its first features may have had a `shift` taken off, which changes only the intercept.
     """
 
     X: "np.ndarray | csr_array | Moments | design.Design"
     y: np.ndarray | None
     weights: np.ndarray | None
     weight: float
+    shift: np.ndarray = np.empty(0)
 
     @classmethod
     def of(cls, examples: Examples) -> "Sample":
         blocks, targets = examples
         weight = len(targets) if targets.weights is None else float(targets.weights.sum())
-        return cls(blocks.matrix(), targets.y, targets.weights, weight)
+        X, shift = blocks.shifted_to_sparse() or (blocks.matrix(), np.empty(0))
+        return cls(X, targets.y, targets.weights, weight, shift)
 
     @classmethod
     def of_pieces(cls, pieces: Sequence[Callable[[], Examples]]) -> "Sample":
@@ -73,6 +77,14 @@ class Sample(NamedTuple):
 
     def fit(self, estimator: Any) -> Any:
         return estimator.fit(self.X, self.y, sample_weight=self.weights)
+
+    def shifted_scores(self, coef: np.ndarray) -> np.ndarray:
+        """What the `shift` takes off each score."""
+        return self.shift @ coef[: len(self.shift)]
+
+    def unshifted(self, fit: Predictor) -> Predictor:
+        """A fit to `X` as one to the features themselves."""
+        return replace(fit, intercept=fit.intercept - self.shifted_scores(fit.coef))
 
 
 def _sizes(piece: Callable[[], Examples]) -> tuple[int, int, float]:
@@ -151,11 +163,11 @@ def ridge_fits(
         coef_init=None if start is None else start.coef[:, 0],
         tol=_ROUGH_TOL if rough else 1e-4,
     )
-    return from_path(coefs, intercepts)
+    return from_path(sample, coefs, intercepts)
 
 
-def from_path(coefs: np.ndarray, intercepts: np.ndarray) -> Iterator[Predictor]:
-    for coef, intercept in zip(coefs.T, intercepts, strict=True):
+def from_path(sample: Sample, coefs: np.ndarray, intercepts: np.ndarray) -> Iterator[Predictor]:
+    for coef, intercept in zip(coefs.T, intercepts - sample.shifted_scores(coefs), strict=True):
         yield Predictor(coef[:, None], np.array([intercept]))
 
 
@@ -179,8 +191,11 @@ def glm_fits(
     if rough:
         settings = settings._replace(tol=_ROUGH_TOL, max_iter=_ROUGH_STEPS)
     solve = one_blas_thread()(fit_roughly if rough else fit_glm)
-    model = None if start is None else np.column_stack([start.coef.T, start.intercept])
+    model = None
+    if start is not None:
+        model = np.column_stack([start.coef.T, start.intercept + sample.shifted_scores(start.coef)])
     for penalty in penalties:
         model, history, converged, *_ = solve(data, settings, penalty, l1_ratio, model)
         coef = np.ascontiguousarray(model[:, :-1].T)
-        yield Predictor(coef, model[:, -1].copy(), history, converged=rough or bool(converged))
+        intercept = model[:, -1] - sample.shifted_scores(coef)
+        yield Predictor(coef, intercept, history, converged=rough or bool(converged))

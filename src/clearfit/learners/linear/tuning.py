@@ -10,6 +10,7 @@ import numpy as np
 
 from clearfit.evaluation.progress import Progress, no_progress, part_of
 from clearfit.evaluation.rows import Rows, sample_positions
+from clearfit.evaluation.tasks import side_by_side
 from clearfit.learners.choice import Choice, TuningPath
 from clearfit.learners.linear.families import Family, families_for
 from clearfit.learners.linear.fitting import Sample
@@ -18,6 +19,7 @@ from clearfit.learners.problem import Examples, Problem, Trained, encoded
 from clearfit.solvers.moments import Moments
 from clearfit.solvers.search import Trial, choose, search
 from clearfit.tables import Blocks, Encoder
+from clearfit.tables.encode.keys import remembered
 from clearfit.tables.encode.moments import encoded_moments
 
 # More folds are used only until this many rows have been validated on, or until one pass over
@@ -82,6 +84,19 @@ def train_linear(problem: Problem, progress: Progress, model: str) -> Trained:
 
 def tune_linear(problem: Problem, model: str, progress: Progress = no_progress) -> TunedLinear:
     """Tune each family that `model` stands for on the same folds, and keep the best."""
+    known = _tuned_so_far(problem)
+    if model not in known:
+        known[model] = _tune(problem, model, progress)
+    return known[model]
+
+
+@remembered
+def _tuned_so_far(problem: Problem) -> dict[str, TunedLinear]:
+    """The choice of a loss tunes ridge, and so does the learner that follows it."""
+    return {}
+
+
+def _tune(problem: Problem, model: str, progress: Progress) -> TunedLinear:
     progress("Encoding the folds", 0.0)
     families, folds = families_for(model, problem), _encoded_folds(problem)
     losses: dict[str, float] = {}
@@ -176,7 +191,9 @@ def _walk_path(
 
     def trials(penalties: np.ndarray) -> Iterator[Trial[tuple[list[np.ndarray], np.ndarray]]]:
         lowest = np.inf
-        for fits in zip(*(family.path(fold.sample, penalties) for fold in folds), strict=True):
+        steps = [partial(next, family.path(fold.sample, penalties)) for fold in folds]
+        for _ in penalties:
+            fits = side_by_side(steps)
             scores = [fit.scores(fold.validation) for fit, fold in zip(fits, folds, strict=True)]
             targets, outputs = problem.validated(scores)
             losses, coef = problem.objective.row_losses(targets.y, outputs), fits[0].coef

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from clearfit.kernels.threads import map_parts
 from clearfit.tables.limits import MAX_MATRIX_BYTES, require_within
 
 if TYPE_CHECKING:
@@ -17,6 +18,8 @@ NO_SLOT = -1
 _DENSE_ADVANTAGE = 8
 # A matrix of this many entries stays in the cache, whatever share of them are zeros.
 _FEW_ENTRIES = 2**18
+# These rows tell the share of a column's commonest value to within 0.03.
+_ROWS_FOR_MODES = 255
 
 
 @dataclass(eq=False, slots=True)
@@ -70,7 +73,24 @@ class Blocks:
     @property
     def narrow(self) -> bool:
         """Whether the matrix is better held dense."""
-        return len(self) * self.width <= max(_DENSE_ADVANTAGE * self.entries, _FEW_ENTRIES)
+        return self._is_narrow_with(self.entries)
+
+    def _is_narrow_with(self, entries: float) -> bool:
+        return len(self) * self.width <= max(_DENSE_ADVANTAGE * entries, _FEW_ENTRIES)
+
+    def shifted_to_sparse(self) -> "tuple[csr_array, np.ndarray] | None":
+        """X − shift in CSR and the dense features' shift, if that spares most of their entries.
+
+        Standardising fills in the zeros of counts and flags, of which a wide table is often made.
+        """
+        some = self.dense[:: max(1, len(self) // _ROWS_FOR_MODES)]
+        if self._is_narrow_with(0) or not some.size:
+            return None
+        shift = np.quantile(some, 0.5, axis=0, method="lower")
+        spared = self.dense.size * float(np.mean(some == shift))
+        if 2 * spared < self.entries or self._is_narrow_with(self.entries - spared):
+            return None
+        return self._csr(self.dense, shift), shift
 
     def take(self, rows: np.ndarray | slice) -> "Blocks":
         sparse = None if self.sparse is None else self.sparse[rows]
@@ -122,13 +142,17 @@ class Blocks:
         if width == numbers:
             return self.dense
         require_matrix_fits(count * width * self.dense.itemsize)
-        X = np.zeros((count, width), self.dense.dtype)
-        X[:, :numbers] = self.dense
-        starts = np.arange(count) * width
-        for slots, offset in zip(self.index.T, self.offsets, strict=False):
-            X.reshape(-1)[(starts + slots)[slots != NO_SLOT] + offset] = 1
-        if self.sparse is not None:
-            X[:, self.offsets[-1] :] = self.sparse.toarray()
+        X, step = np.zeros((count, width), self.dense.dtype), _FEW_ENTRIES // width + 1
+
+        def fill(start: int) -> None:
+            rows, part = self.take(slice(start, start + step)), X[start : start + step]
+            part[:, :numbers] = rows.dense
+            places = np.arange(0, part.size, width)[:, None] + self.offsets[:-1] + rows.index
+            part.reshape(-1)[places[rows.index != NO_SLOT]] = 1
+            if rows.sparse is not None:
+                part[:, self.offsets[-1] :] = rows.sparse.toarray()
+
+        map_parts(fill, range(0, count, step))
         return X
 
     def tocsr(self) -> "csr_array":
@@ -138,19 +162,30 @@ class Blocks:
         """The features after the dense ones: the rows that a network's first layer looks up."""
         return self._csr(self.dense[:, :0])
 
-    def _csr(self, dense: np.ndarray) -> "csr_array":
+    def _csr(self, dense: np.ndarray, shift: np.ndarray | float = 0.0) -> "csr_array":
         from scipy.sparse import csr_array, hstack
 
-        count, numbers = dense.shape
+        (count, numbers), groups = dense.shape, len(self.sizes)
         offsets = (self.offsets - self.offsets[0] + numbers).astype(np.int32)
-        features = np.empty((count, numbers + len(self.sizes)), np.int32)
-        features[:, :numbers], features[:, numbers:] = np.arange(numbers), self.index + offsets[:-1]
-        values = np.ones(features.shape, dense.dtype)
-        values[:, :numbers], values[:, numbers:] = dense, self.index != NO_SLOT
-        held = values != 0
-        starts = np.zeros(count + 1, np.int32 if held.size < 2**31 else np.int64)
-        np.cumsum(held.sum(axis=1), out=starts[1:])
-        X = csr_array((values[held], features[held], starts), shape=(count, offsets[-1]))
+        step = _FEW_ENTRIES // (numbers + groups + 1) + 1
+        # Room that is never written costs no memory.
+        values = np.empty(count * (numbers + groups), dense.dtype)
+        features = np.empty(len(values), np.int32)
+        starts = np.zeros(count + 1, np.int32 if len(values) < 2**31 else np.int64)
+        for first in range(0, count, step):
+            index = self.index[first : first + step]
+            cells = np.empty((len(index), numbers + groups), dense.dtype)
+            np.subtract(dense[first : first + step], shift, out=cells[:, :numbers])
+            cells[:, numbers:] = index != NO_SLOT
+            places = np.empty(cells.shape, np.int32)
+            places[:, :numbers], places[:, numbers:] = np.arange(numbers), index + offsets[:-1]
+            held = np.flatnonzero(cells != 0)
+            ends = held.searchsorted(np.arange(1, len(index) + 1) * (numbers + groups))
+            starts[first + 1 : first + step + 1] = starts[first] + ends
+            room = slice(starts[first], starts[first] + len(held))
+            values[room], features[room] = cells.take(held), places.take(held)
+        entries = values[: starts[-1]], features[: starts[-1]], starts
+        X = csr_array(entries, shape=(count, offsets[-1]))
         return X if self.sparse is None else hstack([X, self.sparse], format="csr")
 
 
