@@ -1,13 +1,14 @@
 """A table fit names original columns, and the options in its remedies remove the findings."""
 
 import shlex
+from functools import partial
 
 import numpy as np
 import polars as pl
 import pytest
 
 import clearfit
-from clearfit.learners.linear import families
+from clearfit.learners.linear import fitting
 
 ROWS = 800
 
@@ -101,8 +102,7 @@ def test_without_a_separating_column_the_error_falls_on_rows_that_do_not_have_it
 
 def test_a_fit_that_stops_short_of_its_optimum_is_named(columns, monkeypatch):
     columns["sale"] = np.where(columns.pop("price") > 0, "sold", "open")
-    full = families.estimator_for
-    monkeypatch.setattr(families, "estimator_for", lambda *x: full(*x).set_params(max_iter=1))
+    monkeypatch.setattr(fitting, "Settings", partial(fitting.Settings, max_iter=1))
     assert fitted(columns, "logistic", "sale").diagnosis_.codes[0] == "not_converged"
 
 

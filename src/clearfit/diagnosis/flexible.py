@@ -7,8 +7,6 @@ form, so it takes hundredths of a second and has no training of its own to go wr
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize_scalar
-from scipy.spatial.distance import cdist
 from scipy.special import log_softmax
 
 from clearfit.diagnosis import matrices
@@ -17,9 +15,11 @@ from clearfit.diagnosis.matrices import Matrix
 from clearfit.diagnosis.noise import BEYOND_NOISE, standard_errors_above
 from clearfit.diagnosis.study import Sample, Study, as_columns, weighted_losses
 from clearfit.diagnosis.trials import Symptom
-from clearfit.estimators.linear.ridge_cv import RidgeCV
 from clearfit.evaluation.objectives import Objective, class_probabilities
 from clearfit.evaluation.targets import Targets
+from clearfit.solvers.design import LocalDesign
+from clearfit.solvers.squares.leave_one_out import leave_one_out
+from clearfit.solvers.squares.ridge import RidgeSolver, ridge_problem
 
 _COLUMNS, _PRODUCTS, _BENT_COLUMNS, _BUMP_COLUMNS, _BUMPS = 100, 40, 12, 8, 80
 _KNOTS = np.linspace(0, 1, 8)[1:-1]
@@ -177,8 +177,12 @@ def _best_ridge(Z: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[str,
     """Fit ever richer sets of features, and keep the best by leave-one-out error."""
 
     def ridge(features: np.ndarray) -> tuple[float, np.ndarray]:
-        model = RidgeCV(alphas=_PENALTIES).fit(features[: len(y)], y, weights)
-        return -model.best_score_, model.predict(features).reshape(len(Z), -1)
+        known = np.ascontiguousarray(features[: len(y)])
+        problem = ridge_problem(LocalDesign(known, y, weights), fit_intercept=True)
+        solver = RidgeSolver(problem, np.ones(problem.n_columns), tol=1e-4)
+        errors = [trial.loss for trial in leave_one_out(solver, _PENALTIES, False, False, None)]
+        coef = solver.solve(_PENALTIES[np.argmin(errors)]).coef
+        return float(np.min(errors)), features @ coef.T + problem.intercept(coef)
 
     error, scores = ridge(Z)
     kind, features, residuals = "linear", Z, y - scores[: len(y)]
@@ -216,7 +220,8 @@ def _curves(Z: np.ndarray, residuals: np.ndarray) -> np.ndarray:
     order = np.argsort(-unexplained)
     bent, near = order[:_BENT_COLUMNS], Z[:, order[:_BUMP_COLUMNS]]
     bends = [np.maximum(Z[:, bent] - knot[bent], 0) for knot in knots]
-    distances = cdist(near, near[: min(_BUMPS, n // 2)], "sqeuclidean")
+    squares, count = (near**2).sum(axis=1), min(_BUMPS, n // 2)
+    distances = squares[:, None] + squares[:count] - 2 * near @ near[:count].T
     # Each bump reaches about as far as the fifth nearest other one.
     reach = np.sort(distances[: distances.shape[1]], axis=0)[5] + 1e-3
     return np.hstack([*bends, 3 * np.exp(-np.minimum(distances / reach, 30))])
@@ -224,6 +229,8 @@ def _curves(Z: np.ndarray, residuals: np.ndarray) -> np.ndarray:
 
 def _sharpness(scores: np.ndarray, targets: np.ndarray, weight: np.ndarray) -> float:
     """The factor that turns least-squares scores of classes into the best probabilities."""
+    from scipy.optimize import minimize_scalar
+
     # Softened, since the scores fit these rows better than they will fit new ones.
     doubt = 4 / len(targets)
     softened = weight[:, None] * (targets * (1 - doubt) + doubt / targets.shape[1])

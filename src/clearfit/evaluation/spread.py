@@ -37,7 +37,8 @@ class Spread:
         cls, blocks: Blocks, predictions: np.ndarray, residuals: np.ndarray
     ) -> tuple["Spread | None", np.ndarray]:
         """The mean of fits to two halves of the rows, and each row's σ by the other half's fit."""
-        from clearfit.estimators.linear.least_squares import Ridge
+        from clearfit.solvers.design import LocalDesign
+        from clearfit.solvers.squares.ridge import RidgeSolver, ridge_problem
 
         sizes = np.abs(residuals)
         if np.count_nonzero(sizes) < _FEWEST_ROWS:
@@ -58,10 +59,11 @@ class Spread:
         halves = np.array_split(np.random.default_rng(0).permutation(len(logs)), 2)
         fits, sigmas = [], np.empty(len(logs))
         for fitted, other in (halves, halves[::-1]):
-            ridge = Ridge(alpha=alpha).fit(X[fitted], logs[fitted])
-            slopes, coef = np.split(ridge.coef_.astype(np.float64), [len(knots)])
+            problem = ridge_problem(LocalDesign(X[fitted], logs[fitted]), fit_intercept=True)
+            weights = RidgeSolver(problem, np.ones(X.shape[1]), tol=1e-4).solve(alpha).coef
+            slopes, coef = np.split(weights[0], [len(knots)])
             limit = float(np.abs(tame.take(fitted).dot(coef)).max())
-            fits.append((coef, float(ridge.intercept_), limit, gain * slopes))
+            fits.append((coef, float(problem.intercept(weights)[0]), limit, gain * slopes))
             sigmas[other] = blank._with(*fits[-1]).of(blocks.take(other), predictions[other])
         return blank._with(*((a + b) / 2 for a, b in zip(*fits, strict=True))), sigmas
 

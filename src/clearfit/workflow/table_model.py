@@ -73,7 +73,8 @@ class TableModel(TablePredictor):
         write_atomically({path: report_html(self).encode()})
 
     def _read_outputs(self, rows: Source, reading: Mapping[str, object]) -> np.ndarray:
-        return np.concatenate([self.outputs(chunk) for chunk in self.read(rows, reading)])
+        first, *others = map(self.outputs, self.read(rows, reading))
+        return np.concatenate([first, *others]) if others else first
 
     def __repr__(self) -> str:
         from clearfit.workflow.summary_text import describe_fit

@@ -121,11 +121,11 @@ class TablePredictor:
 
     def outputs(self, table: Table, index: np.ndarray | None = None) -> np.ndarray:
         """Predictions in the target's units, or class probabilities, for rows already read."""
-        count, step = table.rows if index is None else len(index), self.batch_size()
-        if 0 < count <= step:
+        count = table.rows if index is None else len(index)
+        if count == 1 or 0 < count <= self.batch_size():
             scores = self.predictor.scores(self.encoder.encode(table, index))
         else:
-            scores = np.empty((count, self.objective.score_count))
+            scores, step = np.empty((count, self.objective.score_count)), self.batch_size()
             for start in range(0, count, step):
                 batch = slice(start, start + step)
                 blocks = self.encoder.encode(table, part_of(index, batch))
@@ -179,4 +179,4 @@ def warn_of(drifts: list[Drift]) -> None:
         sentences = [drift.message for drift in drifts[:_MOST_DRIFTS]]
         sentences += [f"Further columns that have changed: {more:,}."] * (more > 0)
         sentences += dict.fromkeys(drift.remedy for drift in drifts)
-        warnings.warn(" ".join(sentences), DriftWarning, stacklevel=6)
+        warnings.warn(" ".join(sentences), DriftWarning, stacklevel=5)

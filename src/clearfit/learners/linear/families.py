@@ -7,28 +7,27 @@ it is, while a lasso penalty tracks the noise in the gradient, which goes with â
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 import clearfit
 from clearfit.evaluation.objectives import Objective
 from clearfit.evaluation.targets import Targets
-from clearfit.learners.linear.fitting import (
-    Sample,
-    estimator_for,
-    from_path,
-    glm_fits,
-    predictor_of,
-    ridge_fits,
-)
+from clearfit.learners.linear.fitting import Sample, glm_fits, lasso_fits, ridge_fits, ridge_path
 from clearfit.learners.predictor import Predictor
 from clearfit.learners.problem import Problem
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+    from clearfit.estimators.linear.sgd import SGDClassifier, SGDRegressor
 
 _PENALTY_NAMES = {0.0: "ridge", 0.5: "elastic-net", 1.0: "lasso"}
 _L1_RATIOS = {name: ratio for ratio, name in _PENALTY_NAMES.items()}
 _WHOLE_PATH = 1000
+# The score of a class that the rows lack: a probability of about 1e-13.
+_ABSENT = -30.0
 
 
 def _falling(largest: float, smallest: float, per_decade: int) -> np.ndarray:
@@ -37,10 +36,10 @@ def _falling(largest: float, smallest: float, per_decade: int) -> np.ndarray:
     return np.array([float(f"{largest * 10 ** (-step / per_decade):.12g}") for step in steps])
 
 
-def _arrays(sample: Sample) -> tuple[Any, Targets]:
+def _arrays(sample: Sample) -> tuple["np.ndarray | csr_array", Targets]:
     """A fold's rows, which are always in memory."""
     assert sample.y is not None
-    return sample.X, Targets(sample.y, sample.weights)
+    return cast("np.ndarray | csr_array", sample.X), Targets(sample.y, sample.weights)
 
 
 def _steepest_gradient(sample: Sample, objective: Objective) -> float:
@@ -96,22 +95,25 @@ class Family:
         """How many weaker penalties must fail to beat the best one before the search ends."""
         return 2
 
-    def estimator(self, penalty: float, sample: Sample) -> Any:
-        """An estimator that is ready to be fitted to the sample."""
-        penalty /= self._l1_stretch(sample) if self.l1_ratio else 1.0
-        return estimator_for(self.objective, penalty, self.l1_ratio, sample.weight)
+    def settings(self, penalty: float, sample: Sample) -> dict[str, float]:
+        """The parameters with which an estimator would repeat `fit`."""
+        penalty = self._own(penalty, sample)
+        alpha = penalty / sample.weight
+        own = {"C": 1 / penalty} if self.objective.classifies else {"alpha": alpha}
+        return own | ({"l1_ratio": self.l1_ratio} if 0 < self.l1_ratio < 1 else {})
 
-    def predictor(self, estimator: Any, sample: Sample) -> Predictor:
-        return sample.unshifted(self._scaled(predictor_of(estimator, self.objective), sample))
-
-    def _scaled(self, plain: Predictor, sample: Sample) -> Predictor:
-        """The estimator's scores as those of the objective."""
-        return plain
+    def fit(self, sample: Sample, penalty: float, start: Predictor | None = None) -> Predictor:
+        """The optimum. `start` is a fit near it."""
+        penalties = [self._own(penalty, sample)]
+        return next(glm_fits(self.objective, sample, penalties, self.l1_ratio, None, start, False))
 
     def path(self, sample: Sample, penalties: np.ndarray) -> Iterator[Predictor]:
         """A fit for each penalty, made only when it is asked for."""
-        penalties = penalties / (self._l1_stretch(sample) if self.l1_ratio else 1.0)
-        return glm_fits(self.objective, sample, penalties.tolist(), self.l1_ratio)
+        own = [self._own(penalty, sample) for penalty in penalties.tolist()]
+        return glm_fits(self.objective, sample, own, self.l1_ratio)
+
+    def _own(self, penalty: float, sample: Sample) -> float:
+        return penalty / self._l1_stretch(sample) if self.l1_ratio else penalty
 
     def _l1_stretch(self, sample: Sample) -> float:
         return (self.rows / sample.weight) ** 0.5
@@ -131,13 +133,14 @@ class RidgeFamily(Family):
             return super().penalties(sample)
         return _falling(10.0 ** np.ceil(np.log10(self.rows) + 3), 1e-6, per_decade=3)
 
+    def settings(self, penalty: float, sample: Sample) -> dict[str, float]:
+        return {"alpha": penalty}
+
+    def fit(self, sample: Sample, penalty: float, start: Predictor | None = None) -> Predictor:
+        return next(ridge_fits(sample, [penalty], start=start, rough=False))
+
     def path(self, sample: Sample, penalties: np.ndarray) -> Iterator[Predictor]:
-        if isinstance(sample.X, np.ndarray):
-            yield from ridge_fits(sample, penalties, rough=False)
-            return
-        fit = None
-        for penalty in penalties:
-            yield (fit := next(ridge_fits(sample, [penalty], start=fit)))
+        return (ridge_path if isinstance(sample.X, np.ndarray) else ridge_fits)(sample, penalties)
 
 
 class LassoFamily(Family):
@@ -164,20 +167,15 @@ class LassoFamily(Family):
         largest = _steepest_gradient(sample, self.objective) / self._ratio_in_units
         return _falling(largest, largest * 1e-7, per_decade=6)
 
-    def estimator(self, penalty: float, sample: Sample) -> Any:
-        alpha = penalty * self._l1_stretch(sample)
-        return clearfit.ElasticNet(alpha=alpha, l1_ratio=self._ratio_in_units)
+    def settings(self, penalty: float, sample: Sample) -> dict[str, float]:
+        mix = {"l1_ratio": self._ratio_in_units} if self.l1_ratio < 1 else {}
+        return {"alpha": penalty * self._l1_stretch(sample)} | mix
+
+    def fit(self, sample: Sample, penalty: float, start: Predictor | None = None) -> Predictor:
+        return next(self.path(sample, np.array([penalty])))
 
     def path(self, sample: Sample, penalties: np.ndarray) -> Iterator[Predictor]:
-        (X, targets), start = _arrays(sample), None
-        lasso_path = partial(clearfit.enet_path, l1_ratio=self._ratio_in_units, fit_intercept=True)
-        # The weak end is the slow one and is seldom wanted, so the path is made in stretches.
-        for alphas in np.array_split(penalties * self._l1_stretch(sample), 4):
-            _, coefs, _, intercepts = lasso_path(
-                X, targets.y, alphas=alphas, coef_init=start, sample_weight=targets.weights
-            )
-            yield from from_path(sample, coefs, intercepts)
-            start = coefs[:, -1]
+        return lasso_fits(sample, penalties * self._l1_stretch(sample), self._ratio_in_units)
 
 
 class SGDFamily(Family):
@@ -191,8 +189,16 @@ class SGDFamily(Family):
     def penalties(self, sample: Sample) -> np.ndarray:
         return _falling(10.0, 0.01 / self.rows, per_decade=1)
 
-    def estimator(self, penalty: float, sample: Sample) -> Any:
-        alpha = penalty * self.rows / sample.weight
+    def settings(self, penalty: float, sample: Sample) -> dict[str, float]:
+        return {"alpha": penalty * self.rows / sample.weight}
+
+    def fit(self, sample: Sample, penalty: float, start: Predictor | None = None) -> Predictor:
+        X, targets = _arrays(sample)
+        estimator = self._estimator(**self.settings(penalty, sample))
+        estimator.fit(X, targets.y, sample_weight=targets.weights)
+        return sample.unshifted(self._scaled(_predictor_of(estimator, self.objective), sample))
+
+    def _estimator(self, alpha: float) -> "SGDClassifier | SGDRegressor":
         if self.objective.classifies:
             return clearfit.SGDClassifier(loss="log_loss", alpha=alpha, random_state=self.seed)
         return clearfit.SGDRegressor(alpha=alpha, random_state=self.seed)
@@ -202,7 +208,7 @@ class SGDFamily(Family):
         return self._calibrated(plain, sample) if self.objective.class_count > 2 else plain
 
     def path(self, sample: Sample, penalties: np.ndarray) -> Iterator[Predictor]:
-        return (self.predictor(sample.fit(self.estimator(p, sample)), sample) for p in penalties)
+        return (self.fit(sample, penalty) for penalty in penalties)
 
     def _calibrated(self, plain: Predictor, sample: Sample) -> Predictor:
         """Temperature scaling: all scores times the one factor that gives the best log loss."""
@@ -232,7 +238,7 @@ class PerceptronFamily(SGDFamily):
     def penalties(self, sample: Sample) -> np.ndarray:
         return np.zeros(1)
 
-    def estimator(self, penalty: float, sample: Sample) -> Any:
+    def _estimator(self, alpha: float) -> "SGDClassifier":
         # Unless the classes are separable, the last weights swing with the last few rows.
         return clearfit.SGDClassifier(
             loss="perceptron",
@@ -245,6 +251,21 @@ class PerceptronFamily(SGDFamily):
 
     def _scaled(self, plain: Predictor, sample: Sample) -> Predictor:
         return self._calibrated(plain, sample)
+
+
+def _predictor_of(estimator: "SGDClassifier | SGDRegressor", objective: Objective) -> Predictor:
+    """A fitted estimator as plain arrays, so that predicting needs no solver and no compiler."""
+    coef = np.array(estimator.coef_, dtype=np.float64, ndmin=2).T
+    intercept = np.array(estimator.intercept_, dtype=np.float64, ndmin=1)
+    if len(intercept) < objective.score_count:
+        present, scored = estimator.classes_, estimator.classes_[-len(intercept) :]
+        known, shape = (coef, intercept), (len(coef), objective.score_count)
+        coef, intercept = np.zeros(shape), np.full(shape[1], _ABSENT)
+        intercept[present] = 0.0
+        coef[:, scored], intercept[scored] = known
+    history = {name: np.asarray(values) for name, values in estimator.history_.items()}
+    converged = bool(np.all(estimator.converged_))
+    return Predictor(np.ascontiguousarray(coef), intercept, history, converged=converged)
 
 
 def families_for(model: str, problem: Problem) -> dict[str, Family]:

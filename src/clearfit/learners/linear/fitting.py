@@ -1,39 +1,54 @@
-"""One linear fit, under any objective, to rows in memory or on disk."""
+"""One linear fit, under any objective, to rows in memory or on disk.
+
+The solvers are called without their estimators, which spares a command the import of scikit-learn.
+"""
 
 import shutil
 import tempfile
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import joblib
 import numpy as np
+from numpy.typing import DTypeLike
 
-import clearfit
-from clearfit.estimators.glm.regressors import TweedieRegressor
 from clearfit.evaluation.objectives import Objective
 from clearfit.learners.predictor import Predictor
 from clearfit.learners.problem import Examples
 from clearfit.maths.losses import tweedie_loss
 from clearfit.solvers import design
-from clearfit.solvers.blas import one_blas_thread
+from clearfit.solvers.blas import one_blas_thread, with_one_blas_thread
 from clearfit.solvers.glm.data import measure
 from clearfit.solvers.glm.fit import fit_glm, fit_roughly
 from clearfit.solvers.glm.solve import Settings
 from clearfit.solvers.moments import Moments
+from clearfit.solvers.squares.lasso import (
+    ONE_FIT,
+    ONE_PATH,
+    LassoSettings,
+    LassoSolver,
+    lasso_problem,
+)
+from clearfit.solvers.squares.problem import Solution, SumOfSquares
+from clearfit.solvers.squares.ridge import RidgeSolver, ridge_problem
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-# The score of a class that the rows lack: a probability of about 1e-13.
-_ABSENT = -30.0
+T = TypeVar("T")
+
+# The estimators' defaults.
+_TOL, _MOST_SWEEPS = 1e-4, 1000
+_STRETCHES = 4
 # On text, the held-out loss is within a thousandth of its final value after 20 steps of L-BFGS.
 _ROUGH_TOL, _ROUGH_STEPS = 1e-2, 25
 
 
 class Sample(NamedTuple):
-    """What an estimator is fitted to, and the total `weight` of its rows.
+    """What a solver is given, and the total `weight` of its rows.
 
     `X` is a matrix, or else moments or a design in blocks, which hold y and the weights too.
     Its first features may have had a `shift` taken off, which changes only the intercept.
@@ -75,8 +90,10 @@ class Sample(NamedTuple):
             whole.blocks = Blocks.listing(blocks.map(_saved, folder)).then(joblib.load, "c")
         return cls(whole, None, None, float(weight))
 
-    def fit(self, estimator: Any) -> Any:
-        return estimator.fit(self.X, self.y, sample_weight=self.weights)
+    def source(self, y_type: DTypeLike) -> design.Design | Moments:
+        if isinstance(self.X, design.Design | Moments):
+            return self.X
+        return design.LocalDesign(self.X, np.array(self.y, y_type), self.weights)
 
     def shifted_scores(self, coef: np.ndarray) -> np.ndarray:
         """What the `shift` takes off each score."""
@@ -103,34 +120,6 @@ def _saved(rows: design.Rows, folder: str) -> str:
     return joblib.dump(rows, f"{folder}/rows-{rows.start}")[0]
 
 
-def estimator_for(objective: Objective, penalty: float, l1_ratio: float, weight: float) -> Any:
-    """Minimises Σ weight·loss + penalty·(r‖w‖₁ + (1 − r)‖w‖²/2), over rows of this total weight."""
-    if objective.classifies:
-        return clearfit.LogisticRegression(C=1 / penalty, l1_ratio=l1_ratio)
-    if objective.log_link:
-        return TweedieRegressor(
-            power=objective.power, link="log", alpha=penalty / weight, l1_ratio=l1_ratio
-        )
-    if l1_ratio:
-        return clearfit.ElasticNet(alpha=penalty / weight, l1_ratio=l1_ratio)
-    return clearfit.Ridge(alpha=penalty)
-
-
-def predictor_of(estimator: Any, objective: Objective) -> Predictor:
-    """A fitted estimator as plain arrays, so that predicting needs no solver and no compiler."""
-    coef = np.array(estimator.coef_, dtype=np.float64, ndmin=2).T
-    intercept = np.array(estimator.intercept_, dtype=np.float64, ndmin=1)
-    if len(intercept) < objective.score_count:
-        present, scored = estimator.classes_, estimator.classes_[-len(intercept) :]
-        known, shape = (coef, intercept), (len(coef), objective.score_count)
-        coef, intercept = np.zeros(shape), np.full(shape[1], _ABSENT)
-        intercept[present] = 0.0
-        coef[:, scored], intercept[scored] = known
-    history = {name: np.asarray(values) for name, values in estimator.history_.items()}
-    converged = bool(np.all(estimator.converged_))
-    return Predictor(np.ascontiguousarray(coef), intercept, history, converged=converged)
-
-
 def fit_linear(
     objective: Objective,
     sample: Sample,
@@ -143,7 +132,8 @@ def fit_linear(
     factor = l2 / penalty if isinstance(l2, np.ndarray) else None
     if objective.name != "squared":
         return next(glm_fits(objective, sample, [penalty], 0.0, factor, start, rough))
-    return next(ridge_fits(sample, [penalty], factor, start, rough))
+    fit = next(ridge_fits(sample, [penalty], factor, start, rough))
+    return replace(fit, converged=True) if rough else fit
 
 
 def ridge_fits(
@@ -153,22 +143,52 @@ def ridge_fits(
     start: Predictor | None = None,
     rough: bool = True,
 ) -> Iterator[Predictor]:
-    _, coefs, intercepts = clearfit.ridge_path(
-        sample.X,
-        sample.y,  # type: ignore[arg-type]  # None goes with moments or a design
-        alphas=np.array(penalties),
-        fit_intercept=True,
-        sample_weight=sample.weights,
-        penalty_factor=factor,
-        coef_init=None if start is None else start.coef[:, 0],
-        tol=_ROUGH_TOL if rough else 1e-4,
-    )
-    return from_path(sample, coefs, intercepts)
+    """A fit for each falling penalty, each from the one before, made only when it is asked for."""
+    problem = ridge_problem(sample.source(np.float64), fit_intercept=True)
+    factor = np.ones(problem.n_columns) if factor is None else np.array(factor, np.float64)
+    solver = RidgeSolver(problem, factor, _ROUGH_TOL if rough else _TOL)
+    coef = None if start is None else np.array(start.coef.T, np.float64, order="C")
+    for penalty in penalties:
+        solution = _solved(sample.X, partial(solver.solve, float(penalty), coef))
+        coef = solution.coef
+        yield _of_squares(sample, problem, solution)
 
 
-def from_path(sample: Sample, coefs: np.ndarray, intercepts: np.ndarray) -> Iterator[Predictor]:
-    for coef, intercept in zip(coefs.T, intercepts - sample.shifted_scores(coefs), strict=True):
-        yield Predictor(coef[:, None], np.array([intercept]))
+def ridge_path(sample: Sample, penalties: np.ndarray) -> Iterator[Predictor]:
+    """The fits at all the penalties, from one factorisation."""
+    problem = ridge_problem(sample.source(np.float64), fit_intercept=True)
+    solver = RidgeSolver(problem, np.ones(problem.n_columns), _TOL)
+    for coef in _solved(sample.X, partial(solver.path, penalties)):
+        yield sample.unshifted(Predictor(coef.T.copy(), problem.intercept(coef)))
+
+
+def lasso_fits(sample: Sample, alphas: np.ndarray, l1_ratio: float) -> Iterator[Predictor]:
+    """Minimise SSE/2n + α·(r‖w‖₁ + (1 − r)‖w‖²/2) for each falling α. A lone fit is polished."""
+    most = ONE_FIT if len(alphas) == 1 else ONE_PATH
+    problem = lasso_problem(sample.source(np.float64), True, most)
+    settings = LassoSettings(l1_ratio, np.ones(problem.n_columns), False, False, _TOL, _MOST_SWEEPS)
+    solver = LassoSolver(problem, settings)
+    if len(alphas) == 1:
+        solution = _solved(sample.X, partial(solver.solve, float(alphas[0])))
+        yield _of_squares(sample, problem, solution)
+        return
+    # The weak end is the slow one and is seldom wanted, so the path is made in stretches.
+    for stretch in np.array_split(alphas, _STRETCHES):
+        for solution in _solved(sample.X, partial(solver.path, stretch)):
+            yield _of_squares(sample, problem, solution)
+
+
+@with_one_blas_thread
+def _solved(X: object, solve: Callable[[], T]) -> T:
+    """With as many threads for BLAS as suit the shape of X."""
+    return solve()
+
+
+def _of_squares(sample: Sample, problem: SumOfSquares, solution: Solution) -> Predictor:
+    coef, losses, optimality = solution
+    history, converged = {"loss": losses, "optimality": optimality}, bool(optimality[-1] <= _TOL)
+    fit = Predictor(coef.T.copy(), problem.intercept(coef), history, converged=converged)
+    return sample.unshifted(fit)
 
 
 def glm_fits(
@@ -181,11 +201,8 @@ def glm_fits(
     rough: bool = True,
 ) -> Iterator[Predictor]:
     """A fit for each penalty, each from the one before, made only when it is asked for."""
-    rows = sample.X
-    if not isinstance(rows, design.Design):
-        assert sample.y is not None
-        y = sample.y.astype(np.intp if objective.classifies else np.float64)
-        rows = design.LocalDesign(rows, y, sample.weights)
+    rows = sample.source(np.intp if objective.classifies else np.float64)
+    assert isinstance(rows, design.Design)
     data = measure(rows, objective.class_count or tweedie_loss(objective.power))
     settings = Settings(np.ones(rows.n_columns) if factor is None else factor)
     if rough:

@@ -60,26 +60,32 @@ class TunedLinear:
     validation: list[np.ndarray]
     is_sampled: bool
 
-    def fit(self, problem: Problem, progress: Progress = no_progress) -> Predictor:
+    def fit(
+        self, problem: Problem, progress: Progress = no_progress, start: Predictor | None = None
+    ) -> Predictor:
         """Fit to every row of the problem, and note the estimator's settings in `choice`."""
         progress(f"Fitting {self.family.description}", 0.0)
         sample, means = _all_rows(problem, self.family)
         # Diagnosis reports a fit that did not converge, with a remedy.
         with warnings.catch_warnings(action="ignore"):
-            estimator = sample.fit(self.family.estimator(self.penalty, sample))
-        parameters = estimator.get_params()
-        self.choice.settings = {
-            name: float(parameters[name])
-            for name in (("alpha", "C", "l1_ratio") if self.choice.path else ())
-            if parameters.get(name) and (name != "l1_ratio" or 0 < self.family.l1_ratio < 1)
-        }
-        return replace(self.family.predictor(estimator, sample), means=means)
+            predictor = self.family.fit(sample, self.penalty, start)
+        if self.choice.path:
+            self.choice.settings = {**self.family.settings(self.penalty, sample)}
+        return replace(predictor, means=means)
 
 
 def train_linear(problem: Problem, progress: Progress, model: str) -> Trained:
     tuned = tune_linear(problem, model, part_of(progress, 0.0, 0.8))
     predictor = tuned.fit(problem, part_of(progress, 0.8, 1.0))
-    return Trained(predictor, tuned.choice, tuned.validation, tuned.fit)
+    encoder = problem.encoder
+
+    def refit(more: Problem, progress: Progress) -> Predictor:
+        # A feature that is new, at position -1, starts at 0.
+        known = np.vstack([predictor.coef, np.zeros_like(predictor.intercept)])
+        start = replace(predictor, coef=known[more.encoder.positions_in(encoder)])
+        return tuned.fit(more, progress, start)
+
+    return Trained(predictor, tuned.choice, tuned.validation, refit)
 
 
 def tune_linear(problem: Problem, model: str, progress: Progress = no_progress) -> TunedLinear:

@@ -18,6 +18,8 @@ NO_SLOT = -1
 _DENSE_ADVANTAGE = 8
 # A matrix of this many entries stays in the cache, whatever share of them are zeros.
 _FEW_ENTRIES = 2**18
+# The effects of so many levels, and their positions, stay in the cache until they are added up.
+_LOOKUPS = 2**16
 # These rows tell the share of a column's commonest value to within 0.03.
 _ROWS_FOR_MODES = 255
 
@@ -103,16 +105,19 @@ class Blocks:
             # For one row, Python's arithmetic is done sooner than NumPy can set to work.
             start, features = self.dense.shape[1], []
             for slot, size in zip(self.index.tolist()[0], self.sizes.tolist(), strict=True):
-                features += [start + slot] * (slot != NO_SLOT)
+                if slot != NO_SLOT:
+                    features.append(start + slot)
                 start += size
             scores += np.add.reduce(coef.take(features, axis=0))
         elif len(self.sizes):
-            step = _FEW_ENTRIES // (len(self.sizes) * scores[:1].size + 1) + 1
+            # A zero before each group is the effect of `NO_SLOT`.
+            firsts = self.offsets[:-1] - self.offsets[0]
+            effects = np.insert(coef[self.offsets[0] : self.offsets[-1]], firsts, 0, axis=0)
+            firsts = (firsts + np.arange(1, len(firsts) + 1))[:, None]
+            step = _LOOKUPS // (len(firsts) * scores[:1].size + 1) + 1
             for start in range(0, len(self), step):
-                slots = self.index[start : start + step].T
-                effects = coef.take(np.add(slots, self.offsets[:-1, None], order="C"), axis=0)
-                effects[slots == NO_SLOT] = 0
-                scores[start : start + step] += np.add.reduce(effects)
+                places = np.add(self.index[start : start + step].T, firsts, order="C")
+                scores[start : start + step] += np.add.reduce(effects.take(places, axis=0))
         if self.sparse is not None:
             scores += self.sparse @ coef[self.offsets[-1] :]
         return scores
@@ -200,7 +205,7 @@ def _product(dense: np.ndarray, coef: np.ndarray) -> np.ndarray:
     """In parts too small for BLAS's threads, which would go on to spin on the reader's cores."""
     step = max(256, _FEW_ENTRIES // (coef.size + 1))
     if len(dense) <= step:
-        return dense @ coef
+        return dense.dot(coef)
     return np.concatenate([dense[at : at + step] @ coef for at in range(0, len(dense), step)])
 
 

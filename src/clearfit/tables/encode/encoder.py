@@ -105,15 +105,8 @@ class Encoder:
     def encode(self, table: Table, rows: Rows = None, dtype: DTypeLike = np.float64) -> Blocks:
         """The features of the given rows."""
         rows, count = selection(table, rows)
-        dense = np.empty((count, self.dense_width), dtype)
+        dense = self._dense_block(table, rows, count, dtype)
         index = np.empty((count, len(self.index)), np.int32)
-        size = max(_BATCH_CELLS // (self.dense_width + 1), _FEWEST_BATCH_ROWS)
-        for start in range(0, count, size):
-            batch = slice(start, start + size)
-            chosen, end = rows if count <= size else part_of(rows, batch), 0
-            for step in self.dense:
-                end += step.width
-                dense[batch, end - step.width : end] = step.values(table, chosen).T
         for group, levels in enumerate(self.index):
             index[:, group] = levels.slots(table, rows)
         if not self.sparse:
@@ -122,6 +115,18 @@ class Encoder:
 
         entries = [step.entries(table, rows, dtype) for step in self.sparse]
         return Blocks(dense, index, self.sizes, hstack(entries, format="csr"))
+
+    def _dense_block(self, table: Table, rows: Rows, count: int, dtype: DTypeLike) -> np.ndarray:
+        if count <= _FEWEST_BATCH_ROWS and len(self.dense) == 1:
+            return np.ascontiguousarray(self.dense[0].values(table, rows).T, dtype)
+        dense = np.empty((count, self.dense_width), dtype)
+        size = max(_BATCH_CELLS // (self.dense_width + 1), _FEWEST_BATCH_ROWS)
+        for start in range(0, count, size):
+            batch, end = slice(start, start + size), 0
+            for step in self.dense:
+                values = step.values(table, part_of(rows, batch))
+                dense[batch, end : (end := end + len(values))] = values.T
+        return dense
 
     def transform(
         self, table: Table, rows: Rows = None, dtype: DTypeLike = np.float64
