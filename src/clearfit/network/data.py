@@ -1,6 +1,7 @@
 """Rows as the kernels take them, and their standardisation."""
 
 import functools
+from itertools import accumulate
 from typing import NamedTuple, Protocol, Self, TypeAlias, TypeGuard
 
 import numpy as np
@@ -137,16 +138,20 @@ def _no_lookups(features: int, dtype: np.dtype) -> Lookups:
 def _lookups(
     slots: NDArray, sizes: NDArray, stored: csr_array | None, features: int, dtype: np.dtype
 ) -> Lookups:
-    firsts = np.cumsum([0, *sizes], dtype=np.intp)
+    firsts = np.array([0, *accumulate(sizes.tolist())], np.intp)
     found = firsts[-1] + (0 if stored is None else stored.shape[1])
-    if found != features or (slots >= sizes).any():
+    if found != features or np.count_nonzero(slots >= sizes):
         raise InputError(f"The rows do not match a network that looks up {features} features.")
-    parts = ((), (), ()) if stored is None else (stored.data, stored.indices, stored.indptr)
-    kinds: tuple[DTypeLike, ...] = (dtype, np.int32, np.intp)
-    values, columns, starts = (
-        np.require(part, kind, ["C", "W"]) for part, kind in zip(parts, kinds, strict=True)
-    )
-    return Lookups(np.require(slots, np.int32, ["C", "W"]), firsts, values, columns, starts)
+    slots = _for_kernel(slots, np.int32)
+    if stored is None:
+        return Lookups(slots, firsts, np.empty(0, dtype), np.empty(0, np.int32), firsts[:0])
+    values, columns = _for_kernel(stored.data, dtype), _for_kernel(stored.indices, np.int32)
+    return Lookups(slots, firsts, values, columns, _for_kernel(stored.indptr, np.intp))
+
+
+def _for_kernel(array: NDArray, dtype: DTypeLike) -> NDArray:
+    """Contiguous and writable. `np.require` takes as long as a network does for one row."""
+    return np.array(array, dtype, order="C", copy=None if array.flags.writeable else True)
 
 
 def by_rows(X: Matrix) -> Matrix:
