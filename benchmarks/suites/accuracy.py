@@ -57,7 +57,7 @@ def run_clearfit(case: Case) -> tuple[Result, float]:
     Of each set of the recipe's independent tasks, only the longest is in the chain. All else
     counts as serial, though the solvers and the reader have threads of their own.
     """
-    from clearfit.learners.ensemble import tasks
+    from clearfit.evaluation import tasks
 
     spared, depth = 0.0, 0
 

@@ -3,7 +3,8 @@
 The linear part gives coefⱼ·(xⱼ − x̄ⱼ), which is its Shapley value. The networks give integrated
 gradients (Sundararajan, Taly and Yan, 2017): an input's distance from its mean, times the mean
 gradient on the straight path between the two. The path runs among the networks' own inputs, after
-the binning, so a sum of one-column curves gets its Shapley values too.
+the binning, so a sum of one-column curves gets its Shapley values too. A cross's effect is
+shared equally among its sources.
 """
 
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.sparse import csr_array
 
+from clearfit.learners.crosses import Crosses
 from clearfit.learners.predictor import Predictor, read_by
 from clearfit.network.layers import Layers
 from clearfit.tables import Blocks, Encoder
@@ -40,6 +42,8 @@ def contributions(
     ):
         values += share * by_column
         base += share * at_mean
+    if predictor.crosses:
+        values += _of_crosses(predictor.crosses, blocks, owners)
     missed = predictor.scores(blocks) - base - values.sum(axis=1)
     sizes = np.abs(values) + np.finfo(float).tiny
     return values + missed[:, None] * (sizes / sizes.sum(axis=1, keepdims=True)), base
@@ -54,6 +58,15 @@ def _owners(encoder: Encoder, numbers: int) -> csr_array:
     columns = np.array([position[name] for names in factors for name in names], np.intp)
     entries = (np.repeat(1 / counts, counts), np.append(columns, encoder.origins[numbers:]))
     return csr_array((*entries, np.append(0, counts.cumsum())), (encoder.width, len(position)))
+
+
+def _of_crosses(crosses: Crosses, blocks: Blocks, owners: csr_array) -> np.ndarray:
+    effects = np.zeros((len(blocks), len(crosses), crosses.effects.shape[1]))
+    crosses.add_to(effects, blocks)
+    numbers, groups = np.split(crosses.coding.sources, [len(crosses.coding.edges)])
+    features, sizes = np.append(numbers, blocks.offsets[groups]), np.diff(crosses.starts)
+    parts = csr_array((1 / sizes.repeat(sizes), np.arange(len(crosses.axes)), crosses.starts))
+    return (parts @ owners[features[crosses.axes[:, 0]]]).toarray().T @ effects
 
 
 def _of_networks(

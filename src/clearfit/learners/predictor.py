@@ -1,4 +1,4 @@
-"""The one record that turns encoded rows into raw scores: a linear part, plus networks."""
+"""The one record that turns encoded rows into raw scores: linear part, networks and crosses."""
 
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from clearfit.errors import InputError
+from clearfit.learners.crosses import Crosses
 from clearfit.learners.inputs import InputMap
 from clearfit.network.layers import Layers
 from clearfit.tables.encode.blocks import Blocks
@@ -20,7 +21,9 @@ _PART_CELLS = 1 << 18
 
 @dataclass(eq=False)
 class Predictor:
-    """scores = clip(intercept + X·coef + Σₖ shares[k]·networks[k](inputs(X)), lowest, highest).
+    """scores = intercept + X·coef + Σₖ shares[k]·networks[k](inputs(X)) + crosses(X).
+
+    They are then held between `lowest` and `highest`. Only a model with networks has `crosses`.
 
     `coef` is (features, scores). A linear model has no more than that and its `intercept`, and
     needs no compiler. `limits`, of shape (2, dense features), holds those features in a range for
@@ -45,6 +48,7 @@ class Predictor:
     means: np.ndarray | None = None
     input_means: np.ndarray | None = None
     converged: bool = True
+    crosses: Crosses | None = None
 
     def __post_init__(self) -> None:
         inputs = self.inputs.width if self.inputs else -1
@@ -53,11 +57,14 @@ class Predictor:
             raise InputError("The parts of the predictor do not match.")
         if not all(fits):
             raise InputError("The predictor's networks do not match its inputs and scores.")
+        if self.crosses and self.crosses.effects.shape[1:] != self.intercept.shape:
+            raise InputError("The predictor's crossed features do not match its scores.")
 
     @property
     def size(self) -> int:
         """The number of fitted parameters, without the coefficients that are 0."""
         linear = int(np.count_nonzero(self.coef)) + self.intercept.size
+        linear += self.crosses.effects.size if self.crosses else 0
         return linear + sum(network.parameter_count for network in self.networks)
 
     def scores(self, blocks: Blocks) -> np.ndarray:
@@ -65,18 +72,20 @@ class Predictor:
         scores = self.limited(blocks).dot(self.coef) + self.intercept
         if self.inputs and self.networks:
             inputs, ensemble = self.inputs, _ensemble(self)
+
+            def add_others(own: np.ndarray, rows: Blocks) -> None:
+                own += ensemble.scores(inputs.apply(rows))
+                if self.crosses:
+                    self.crosses.add_to(own[:, None], rows)
+
             step = max(256, _PART_CELLS // max(1, inputs.width))
             if len(blocks) <= step:
-                scores += ensemble.scores(inputs.apply(blocks))
+                add_others(scores, blocks)
             else:
                 from clearfit.kernels.threads import map_parts
 
-                def add_networks(part: slice) -> None:
-                    scores[part] += ensemble.scores(inputs.apply(blocks.take(part)))
-
-                map_parts(
-                    add_networks, [slice(at, at + step) for at in range(0, len(blocks), step)]
-                )
+                parts = [slice(at, at + step) for at in range(0, len(blocks), step)]
+                map_parts(lambda part: add_others(scores[part], blocks.take(part)), parts)
         return np.minimum(np.maximum(scores, self.lowest, out=scores), self.highest, out=scores)
 
     def limited(self, blocks: Blocks) -> Blocks:

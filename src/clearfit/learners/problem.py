@@ -38,8 +38,8 @@ class Problem:
     """Rows to learn from. Their targets have only y and weights, whose mean is about 1.
 
     The `folds` are positions in `examples`. When `chronological`, each is fitted on its past, and
-    the latest comes first. `quick` asks for a rough fit, to tell whether a change helps, and
-    `final` for one that will be saved as it is.
+    the latest comes first. When `grouped`, they keep groups of rows together. `quick` asks for a
+    rough fit, to tell whether a change helps, and `final` for one that will be saved as it is.
     """
 
     objective: Objective
@@ -50,6 +50,7 @@ class Problem:
     seed: int
     quick: bool = False
     final: bool = False
+    grouped: bool = False
 
     @cached_property
     def examples(self) -> Examples:

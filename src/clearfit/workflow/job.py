@@ -83,8 +83,10 @@ class Job:
 
     def amended(self, **changes: Any) -> "Job":
         """With changes that leave the encoder and the folds as they are."""
-        job = replace(self, **changes)
-        vars(job).update({key: vars(self)[key] for key in vars(self).keys() & {"encoder", "folds"}})
+        job, kept = replace(self, **changes), {"encoder", "folds"}
+        if changes.keys() == {"loss_reason"}:
+            kept |= {"baseline", "timing", "timed_store", "problem"}
+        vars(job).update({key: vars(self)[key] for key in vars(self).keys() & kept})
         return job
 
     @cached_property
@@ -127,9 +129,9 @@ class Job:
         weights = self.objective.to_learn(self.timed_store.sample.targets).weights
         unit = 1.0 if weights is None else float(weights.mean())
         store = self.timed_store.then(partial(_to_learn, self.objective, unit))
+        given = self.objective.plain, store, self.encoder, self.folds
         in_time = self.splitter.times is not None
-        plain = self.objective.plain
-        return Problem(plain, store, self.encoder, self.folds, in_time, self.options.seed)
+        return Problem(*given, in_time, self.options.seed, grouped=self.rule.grouped)
 
     @cached_property
     def folds(self) -> list[Fold]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from clearfit.evaluation.objectives import LARGEST_LOG, Objective
 from clearfit.formats.onnx.columns import GraphBlocks
+from clearfit.formats.onnx.crosses import crossed_scores
 from clearfit.formats.onnx.graph import Tensor, side_by_side, total
 from clearfit.formats.onnx.models import class_shares, through_layers
 from clearfit.learners.inputs import SOFT_LIMIT, InputMap
@@ -36,6 +37,8 @@ def raw_scores(predictor: Predictor, blocks: GraphBlocks) -> Tensor:
                 first = np.zeros((1, network.sizes[1]))
                 sums = replace(sums, weights=[first, *sums.weights[1:]], centre=None, scale=None)
             terms.append(through_layers(read, sums, looked_up).cast(np.float64) * share)
+    if predictor.crosses:
+        terms.append(crossed_scores(predictor.crosses, blocks))
     return (total(terms) + predictor.intercept).clip(predictor.lowest, predictor.highest)
 
 

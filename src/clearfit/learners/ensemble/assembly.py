@@ -1,20 +1,22 @@
 """Train the models that tuning has chosen on all the rows, and add them up into one predictor."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from clearfit.evaluation.progress import Progress, part_of
 from clearfit.evaluation.rows import Rows
 from clearfit.learners.ensemble.binning import share_out
+from clearfit.learners.ensemble.crossing import fit_crosses
 from clearfit.learners.ensemble.member import Member, draw, train_members
 from clearfit.learners.ensemble.pilot import after_pilot
 from clearfit.learners.ensemble.plans import Plan
 from clearfit.learners.ensemble.shrinkage import GroupRidge
-from clearfit.learners.ensemble.stack import stack_on
+from clearfit.learners.ensemble.stack import Stack, stack_on
 from clearfit.learners.linear.tuning import TunedLinear
 from clearfit.learners.predictor import Predictor
 from clearfit.learners.problem import Problem
+from clearfit.network.layers import Layers
 
 # The same on any number of cores, so that a seed gives one model.
 NETWORKS = 8
@@ -25,7 +27,8 @@ _STAGE = "Training on all the rows"
 class Blend:
     """base + Σ share·(scores − base), over the ridge, the lasso and the kinds of network.
 
-    The `plans` are in falling order of their `shares`, and `history` is the first one's.
+    The `plans` are in falling order of their `shares`, and `history` is the first one's. Crossed
+    features are fitted to what all those leave, unless `cross_share` is None.
     """
 
     ridge: GroupRidge
@@ -35,6 +38,7 @@ class Blend:
     plans: list[Plan]
     shares: np.ndarray
     history: dict[str, np.ndarray]
+    cross_share: float | None = None
 
     def fit(self, problem: Problem, progress: Progress, networks: int = NETWORKS) -> Predictor:
         progress(_STAGE, 0.0)
@@ -45,27 +49,36 @@ class Blend:
         kinds = np.repeat(np.arange(len(counts)), counts)[:networks]
         plans, shares = [self.plans[kind] for kind in kinds], (self.shares / counts)[kinds]
         shares *= self.shares.sum() / shares.sum()
-        boosted = float(shares @ [plan.boosted for plan in plans])
-        stack = stack_on(problem, self.ridge.penalties(problem), boosted > 0)
+        stack = stack_on(problem, self.ridge.penalties(problem), any(p.boosted for p in plans))
         stack = after_pilot(stack, problem.seed)
         seeds = np.random.default_rng([problem.seed, networks])
         members = [Member(stack, plan, draw(seeds)) for plan in plans]
-        train_members(members, _STAGE, part_of(progress, 0.1, 1.0))
+        train_members(members, _STAGE, part_of(progress, 0.1, 0.9))
 
-        linear = [(self.ridge_share + boosted, stack.linear)]
-        if self.lasso and self.lasso_share:
-            linear.append((self.lasso_share, self.lasso.fit(problem)))
+        lasso = self.lasso.fit(problem) if self.lasso and self.lasso_share else stack.linear
+        blend = replace(self, plans=plans, shares=shares)
+        model = blend.summed(stack, [member.best.layers() for member in members], lasso)
+        if (share := self.cross_share) is not None:
+            # Later rows, and those of new groups, are not drawn like the rows that were seen.
+            repeats = not (problem.chronological or problem.grouped)
+            crosses = fit_crosses(stack, problem.examples, model, problem.seed, share, repeats)
+            model = replace(model, crosses=crosses)
+        lowest, highest = _range_of_scores(problem)
+        model = replace(model, lowest=lowest, highest=highest)
+        return replace(model, means=problem.examples.blocks.means(), input_means=stack.input_means)
+
+    def summed(self, stack: Stack, networks: list[Layers], lasso: Predictor) -> Predictor:
+        """With one of these `networks` for each plan, and as yet no crosses."""
+        boosted = float(self.shares @ [plan.boosted for plan in self.plans])
+        linear = [(self.ridge_share + boosted, stack.linear), (self.lasso_share, lasso)]
         return Predictor(
             np.sum([share * fit.coef for share, fit in linear], axis=0),
             stack.base + sum(share * (fit.intercept - stack.base) for share, fit in linear),
             self.history,
-            [member.best.layers() for member in members],
-            (shares * stack.unit).tolist(),
+            networks,
+            (self.shares * stack.unit).tolist(),
             stack.inputs,
             stack.linear.limits,
-            *_range_of_scores(problem),
-            means=problem.examples.blocks.means(),
-            input_means=stack.input_means,
             converged=all(fit.converged for _, fit in linear),
         )
 

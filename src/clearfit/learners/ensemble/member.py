@@ -9,9 +9,9 @@ import numpy as np
 
 from clearfit.errors import DivergenceError
 from clearfit.evaluation.progress import Progress
+from clearfit.evaluation.tasks import side_by_side
 from clearfit.learners.ensemble.plans import Plan
 from clearfit.learners.ensemble.stack import Stack, Stacked, spread
-from clearfit.learners.ensemble.tasks import side_by_side
 from clearfit.maths.optimisers import Adam
 from clearfit.maths.schedules import Cosine
 from clearfit.network.data import Data

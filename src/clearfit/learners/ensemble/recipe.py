@@ -3,21 +3,28 @@
 1. The linear model is tuned, with a penalty of its own for each group of levels.
 2. A few kinds of network are tried on the folds.
 3. The held-out scores give each linear model and each kind a share.
-4. The kinds that earned one are trained on all the rows, and added up by their shares.
+4. Crossed features are fitted to what that blend leaves, and get a share too.
+5. All that earned one is trained on all the rows, and added up by the shares.
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from clearfit.evaluation.progress import Progress, part_of
+from clearfit.evaluation.splits import Fold
+from clearfit.evaluation.tasks import side_by_side
 from clearfit.learners.choice import Choice
 from clearfit.learners.ensemble.assembly import NETWORKS, Blend
+from clearfit.learners.ensemble.crossing import fit_crosses
 from clearfit.learners.ensemble.shrinkage import GroupRidge, group_penalties
-from clearfit.learners.ensemble.stacking import stacking_shares
+from clearfit.learners.ensemble.stack import Stack
+from clearfit.learners.ensemble.stacking import correction_share, stacking_shares
 from clearfit.learners.ensemble.trials import Trials, Tried
 from clearfit.learners.linear.tuning import TunedLinear, tune_linear
+from clearfit.learners.predictor import Predictor
 from clearfit.learners.problem import Problem, Refit, Trained
 
 # The simpler model is kept unless the other gains a standard error, or this much log-likelihood:
@@ -48,7 +55,10 @@ def train_default(problem: Problem, progress: Progress, with_linear: bool = True
     l2 = group_penalties(problem, folds, tuned.penalty)
     ridge, trials = GroupRidge(problem.encoder, l2, tuned.penalty), Trials(problem, folds, l2)
     kinds = trials.best_of_each_kind(part_of(progress, 0.2, 0.7))
-    blend, validation = _blended(problem, trials, kinds, ridge, lasso, with_linear)
+    blend, validation, on_folds = _blended(problem, trials, kinds, ridge, lasso, with_linear)
+    if with_linear and blend.plans and not problem.quick:
+        share, validation = _crossed(problem, trials.stacks, on_folds, validation)
+        blend = replace(blend, cross_share=share)
     choice = replace(_describe(blend, problem), path=tuned.choice.path)
     chosen = blended = _Candidate(choice, validation, blend.fit)
 
@@ -67,9 +77,11 @@ def train_default(problem: Problem, progress: Progress, with_linear: bool = True
         if not (blend.plans and all(_beats(problem, validation, rival) for rival in rivals)):
             chosen = best
     progress = part_of(progress, 0.7, 1.0)
-    if chosen is blended:
+    if chosen is blended and problem.quick:
+        predictor, model = on_folds[0], "mlp"
+    elif chosen is blended:
         # A model that is only scored has half the networks, and a few thousandths more error.
-        networks = 1 if problem.quick else NETWORKS if problem.final else NETWORKS // 2
+        networks = NETWORKS if problem.final else NETWORKS // 2
         predictor, model = blend.fit(problem, progress, networks), "mlp"
     else:
         predictor = chosen.fit(problem, progress)
@@ -99,7 +111,8 @@ def _blended(
     ridge: GroupRidge,
     lasso: TunedLinear | None,
     with_linear: bool,
-) -> tuple[Blend, Validation]:
+) -> tuple[Blend, Validation, list[Predictor]]:
+    """With the blend of each fold's own models, in which the ridge stands in for the lasso."""
     held_out = [kind.validation for kind in kinds]
     held_out += [trials.linear_validation] if with_linear else []
     held_out += [lasso.validation[: len(held_out[0])]] if lasso else []
@@ -111,7 +124,29 @@ def _blended(
     plans = [kinds[kind].plan for kind in order]
     history = kinds[order[0]].history if order else {}
     blend = Blend(ridge, ridge_share, lasso, lasso_share, plans, shares[order], history)
-    return blend, [trials.base + np.tensordot(shares, lead, 1) for lead in leads]
+    on_folds = [
+        blend.summed(stack, [kinds[kind].networks[fold] for kind in order], stack.linear)
+        for fold, stack in enumerate(trials.stacks)
+    ]
+    return blend, [trials.base + np.tensordot(shares, lead, 1) for lead in leads], on_folds
+
+
+def _crossed(
+    problem: Problem, stacks: list[Stack], models: list[Predictor], validation: Validation
+) -> tuple[float, Validation]:
+    """The share of crosses on top of the folds' models, and the held-out scores with them."""
+
+    def correction(stack: Stack, model: Predictor, fold: Fold) -> np.ndarray:
+        scores = np.zeros((len(fold.validation), problem.objective.score_count))
+        if crosses := fit_crosses(stack, stack.pieces[0](), model, problem.seed):
+            crosses.add_to(scores[:, None], problem.examples.blocks.take(fold.validation))
+        return scores
+
+    each_fold = zip(stacks, models, problem.folds, strict=False)
+    corrections = side_by_side([partial(correction, *each) for each in each_fold])
+    joined = np.concatenate(validation), np.concatenate(corrections)
+    share = correction_share(problem.objective, problem.validated(validation)[0], *joined)
+    return share, [s + share * c for s, c in zip(validation, corrections, strict=True)]
 
 
 def _mean_loss(problem: Problem, validation: Validation) -> float:
@@ -136,6 +171,10 @@ def _describe(blend: Blend, problem: Problem) -> Choice:
         epochs = max(1.0, plan.length * plan.epochs(problem.store.count))
         units = "-".join(map(str, plan.hidden))
         settings[plan.name] = f"share {share:.0%}, {units} units, {epochs:.0f} epochs"
-    has_linear = linear or any(plan.boosted for plan in blend.plans) or not blend.plans
+    if blend.cross_share:
+        settings["crossed features"] = f"{blend.cross_share:.0%} of their effects"
+    has_linear = (
+        linear or blend.cross_share or any(plan.boosted for plan in blend.plans) or not blend.plans
+    )
     parts = "a linear model and neural networks" if has_linear else "neural networks"
     return Choice("mlp", f"a blend of {parts}", settings)

@@ -15,9 +15,9 @@ from typing import NamedTuple
 import numpy as np
 
 from clearfit.evaluation.progress import Progress
+from clearfit.evaluation.tasks import side_by_side
 from clearfit.learners.ensemble.selection import FEW_LEVELS
 from clearfit.learners.ensemble.stacking import derivatives
-from clearfit.learners.ensemble.tasks import side_by_side
 from clearfit.learners.linear.fitting import Sample, fit_linear
 from clearfit.learners.predictor import Predictor, limits_of
 from clearfit.learners.problem import Examples, Problem

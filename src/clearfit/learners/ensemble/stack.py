@@ -15,13 +15,13 @@ import numpy as np
 from clearfit.evaluation.objectives import Objective
 from clearfit.evaluation.rows import sample_positions
 from clearfit.evaluation.targets import Targets
+from clearfit.evaluation.tasks import side_by_side
 from clearfit.learners.ensemble.selection import (
     FEW_LEVELS,
     MOST_NUMBERS,
     select_inputs,
     with_effects,
 )
-from clearfit.learners.ensemble.tasks import side_by_side
 from clearfit.learners.inputs import InputMap
 from clearfit.learners.linear.fitting import Sample, fit_linear
 from clearfit.learners.predictor import Predictor, limits_of
@@ -70,6 +70,14 @@ class Stack:
     @cached_property
     def input_means(self) -> np.ndarray:
         return self.inputs.apply(self.sample.blocks).dense.mean(axis=0, dtype=np.float64)
+
+    @property
+    def dense_relevance(self) -> np.ndarray:
+        """That of each dense feature, and 0 for one that the networks do not read."""
+        relevance, kept = np.zeros(self.sample.blocks.dense.shape[1]), self.inputs.kept
+        read = slice(None) if kept is None else kept
+        relevance[read] = self.relevance[: len(relevance[read])]
+        return relevance
 
     def refitted(self, pieces: Sequence[Piece], l2: np.ndarray) -> "Stack":
         """With the linear fits to these pieces, which are the same rows with other targets."""

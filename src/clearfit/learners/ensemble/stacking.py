@@ -8,8 +8,19 @@ from clearfit.evaluation.targets import Targets
 
 # The prior's standard deviations: of each weight around an equal share, and of their sum around 1.
 _WEIGHT_SPREAD, _SUM_SPREAD = 0.15, 0.1
+# That of the weight of a correction, which may have been shrunk too much or too little.
+_CORRECTION_SPREAD = 0.3
 # A model with less than this costs more to run than it changes the result.
 _SMALLEST_SHARE, _LARGEST_SHARE = 0.05, 2.0
+
+
+def correction_share(
+    objective: Objective, targets: Targets, scores: np.ndarray, correction: np.ndarray
+) -> float:
+    """The most probable weight w in scores + w·correction, or 0 if it is hardly worth making."""
+    spreads = _CORRECTION_SPREAD, np.inf
+    (share,) = _most_probable(objective, targets, scores, correction[None], *spreads)
+    return float(share) if share > _CORRECTION_SPREAD else 0.0
 
 
 def stacking_shares(
@@ -20,6 +31,18 @@ def stacking_shares(
     The best weights on the validation rows would follow their noise, so a prior draws them toward
     the plain mean. Their sum is free, and so calibrates the scores as a temperature does.
     """
+    shares = _most_probable(objective, targets, base, leads, _WEIGHT_SPREAD, _SUM_SPREAD)
+    return shares if shares.any() else np.full(len(leads), 1 / len(leads))
+
+
+def _most_probable(
+    objective: Objective,
+    targets: Targets,
+    base: np.ndarray,
+    leads: np.ndarray,
+    spread: float,
+    sum_spread: float,
+) -> np.ndarray:
     equal = np.full(len(leads), 1 / len(leads))
     weights = targets.relative_weights[:, None]
 
@@ -33,8 +56,8 @@ def stacking_shares(
 
     def posterior(shares: np.ndarray) -> tuple[float, np.ndarray]:
         (value, gradient), apart, excess = loss(shares), shares - equal, shares.sum() - 1
-        prior = apart @ apart / _WEIGHT_SPREAD**2 + (excess / _SUM_SPREAD) ** 2
-        pull = apart / _WEIGHT_SPREAD**2 + excess / _SUM_SPREAD**2
+        prior = apart @ apart / spread**2 + (excess / sum_spread) ** 2
+        pull = apart / spread**2 + excess / sum_spread**2
         return value / noise + prior / 2, gradient / noise + pull
 
     shares, is_free = equal, equal > 0
@@ -44,7 +67,7 @@ def stacking_shares(
         is_free = shares >= min(_SMALLEST_SHARE, shares.max())
         if not shares[~is_free].any():
             break
-    return shares if shares.any() else equal
+    return shares
 
 
 def derivatives(

@@ -8,6 +8,7 @@ import numpy as np
 
 from clearfit.evaluation.progress import Progress, part_of
 from clearfit.evaluation.splits import Fold
+from clearfit.evaluation.tasks import side_by_side
 from clearfit.learners.ensemble.member import Member, draw, train_members
 from clearfit.learners.ensemble.pilot import after_pilot
 from clearfit.learners.ensemble.plans import (
@@ -18,8 +19,8 @@ from clearfit.learners.ensemble.plans import (
     Plan,
 )
 from clearfit.learners.ensemble.stack import Stack, Stacked, stack_on
-from clearfit.learners.ensemble.tasks import side_by_side
 from clearfit.learners.problem import Problem
+from clearfit.network.layers import Layers
 
 _KINDS_THAT_GO_ON = 2
 # A greater effort is kept only if it lowers the validation loss by this share.
@@ -30,12 +31,13 @@ _STAGE = "Trying kinds of network"
 class Tried(NamedTuple):
     """A plan with the length that was best for it, and its held-out scores and loss.
 
-    `history` is that of the first fold.
+    There is one of the `networks` for each fold, and `history` is that of the first.
     """
 
     plan: Plan
     validation: list[np.ndarray]
     loss: float
+    networks: list[Layers]
     history: dict[str, np.ndarray]
 
 
@@ -45,7 +47,8 @@ class Trials:
     def __init__(self, problem: Problem, folds: int, l2: np.ndarray) -> None:
         self.problem = problem
         self._folds = side_by_side([partial(self._ready, f, l2) for f in problem.folds[:folds]])
-        self.base = np.mean([stack.base for stack, _ in self._folds], axis=0)
+        self.stacks = [stack for stack, _ in self._folds]
+        self.base = np.mean([stack.base for stack in self.stacks], axis=0)
         self.linear_validation = [held_out.linear_scores for _, held_out in self._folds]
 
     def _ready(self, fold: Fold, l2: np.ndarray) -> tuple[Stack, Stacked]:
@@ -89,4 +92,4 @@ class Trials:
         scores = [m.scores(held_out) for m, (_, held_out) in zip(members, self._folds, strict=True)]
         plan = members[0].plan._replace(length=float(np.mean([m.length for m in members])))
         loss = self.problem.objective.mean_loss(*self.problem.validated(scores))
-        return Tried(plan, scores, loss, members[0].history)
+        return Tried(plan, scores, loss, [m.best.layers() for m in members], members[0].history)

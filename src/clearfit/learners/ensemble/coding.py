@@ -1,0 +1,56 @@
+"""Choose the features that may be crossed, and turn their values into ranks."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from clearfit.learners.crosses import RANKS, Coding
+from clearfit.tables import Blocks
+
+_MOST_NUMBERS, _MOST_GROUPS = 48, 16
+# A common value takes this share of the ranks at most, so that it leaves bins to the rest.
+_WIDEST_VALUE = 1 / 16
+# The entropy of about 50 equally common values. More are not a better reason to cross a feature.
+_MOST_ENTROPY = 4.0
+
+
+class Coded(NamedTuple):
+    """A `coding`, the `codes` of some rows, and each source's count of values and claim."""
+
+    coding: Coding
+    codes: np.ndarray
+    counts: list[int]
+    claims: np.ndarray
+
+
+def coded(blocks: Blocks, relevance: np.ndarray) -> Coded:
+    """The most relevant numbers, and the most varied groups of levels.
+
+    A source's claim to be tried grows with its entropy: networks easily learn how flags interact.
+    """
+    numbers = _largest(relevance, _MOST_NUMBERS)
+    groups = _largest(np.array([_entropy(slots + 1) for slots in blocks.index.T]), _MOST_GROUPS)
+    edges = np.reshape([_edges(blocks.dense[:, number]) for number in numbers], (-1, RANKS - 1))
+    coding = Coding(np.append(numbers, groups), edges)
+    codes = coding.codes(blocks)
+    weights = np.append(np.sqrt(relevance[numbers]), np.ones(len(groups)))
+    claims = weights * [min(_MOST_ENTROPY, _entropy(own)) for own in codes]
+    return Coded(coding, codes, [np.count_nonzero(np.bincount(own)) for own in codes], claims)
+
+
+def _largest(sizes: np.ndarray, most: int) -> np.ndarray:
+    return np.sort(np.argsort(-sizes, kind="stable")[: min(most, np.count_nonzero(sizes))])
+
+
+def _entropy(codes: np.ndarray) -> float:
+    shares = np.bincount(codes) / len(codes)
+    return abs(float(shares @ np.log(np.where(shares > 0, shares, 1.0))))
+
+
+def _edges(numbers: np.ndarray) -> np.ndarray:
+    """Halfway between the values, so that rounding moves no row across an edge."""
+    values, counts = np.unique_counts(numbers)
+    widths = np.minimum(counts, _WIDEST_VALUE * len(numbers))
+    ranks = (widths.cumsum() - widths / 2) / widths.sum() * RANKS
+    between = np.r_[-np.inf, values[:-1] + np.diff(values.astype(np.float64)) / 2, np.inf]
+    return between[ranks.searchsorted(np.arange(1, RANKS))]
