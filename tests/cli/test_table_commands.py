@@ -181,3 +181,15 @@ def test_an_output_replaces_neither_a_table_nor_a_model(folder, tmp_path, monkey
         assert main([*command.split(), str(copy)]) == 2
         assert copy.read_bytes() == source.read_bytes()
     assert [main([*command.split(), str(tmp_path / "again")]) for _ in range(2)] == [0, 0]
+
+
+def test_a_fit_does_not_wait_for_scikit_learn_to_load(tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=80)
+    pl.DataFrame({"x": x, "y": x + rng.normal(size=80)}).write_csv(tmp_path / "t.csv")
+    code = (
+        "import sys; from clearfit.cli.main import main; "
+        "assert main(['fit', 't.csv', '--target', 'y', '--model', 'linear', '--out', 'o']) == 0; "
+        "assert not {'sklearn', 'pandas'} & sys.modules.keys()"
+    )
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True, capture_output=True)

@@ -43,6 +43,7 @@ FORMS = {
     "JSON Lines": written("write_ndjson"),
     "packed JSON Lines": gzip.compress(written("write_ndjson")),
     "JSON": written("write_json"),
+    "wrapped JSON": b'{\n "count": 3,\n "data": %s\n}' % written("write_json"),
     "Arrow": written("write_ipc"),
     "Arrow stream": written("write_ipc_stream"),
     "spaces": "item x y\n pipe   1.5  4 \n nut   20.0  5\n bolt   3.0 60\n",
@@ -101,11 +102,20 @@ def test_aligned_cells_may_hold_spaces_and_one_column_stays_one(write):
         (zipped({"t.dta": b"<stata_dta>"}), "a Stata file"),
         (zipped({"a.csv": CSV, "b.csv": CSV}), "'a.csv', 'b.csv', and not one table"),
         (b'{"x": 1}\n{"x": \n', "not a readable JSON Lines"),
+        (b'{"x": {"0": 1, "1": 2}}', 'no list of rows.*orient="records"'),
+        (b'{"a": [{"x": 1}], "b": [{"x": 2}]}', r"several lists of rows \('a', 'b'\)"),
     ],
 )
 def test_other_formats_are_named(write, content, message):
     with pytest.raises(InputError, match=message):
         read_table(write(content))
+
+
+@pytest.mark.parametrize("form", ["[%s,\n%s]", "%s\n%s"])
+def test_the_nan_of_pythons_json_is_a_gap(write, form):
+    table = read_table(write(form % ('{"x": NaN, "t": "a \\"NaN"}', '{"x": 2.5, "t": NaN}')))
+    assert table["x"].labels() == ["", "2.5"]
+    assert table["t"].labels() == ['a "NaN', ""]
 
 
 def test_a_zip_is_held_to_the_limit(write, monkeypatch):

@@ -95,3 +95,12 @@ def test_too_many_terms_are_refused():
     )
     with pytest.raises(InputError, match="Leave out 'shop' with --drop"):
         clearfit.effects(many, "y")
+
+
+def test_the_positive_one_of_three_classes_is_set_against_the_others():
+    found = clearfit.effects(TABLE.select("x", "years", "kind"), "kind", positive="van")
+    frame = TABLE.with_columns(van=(pl.col("kind") == "van").cast(int)).to_pandas()
+    expected = smf.logit("van ~ x + years", frame).fit(disp=0)
+    assert found.scale == "the log odds of 'kind' being 'van'"
+    assert found.summary.estimate == pytest.approx(expected.params.to_numpy(), rel=1e-5)
+    assert found.summary.std_error == pytest.approx(expected.bse.to_numpy(), rel=1e-5)

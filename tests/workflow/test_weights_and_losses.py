@@ -58,6 +58,9 @@ def test_rows_without_the_weights_are_scored_as_equals():
     record = model.evaluate(table.drop("w"))
     assert record["test"]["mae"] == pytest.approx(np.abs(table["y"] - model.predict(table)).mean())
     assert "no column 'w'" in record["notes"][0]
+    tested = clearfit.fit(table, "y", model="ridge", weight="w", test=table.drop("w")).summary_
+    assert tested["test"]["mae"] == pytest.approx(record["test"]["mae"], rel=0.02)
+    assert "no column 'w'" in " ".join(tested["notes"])
 
 
 @pytest.mark.parametrize(

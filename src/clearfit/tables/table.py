@@ -141,3 +141,8 @@ def spell_date(seconds: float) -> str:
 def is_plain(form: ColumnFormat) -> bool:
     """Whether the CSV parser can read this column's numbers by itself."""
     return form.kind == "number" and bool(form.decimal) and not form.unit
+
+
+def has_points(form: ColumnFormat) -> bool:
+    """Whether the column holds plain numbers with a decimal point."""
+    return is_plain(form) and form.decimal == "."

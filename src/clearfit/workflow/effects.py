@@ -120,10 +120,15 @@ def effects(
     return Effects(job.target, loss, _scale(job), errors, rows, summary, references, dropped, notes)
 
 
+def _has_one_score(job: Job) -> bool:
+    """Of three or more classes, the one that `--positive` names is set against all the others."""
+    return job.objective.score_count == 1 or job.options.positive is not None
+
+
 def _scale(job: Job) -> str:
     objective, target = job.objective, repr(job.target)
     if job.classes is not None:
-        positive = f" being {str(job.classes[objective.positive])!r}" * (len(job.classes) == 2)
+        positive = f" being {str(job.classes[objective.positive])!r}" * _has_one_score(job)
         return f"the log odds of {target}{positive}"
     per = f" per unit of {job.roles.exposure!r}" if job.roles.exposure else ""
     if objective.log_shift is not None:
@@ -134,6 +139,7 @@ def _scale(job: Job) -> str:
 def _all_terms(job: Job, references: dict[str, str], dropped: dict[str, str]) -> Iterator[_Terms]:
     """Numbers in their own units, and treatment coding for categories. Fills in both records."""
     rows, encoder, count = job.train, job.encoder, 0
+    scores = 1 if _has_one_score(job) else job.objective.score_count
     numbers: dict[str, np.ndarray] = {}
     for name in encoder.columns:
         column = rows.table[name]
@@ -150,7 +156,7 @@ def _all_terms(job: Job, references: dict[str, str], dropped: dict[str, str]) ->
             continue
         count += len(terms.names)
         remedy = f"Leave out {name!r} with --drop, or cluster the errors by it with --group."
-        require_within(count * job.objective.score_count, _MOST_TERMS, "terms", remedy)
+        require_within(count * scores, _MOST_TERMS, "terms", remedy)
         yield terms
     for degree in range(2, job.options.degree + 1):
         for factors in combinations_with_replacement(numbers, degree):
@@ -205,7 +211,7 @@ def _summary(
     estimator: Any
     if job.classes is not None:
         estimator = clearfit.LogisticRegression(C=np.inf, tol=_TOL)
-        y = y == objective.positive if len(job.classes) == 2 else job.classes[y]
+        y = y == objective.positive if _has_one_score(job) else job.classes[y]
     elif objective.log_link:
         estimator = clearfit.TweedieRegressor(power=objective.power, alpha=0.0, tol=_TOL)
         if objective.name == "poisson":

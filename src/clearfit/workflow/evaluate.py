@@ -1,7 +1,6 @@
 """Score a saved model on new rows, and judge that against its score when it was fitted."""
 
 from dataclasses import asdict
-from functools import partial
 from typing import Any
 
 from clearfit.diagnosis.display import figure
@@ -11,10 +10,9 @@ from clearfit.evaluation.rows import Scored
 from clearfit.tables import ReadOptions
 from clearfit.tables.encode.drift import Watch
 from clearfit.tables.names import listed
-from clearfit.tables.read.stream import MissingColumnsError
 from clearfit.workflow.assess import assess, notes_on_errors
 from clearfit.workflow.decisions import decision
-from clearfit.workflow.options import Source, source_name
+from clearfit.workflow.options import Source
 from clearfit.workflow.prepare import read_test_rows
 from clearfit.workflow.table_predictor import TablePredictor, warn_of
 
@@ -33,15 +31,9 @@ def evaluate(
 ) -> dict[str, Any]:
     objective, threshold = decision(model, positive, threshold)
     watch = Watch(model.encoder, model.time)
-    read = partial(read_test_rows, data, reading, model.schema, model.columns, watch=watch)
-    try:
-        rows, counts, notes = read(model.roles)
-    except MissingColumnsError as error:
-        # Standard input cannot be read twice.
-        if error.columns != [model.weight] or source_name(data) == "-":
-            raise
-        rows, counts, notes = read(model.roles._replace(weight=None))
-        notes.insert(0, f"These rows have no column {model.weight!r}, so they all count equally.")
+    rows, counts, notes = read_test_rows(
+        data, reading, model.schema, model.columns, model.roles, watch
+    )
     warn_of(drifts := watch.findings())
     scored = Scored(rows.targets, model.outputs(rows.table, rows.index))
     record = {

@@ -11,6 +11,7 @@ from clearfit.evaluation.rows import Rows, RowStore
 from clearfit.tables import ReadOptions, Schema, Table, read_like, read_target
 from clearfit.tables.encode.drift import Watch
 from clearfit.tables.names import listed, match_names
+from clearfit.tables.read.stream import MissingColumnsError
 from clearfit.workflow.job import Job, Split
 from clearfit.workflow.options import Options, Source, source_name
 from clearfit.workflow.roles import Roles, RowCounts, class_position, refuse_rows
@@ -221,7 +222,16 @@ def read_test_rows(
     watch: Watch,
 ) -> tuple[Rows, RowCounts, list[str]]:
     """The rows of `data` that can be scored, and notes on reading them. The `watch` sees them."""
-    table = read_like(data, schema, list(dict.fromkeys([*features, *roles.columns])), reading)
+    notes = []
+    try:
+        table = read_like(data, schema, list(dict.fromkeys([*features, *roles.columns])), reading)
+    except MissingColumnsError as error:
+        # Standard input cannot be read twice.
+        if error.columns != [roles.weight] or roles.weight in features or source_name(data) == "-":
+            raise
+        notes.append(f"These rows have no column {roles.weight!r}, so they all count equally.")
+        roles = roles._replace(weight=None)
+        table = read_like(data, schema, list(dict.fromkeys([*features, *roles.columns])), reading)
     watch.see(table)
     rows, counts = roles.read(table)
     roles.require_some(counts)
@@ -233,4 +243,4 @@ def read_test_rows(
             f"The test data has none of the model's classes. Its {roles.target!r} holds "
             f"{listed(labels)}, and the classes are {listed(roles.classes)}."
         )
-    return rows, counts, list(table.notes)
+    return rows, counts, notes + table.notes

@@ -15,7 +15,7 @@ from clearfit.learners.contributions import contributions
 from clearfit.report import probing, summaries
 from clearfit.report.effects import measure_effects
 from clearfit.report.records import Coefficients, Evidence, Losses, PenaltyPath, Words
-from clearfit.tables import Blocks, Table
+from clearfit.tables import Blocks, Column, Table
 from clearfit.tables.encode.terms import Terms
 from clearfit.workflow.job import Job
 from clearfit.workflow.report import class_names, validation_metric
@@ -107,8 +107,8 @@ def _probe(model: TablePredictor, rows: Rows) -> probing.Probe:
 
     def table_of(values: np.ndarray, chosen: slice = slice(None)) -> Table:
         changed = {
-            column.name: replace(column, values=cells.astype(column.values.dtype, copy=False))
-            for column, cells in zip(columns[chosen], values.T, strict=True)
+            c.name: Column(c.name, c.kind, np.asarray(cells, c.values.dtype), c.levels, c.keys)
+            for c, cells in zip(columns[chosen], values.T, strict=True)
         }
         return replace(rows.table, columns=changed, rows=len(values))
 

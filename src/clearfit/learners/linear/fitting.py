@@ -42,7 +42,8 @@ T = TypeVar("T")
 
 # The estimators' defaults.
 _TOL, _MOST_SWEEPS = 1e-4, 1000
-_STRETCHES = 4
+# The lasso's weak end is the slow one and is seldom wanted, so it is fitted this far ahead at most.
+_STRETCH = 3
 # On text, the held-out loss is within a thousandth of its final value after 20 steps of L-BFGS.
 _ROUGH_TOL, _ROUGH_STEPS = 1e-2, 25
 
@@ -172,8 +173,7 @@ def lasso_fits(sample: Sample, alphas: np.ndarray, l1_ratio: float) -> Iterator[
         solution = _solved(sample.X, partial(solver.solve, float(alphas[0])))
         yield _of_squares(sample, problem, solution)
         return
-    # The weak end is the slow one and is seldom wanted, so the path is made in stretches.
-    for stretch in np.array_split(alphas, _STRETCHES):
+    for stretch in np.split(alphas, range(_STRETCH, len(alphas), _STRETCH)):
         for solution in _solved(sample.X, partial(solver.path, stretch)):
             yield _of_squares(sample, problem, solution)
 

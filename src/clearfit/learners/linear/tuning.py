@@ -28,7 +28,7 @@ _ENOUGH_VALIDATION_ROWS, _MOST_TUNING_WORK = 3000, 30_000_000
 # An entry of a sparse matrix costs about this many of a dense one.
 _SPARSE_COST = 8
 # Beyond this, more rows would barely move the penalty: it is tuned on a sample.
-_MOST_TUNING_ENTRIES = 10_000_000
+_MOST_TUNING_ENTRIES, _MOST_TUNING_ROWS = 10_000_000, 200_000
 _TUNING_ROWS_PER_FEATURE = 200
 # More entries are held in float32, which still has seven digits for a standardised column.
 _MOST_FLOAT64_ENTRIES = 2**24
@@ -150,7 +150,8 @@ def _encoded(problem: Problem, positions: np.ndarray, row_entries: float) -> Exa
 
 def _encoded_folds(problem: Problem) -> list[_EncodedFold]:
     entries, width = _row_entries(problem), problem.encoder.width
-    most_rows = max(int(_MOST_TUNING_ENTRIES / entries), _TUNING_ROWS_PER_FEATURE * width)
+    most_rows = min(int(_MOST_TUNING_ENTRIES / entries), _MOST_TUNING_ROWS)
+    most_rows = max(most_rows, _TUNING_ROWS_PER_FEATURE * width)
     folds, validated, work, scores = [], 0, 0.0, problem.objective.score_count
     for fit, validation in problem.folds:
         folds.append((_sample_with_every_class(problem, fit, most_rows), validation))
@@ -159,7 +160,7 @@ def _encoded_folds(problem: Problem) -> list[_EncodedFold]:
         if problem.quick or validated >= _ENOUGH_VALIDATION_ROWS or work > _MOST_TUNING_WORK:
             break
     # Each row is encoded once, however many folds it is in.
-    used = np.unique(np.concatenate([rows for fold in folds for rows in fold]))
+    used = np.flatnonzero(np.bincount(np.concatenate([rows for fold in folds for rows in fold])))
     examples = _encoded(problem, used, entries)
     return [
         _EncodedFold(

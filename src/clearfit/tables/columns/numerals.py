@@ -136,6 +136,7 @@ def plain_columns(columns: Sequence[pl.Series]) -> dict[str, Marks]:
 
     They are examined end to end as one column, since a wide table would spend its time on calls.
     """
+    columns = [cells for cells in columns if _may_be_plain(cells[0] if len(cells) else None)]
     if not columns:
         return {}
     cell = pl.first()
@@ -157,6 +158,28 @@ def plain_columns(columns: Sequence[pl.Series]) -> dict[str, Marks]:
         cells.name: Marks("." if point[index] else "", None)
         for index, cells in enumerate(columns)
         if not other[index] and (proof[index] or not point[index])
+    }
+
+
+def _may_be_plain(cell: str | None) -> bool:
+    """A first cell that starts with a letter spares its column the search."""
+    return not (cell and cell[0].isalpha())
+
+
+def cast_together(columns: Sequence[pl.Series]) -> dict[str, pl.Series]:
+    """As floats, those text columns whose cells are all blank or numbers with a decimal point.
+
+    They are cast end to end as one column, since a wide table would spend its time on calls.
+    """
+    texts = [cells for cells in columns if cells.dtype == pl.String and len(cells)]
+    if not texts:
+        return {}
+    joined = pl.concat(texts, rechunk=True)
+    values = plain_numbers(joined, ".").to_numpy().reshape(len(texts), -1)
+    are_read = np.isfinite(values) | joined.is_null().to_numpy().reshape(values.shape)
+    return {
+        texts[at].name: pl.Series(texts[at].name, values[at])
+        for at in np.flatnonzero(are_read.all(axis=1))
     }
 
 

@@ -86,7 +86,10 @@ class Blocks:
         Standardising fills in the zeros of counts and flags, of which a wide table is often made.
         """
         some = self.dense[:: max(1, len(self) // _ROWS_FOR_MODES)]
-        if self._is_narrow_with(0) or not some.size:
+        if self._is_narrow_with(0) or not some[1:].size:
+            return None
+        # Where half of the cells are their column's commonest, a quarter equal their neighbour.
+        if np.mean(some[1:] == some[:-1]) < 0.25:
             return None
         shift = np.quantile(some, 0.5, axis=0, method="lower")
         spared = self.dense.size * float(np.mean(some == shift))

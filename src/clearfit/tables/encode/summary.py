@@ -1,6 +1,6 @@
 """What the encoder needs to know about each column. Summaries of chunks can be merged."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -21,6 +21,8 @@ MOST_LEVELS = 1_000_000
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
 _WORD = rf"[{UNSPACED}]|\p{{L}}[^\s{UNSPACED}]*"
 _SAMPLE = 20_000
+# Columns are summarised this many cells at a time, or a wide table would spend its time on calls.
+_CELLS_AT_ONCE = 2**16
 _TEXTS_TO_COUNT_WORDS = 500
 # Merged summaries keep only the commonest texts, so that they do not grow with the table.
 _TRACKED_LEVELS = 2 * MOST_LEVELS
@@ -73,7 +75,7 @@ class Summary:
     def ordered(self) -> np.ndarray:
         return np.sort(self.sample)
 
-    @property
+    @cached_property
     def median(self) -> float:
         size = len(self.ordered)
         return float(self.ordered[(size - 1) // 2] + self.ordered[size // 2]) / 2
@@ -124,7 +126,14 @@ def summarise(table: Table, columns: Sequence[str], rows: Rows = None) -> dict[s
     """Summarise the named columns over the given rows."""
     if isinstance(rows, np.ndarray):
         rows = np.sort(positions(rows))
-    return {table[name].name: _of_column(table, table[name], rows) for name in columns}
+    chosen, found = [table[name] for name in columns], {}
+    numbers = [column for column in chosen if column.kind != "text"]
+    step = _CELLS_AT_ONCE // (table.rows + 1) + 1
+    for start in range(0, len(numbers), step):
+        some = numbers[start : start + step]
+        for column, summary in _of_numbers(some, rows):
+            found[column.name] = _tried_as_counter(table, column, rows, summary)
+    return {c.name: found.get(c.name) or _of_text(c, c.at(rows)) for c in chosen}
 
 
 def merge(first: dict[str, Summary], second: dict[str, Summary]) -> dict[str, Summary]:
@@ -140,10 +149,7 @@ def commonest(counts: np.ndarray, fewest: int, most: int = MOST_LEVELS) -> np.nd
     return np.sort(enough[np.argsort(-counts[enough], kind="stable")[:most]])
 
 
-def _of_column(table: Table, column: Column, rows: Rows) -> Summary:
-    if column.kind == "text":
-        return _of_text(column, column.at(rows))
-    summary = _of_numbers(column, column.at(rows))
+def _tried_as_counter(table: Table, column: Column, rows: Rows, summary: Summary) -> Summary:
     may_count_rows = summary.whole and 0 < summary.count <= summary.high - summary.low + 1
     if column.kind == "number" and may_count_rows:
         return replace(summary, predictive=predicts_target(table, column, rows))
@@ -160,45 +166,70 @@ def _of_text(column: Column, codes: np.ndarray) -> Summary:
     return Summary("text", column.declared, len(codes) - gaps, gaps, texts=texts, serial=serial)
 
 
-def _of_numbers(column: Column, cells: np.ndarray) -> Summary:
-    low = cells.min(initial=np.inf)
-    values = cells[~np.isnan(cells)] if np.isnan(low) else cells
-    gaps = len(cells) - len(values)
-    if not len(values):
-        return Summary(column.kind, column.declared, 0, gaps, doubt=column.doubt)
-    low, high = float(values.min() if gaps else low), float(values.max())
-    if max(-low, high) > _LARGEST:
+def _of_numbers(columns: list[Column], rows: Rows) -> Iterator[tuple[Column, Summary]]:
+    cells = [column.at(rows) for column in columns]
+    block = cells[0][None] if len(cells) == 1 else np.array(cells)
+    has_gaps = np.isnan(block.min(axis=1, initial=np.inf)) | (block.size == 0)
+    if full := [column for column, gaps in zip(columns, has_gaps, strict=True) if not gaps]:
+        yield from _of_filled(full, block[~has_gaps] if has_gaps.any() else block, 0)
+    for at in np.flatnonzero(has_gaps).tolist():
+        column, values = columns[at], cells[at][~np.isnan(cells[at])]
+        gaps = len(cells[at]) - len(values)
+        if len(values):
+            yield from _of_filled([column], values[None], gaps)
+        else:
+            yield column, Summary(column.kind, column.declared, 0, gaps, doubt=column.doubt)
+
+
+def _of_filled(
+    columns: list[Column], block: np.ndarray, gaps: int
+) -> Iterator[tuple[Column, Summary]]:
+    """``block`` has a row for each column, with the cells that are left beside its ``gaps``."""
+    lows, highs = block.min(axis=1), block.max(axis=1)
+    for at in np.flatnonzero(np.maximum(-lows, highs) > _LARGEST).tolist():
         raise InputError(
-            f"Column {quoted(column.name)} holds {max(low, high, key=abs):g}, which is too large "
-            "to compute with. Rescale it, or leave it out with --drop."
+            f"Column {quoted(columns[at].name)} holds {max(lows[at], highs[at], key=abs):g}, which "
+            "is too large to compute with. Rescale it, or leave it out with --drop."
         )
-    mean = float(values.mean())
-    deviations = values - mean
-    sample = thinned(values, _SAMPLE).copy()
-    whole = np.array_equal(sample, np.rint(sample)) and np.array_equal(values, np.rint(values))
-    codes = {}
+    means = block.mean(axis=1)
+    deviations = block - means[:, None]
+    squares = np.einsum("ci,ci->c", deviations, deviations)
+    serials = np.einsum("ci,ci->c", deviations[:, 1:], deviations[:, :-1])
+    samples = np.array(thinned(block.T, _SAMPLE).T, order="C")
+    may_be_whole = (samples == np.rint(samples)).all(axis=1)
+    figures = np.column_stack([means, squares, lows, highs, serials, may_be_whole]).tolist()
+    for column, values, sample, own in zip(columns, block, samples, figures, strict=True):
+        mean, square, low, high, serial, whole = own
+        whole = bool(whole) and (
+            len(sample) == len(values) or not np.any(values != np.rint(values))
+        )
+        summary = Summary(
+            column.kind,
+            column.declared,
+            len(values),
+            gaps,
+            mean,
+            square,
+            low,
+            high,
+            whole,
+            sample,
+            codes=_codes(column, values, low, high) if whole or column.kind == "date" else {},
+            doubt=column.doubt,
+            serial=serial / (square or 1),
+        )
+        yield column, summary
+
+
+def _codes(column: Column, values: np.ndarray, low: float, high: float) -> dict[str, CodeTally]:
+    """Of dates or whole numbers."""
     if column.kind == "date":
-        codes = {part: _tally(part_codes(values, part), -1) for part in PARTS}
-    elif whole and high - low <= WIDEST_CODES:
-        codes = {"code": _tally(values, low)}
-    elif whole and names_a_key(column.name):
-        codes = {"code": CodeTally(*np.unique(values, return_counts=True))}
-    squares = float(np.einsum("i,i", deviations, deviations))
-    return Summary(
-        column.kind,
-        column.declared,
-        len(values),
-        gaps,
-        mean,
-        squares,
-        low,
-        high,
-        whole,
-        sample,
-        codes=codes,
-        doubt=column.doubt,
-        serial=float(np.einsum("i,i", deviations[1:], deviations[:-1])) / (squares or 1),
-    )
+        return {part: _tally(part_codes(values, part), -1) for part in PARTS}
+    if high - low <= WIDEST_CODES:
+        return {"code": _tally(values, low)}
+    if names_a_key(column.name):
+        return {"code": CodeTally(*np.unique(values, return_counts=True))}
+    return {}
 
 
 def _tally(whole: np.ndarray, low: float) -> CodeTally:

@@ -15,6 +15,9 @@ from clearfit.tables.read.formats import READ_ERRORS, unreadable
 # The first block is read as text in order to type the columns, so it is kept small.
 FIRST_BLOCK_BYTES = 2**20
 BLOCK_BYTES = 8 * 2**20
+# So many lines repay the calls for each column. Parsed, short cells take several times their bytes,
+# so the block of a narrow table is smaller, down to a quarter.
+_BLOCK_LINES = 16_000
 _LONGEST_QUOTED_BYTES = 2**18
 
 
@@ -82,11 +85,11 @@ def _pieces(stream: BinaryIO, encoding: str | None, label: str) -> Iterator[byte
             raise InputError(f"{label} has a line over the limit of {MAX_LINE_BYTES >> 20} MiB.")
         return line
 
-    size = FIRST_BLOCK_BYTES
+    size, wanted = FIRST_BLOCK_BYTES, _BLOCK_LINES * len(start) // (count_of("\n", start) + 1)
     while data := _in_utf8(reader.read(_to_line_end(reader, size))):
         rest = b"".join(_rest_of_row(data, read_line))
         yield data + rest if rest else data
-        size = BLOCK_BYTES
+        size = min(max(wanted, BLOCK_BYTES // 4), BLOCK_BYTES)
 
 
 def _in_utf8(piece: bytes | str) -> bytes:

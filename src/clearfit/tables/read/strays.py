@@ -114,14 +114,15 @@ class _Rows:
         corner = 1 if len(header) > 2 else 0
         named = [(j, name) for j, name in enumerate(header) if name and j >= corner]
         words = [(j, name) for j, name in named if not is_value(name)] or named
-        if not words or any(self.frame.dtypes[j] != pl.String for j, _ in words):
+        dtypes = self.frame.dtypes
+        if not words or any(dtypes[j] != pl.String for j, _ in words):
             return []
         cells, name = self.frame.to_series(words[-1][0]), pl.escape_regex(words[-1][1])
         found = cells.str.contains(rf"(?i)^\s*{name}\s*$").arg_true()
         return [
             row
-            for row in found
-            if all(fold(self[row][j]).lstrip("\ufeff") == fold(name) for j, name in named)
+            for row, cells in ((row, self[row]) for row in found)
+            if all(fold(cells[j]).lstrip("\ufeff") == fold(name) for j, name in named)
         ]
 
     def headings_on_top(self, repeats: list[int]) -> int:

@@ -14,7 +14,7 @@ from clearfit.tables.columns.cells import Block, Source, skipped_notes
 from clearfit.tables.columns.dates import read_dates
 from clearfit.tables.columns.gap_codes import named_codes, without_named_gaps
 from clearfit.tables.columns.levels import as_text, join_text
-from clearfit.tables.columns.numerals import agreed_mark, find_marks, plain_columns
+from clearfit.tables.columns.numerals import agreed_mark, cast_together, find_marks, plain_columns
 from clearfit.tables.columns.typed import typed_column, usual_mark, whole_number_columns
 from clearfit.tables.names import counted, find_name, fold, listed, match_names
 from clearfit.tables.options import ReadOptions
@@ -23,7 +23,7 @@ from clearfit.tables.read.forks import require_threads, threads_are_lost
 from clearfit.tables.read.layout import with_rows_in_place
 from clearfit.tables.read.sources import open_source, resolved
 from clearfit.tables.read.summaries import summary_labels, without_summaries
-from clearfit.tables.table import Column, ColumnFormat, Schema, Table, is_plain
+from clearfit.tables.table import Column, ColumnFormat, Schema, Table, has_points, is_plain
 
 _EXTRA = "the first file does not have it"
 _LAYOUT_OPTIONS = ("header", "separator", "skip_rows", "sheet")
@@ -120,6 +120,9 @@ def _chunks(
                     if is_plain(form) and stored[name] not in copied.values()
                 }
             notes += skipped_notes([block])
+            cells |= cast_together(
+                [cells[name].alias(name) for name in columns if has_points(formats[name])]
+            )
             whole = whole_number_columns(cells, formats)
             typed = {
                 name: whole.get(name)

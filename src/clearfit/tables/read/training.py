@@ -12,13 +12,13 @@ from clearfit.tables.columns.cells import Block, Places, Source, new_categories,
 from clearfit.tables.columns.gap_codes import settle_codes, without_named_gaps
 from clearfit.tables.columns.infer import Typist
 from clearfit.tables.columns.levels import join_text
-from clearfit.tables.columns.numerals import has_percents, read_numbers
+from clearfit.tables.columns.numerals import cast_together, has_percents, read_numbers
 from clearfit.tables.names import find_name, listed, quoted
 from clearfit.tables.options import ReadOptions
 from clearfit.tables.read.forks import require_threads
 from clearfit.tables.read.sources import open_source, resolved
 from clearfit.tables.read.summaries import has_total_level, summary_labels, without_summaries
-from clearfit.tables.table import ColumnFormat, Schema, Table, is_plain
+from clearfit.tables.table import ColumnFormat, Schema, Table, has_points, is_plain
 
 
 class NoRowsError(InputError):
@@ -179,7 +179,9 @@ def _gather(block: Block, floats: dict[str, _Floats], texts: dict[str, _Cells]) 
     """Move a block's cells into the columns, and give what is left of it."""
     for name, column in texts.items():
         column.add(block.frame[name])
+    cells = {name: block.frame[name] for name in floats}
+    cells |= cast_together([cells[name] for name in floats if has_points(floats[name].form)])
     for name in list(floats):
-        if not floats[name].add(block.frame[name]):
+        if not floats[name].add(cells[name]):
             del floats[name]
     return block._replace(frame=pl.DataFrame())

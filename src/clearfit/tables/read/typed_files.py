@@ -15,6 +15,7 @@ from clearfit.tables.columns.cells import Block, Source
 from clearfit.tables.limits import MAX_UNPACKED_BYTES, require_within
 from clearfit.tables.read.formats import READ_ERRORS, unpacking
 from clearfit.tables.read.frames import column_names, typed_block
+from clearfit.tables.read.json_records import read_records
 
 _BLOCK_CELLS = 4_000_000
 # Without this switch, Polars panics at a time zone such as +05:30.
@@ -63,8 +64,8 @@ def _scan(file: Path, kind: str, label: str) -> pl.LazyFrame:
         return pl.scan_ipc(source, glob=False, hive_partitioning=False)
     if kind == "Arrow stream":
         return pl.read_ipc_stream(source).lazy()
-    read = pl.read_json if kind == "JSON" else pl.read_ndjson
-    return read(source, infer_schema_length=None).lazy()
+    assert isinstance(source, bytes)
+    return read_records(source, kind == "JSON Lines", label).lazy()
 
 
 @contextmanager

@@ -13,11 +13,12 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import dask
+import dask.threaded
 import numpy as np
 
 from clearfit.errors import InputError
 from clearfit.evaluation.rows import Rows, RowStore
+from clearfit.kernels.threads import thread_count
 from clearfit.workflow.job import Job, Split
 from clearfit.workflow.options import Options, Source
 from clearfit.workflow.prepare import held_out, whole_job
@@ -29,8 +30,10 @@ if TYPE_CHECKING:
     from distributed import Client
 
 _MOST_SAMPLE_CELLS = 10_000_000
-# Tuning on the sample takes about this much memory for each of its cells.
-_BYTES_PER_SAMPLE_CELL = 200
+# Tuning on the sample, and training on pieces of its size, take this much for each of its cells.
+_BYTES_PER_SAMPLE_CELL = 300
+# A thread holds a block and its encodings: up to 4 million cells, at some 40 bytes each.
+_BYTES_PER_THREAD = 150e6
 
 # Which of some rows are test rows, given the numbers of their table's rows in the source.
 Sides = Callable[[Rows, np.ndarray], np.ndarray]
@@ -42,7 +45,7 @@ def large_job(
 ) -> Iterator[Job]:
     start, chunks = read_in_chunks(data, target, options)
     cells = int(min(_MOST_SAMPLE_CELLS, memory_for(options) / _BYTES_PER_SAMPLE_CELL))
-    budget = dask.config.set({"clearfit.memory": memory_for(options)})
+    budget = dask.config.set(_dask_settings(memory_for(options)))
     with budget, tempfile.TemporaryDirectory(prefix="clearfit-") as folder:
         if client is not None and not all(client.run(os.path.isdir, folder).values()):
             raise InputError(
@@ -54,6 +57,16 @@ def large_job(
         job = whole_job(as_whole(spilled.sample, start), target, options, spilled.sample_numbers)
         job = _fairly_drawn(job, spilled)
         yield _with_blocks(_held_out(job, spilled) if hold_out else job, spilled)
+
+
+def _dask_settings(memory: float) -> dict[str, object]:
+    """Without a cluster, no more threads than the memory has room for.
+
+    Naming the scheduler also spares the 30 MB that Dask takes to look for a cluster.
+    """
+    threads = int(np.clip(memory // _BYTES_PER_THREAD, 1, thread_count()))
+    local = partial(dask.threaded.get, num_workers=threads)
+    return {"clearfit.memory": memory, "scheduler": dask.config.get("scheduler", None) or local}
 
 
 def _fairly_drawn(job: Job, spilled: Spilled) -> Job:

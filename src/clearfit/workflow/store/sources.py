@@ -21,7 +21,7 @@ from clearfit.workflow.options import Options, Source, source_name
 
 # A fit in memory takes a few times the table's size, for its encodings and folds.
 _MEMORY_PER_BYTE = 6
-# The resident size of NumPy, SciPy, Polars, scikit-learn and Numba, with the kernels loaded.
+# The resident size of NumPy, SciPy, Polars, Dask and Numba, with the kernels loaded.
 _LIBRARIES = 350e6
 # A table up to this size goes to one worker whole; a larger one is shared among them all.
 _LARGEST_TO_SEND = 100e6
