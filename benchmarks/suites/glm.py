@@ -1,15 +1,12 @@
-"""Poisson, gamma and Tweedie regression against glum and scikit-learn, and L1 paths against adelie.
+"""Poisson, gamma and Tweedie regression against glum and scikit-learn.
 
 A peer is timed at the loosest tolerance that brings it within 1e-6 of the optimal objective, and
-clearfit at its defaults. glum gets categories as categories, and adelie its columns in Fortran
-order. adelie's wheel asks for NumPy 1: install it with `--no-deps`, beside IPython. An argument
-keeps the rows whose name holds it.
+clearfit at its defaults. glum gets categories as categories. An argument keeps the rows whose name
+holds it.
 """
 
 import sys
-import time
 from functools import partial
-from importlib.util import find_spec
 
 import numpy as np
 import pandas as pd
@@ -19,9 +16,8 @@ from sklearn import linear_model
 from sklearn.metrics import mean_tweedie_deviance
 
 import clearfit
-from benchmarks.suites.logistic import ACCURACY, columns, dense, fastest_peer, print_races
+from benchmarks.suites.logistic import ACCURACY, columns, fastest_peer, print_races
 from benchmarks.timing import best_time
-from clearfit.kernels.threads import thread_count
 
 
 def plain(n_rows, n_columns):
@@ -87,34 +83,6 @@ def race(table, power, alpha, l1_ratio=0.0):
     return ours, excess, *fastest_peer(names, peer, lambda fitted: objective(fitted) / best - 1)
 
 
-def race_path(n_rows, n_columns, eps):
-    """50 penalties. The excess is that of the worst of them over the better contestant's."""
-    import adelie
-
-    X, y = dense(n_rows, n_columns, form=np.asfortranarray)
-    job = partial(clearfit.glm_path, X, y, "log_loss", alphas=50, eps=eps)
-    ours, (alphas, *fitted) = best_time(job, 2, 0)
-
-    def objectives(coefs, intercepts):
-        margins = (X @ coefs + intercepts) * (2 * y[:, None] - 1)
-        return np.logaddexp(0, -margins).mean(axis=0) + alphas * np.abs(coefs).sum(axis=0)
-
-    for tol in (1e-7, 1e-8, 1e-9, 1e-10):
-        times = []
-        for threads in (1, thread_count())[: 1 + (thread_count() > 1)]:
-            options = {"tol": tol, "irls_tol": tol, "n_threads": threads, "progress_bar": False}
-            start, family = time.perf_counter(), adelie.glm.binomial(y.astype(float))
-            state = adelie.grpnet(X, family, lmda_path=alphas, early_exit=False, **options)
-            times.append(time.perf_counter() - start)
-            ratios = objectives(state.betas.toarray().T, state.intercepts) / objectives(*fitted)
-            if ratios.max() > 1 + ACCURACY:
-                break
-        else:
-            break
-    assert ratios.min() > 1 - ACCURACY
-    return ours, max(1 / ratios.min() - 1, 0), "adelie", min(times)
-
-
 def sections():
     yield (
         "Counts and amounts",
@@ -133,10 +101,6 @@ def sections():
             ),
         },
     )
-    if find_spec("adelie"):
-        shapes = [(430, 17_000, 1e-2), (5000, 3000, 1e-2), (170_000, 77, 1e-3)]
-        races = {f"path, {n:,} × {p:,}": partial(race_path, n, p, eps) for n, p, eps in shapes}
-        yield "L1 logistic paths", races
 
 
 if __name__ == "__main__":

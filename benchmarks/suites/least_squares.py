@@ -4,10 +4,9 @@ Usage: python -m benchmarks least_squares [FILTER ...]
 
 Each peer runs at the loosest tolerance that brings it within 1e-6 of the optimal objective.
 clearfit must come as close. It runs at its defaults, except where both sides may iterate: there
-it has the same choice. That is on paths, and for sparse least squares and sparse or large ridge.
-Only problems whose table or name contains a FILTER are run. adelie and scikit-learn-intelex join
-where they are installed. `--every-solver` also tries the peers' solvers that lose by far on
-these shapes.
+it has the same choice. That is for sparse least squares and sparse or large ridge.
+Only problems whose table or name contains a FILTER are run. scikit-learn-intelex joins where it is
+installed. `--every-solver` also tries the peers' solvers that lose by far on these shapes.
 """
 
 import functools
@@ -28,7 +27,6 @@ from sklearn import linear_model
 
 import clearfit
 from benchmarks.timing import best_peer_time, best_time, geometric_mean, print_header, print_row
-from clearfit.kernels.threads import thread_count
 
 ACCURACY = 1e-6
 TOLERANCES = [10.0**-power for power in range(1, 11)]
@@ -247,54 +245,6 @@ def race_table(title: str, problems: list[Problem]) -> None:
     print(f"\nGeometric mean {geometric_mean(finite):.1f}×, least {min(ratios):.1f}×.")
 
 
-PATHS = {
-    "tall": ((100_000, 100), 1e-3),
-    "square": ((5_000, 3_000), 1e-2),
-    "square, most columns in use": ((2_000, 1_000), 1e-3),
-    "wide": ((430, 17_000), 1e-2),
-    "sparse": (SPARSE, 1e-2),
-}
-
-
-def race_paths(X: Any, y: np.ndarray, eps: float) -> dict[str, float]:
-    """Each side's seconds for 100 penalties, every one of them within `ACCURACY`."""
-    alphas, *_ = best = clearfit.lasso_path(X, y, eps=eps, fit_intercept=True, tol=1e-9)
-
-    def objectives(coefs: np.ndarray, intercepts: np.ndarray) -> np.ndarray:
-        errors = ((y[:, None] - X @ coefs - intercepts) ** 2).mean(axis=0)
-        return errors / 2 + alphas * np.abs(coefs).sum(axis=0)
-
-    def ours(tol: float) -> tuple[np.ndarray, ...]:
-        return clearfit.lasso_path(X, y, alphas=alphas, fit_intercept=True, tol=tol)[1::2]
-
-    def theirs(tol: float) -> tuple[np.ndarray, ...]:
-        import adelie
-
-        wrap = adelie.matrix.sparse if sparse.issparse(X) else adelie.matrix.dense
-        options = {"early_exit": False, "progress_bar": False, "n_threads": thread_count()}
-        matrix, loss = wrap(X, n_threads=thread_count()), adelie.glm.gaussian(y)
-        state = adelie.grpnet(matrix, loss, lmda_path=alphas, tol=tol, **options)
-        return state.betas.toarray().T, state.intercepts
-
-    limit, seconds = objectives(*best[1::2]) * (1 + ACCURACY), {}
-    sides = {"clearfit": (ours, 4)} | ({"adelie": (theirs, 7)} if find_spec("adelie") else {})
-    for name, (path, first) in sides.items():
-        tolerances = (10.0**-power for power in range(first, 16))
-        tol = next(tol for tol in tolerances if (objectives(*path(tol)) <= limit).all())
-        seconds[name] = best_time(functools.partial(path, tol), 3, 0.5)[0]
-    return seconds
-
-
-def path_table() -> None:
-    print_header("Lasso paths of 100 values", ["data", "size", "adelie ms", "clearfit ms", "ratio"])
-    for name, (shape, eps) in PATHS.items():
-        X, y = (dense if len(shape) == 2 else scattered)(*shape)
-        seconds = race_paths(X if sparse.issparse(X) else np.asfortranarray(X), y, eps)
-        peer, own = seconds.get("adelie", np.nan), seconds["clearfit"]
-        size = "{:,} × {:,}".format(*X.shape)
-        print_row([name, size, f"{1e3 * peer:,.0f}", f"{1e3 * own:,.0f}", f"{peer / own:.1f}×"])
-
-
 def growth_table() -> None:
     columns = ["estimator", "extra peak memory / X", "float32, Fortran", "time for 10× the rows"]
     print_header("Memory and growth, 200,000 × 100", columns)
@@ -327,7 +277,5 @@ if __name__ == "__main__":
     for title, listed in TABLES.items():
         if chosen := [problem for problem in listed if is_wanted(f"{title}: {problem.name}")]:
             race_table(title, chosen)
-    if is_wanted("Lasso paths"):
-        path_table()
     if is_wanted("Memory and growth"):
         growth_table()

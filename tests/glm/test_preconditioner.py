@@ -10,6 +10,7 @@ from clearfit.solvers.glm.fit import fit_glm, fit_roughly
 from clearfit.solvers.glm.preconditioner import Diagonal, Levels, Neighbours, preconditioner_for
 from clearfit.solvers.glm.problem import Problem
 from clearfit.solvers.glm.solve import Settings
+from clearfit.solvers.neighbours import Neighbourhoods, find_neighbours
 
 
 def problem_of(X, l2=1.0, weight=None):
@@ -42,8 +43,20 @@ def test_neighbours_undo_correlation_in_any_units(width):
     X = (X + 100) * 10.0 ** rng.integers(-2, 5, width)
     X[:, 2] = 7.0
     problem = problem_of(X, weight=rng.choice([0.0, 1, 2], 1500))
-    neighbours = Neighbours(problem, problem.design.sample(2))
+    found = Neighbourhoods(problem.design.sample(2), problem.data.scaling.centre, problem.live)
+    neighbours = Neighbours(problem, found)
     assert condition(neighbours) < condition(Diagonal(problem)) / 30
+
+
+def test_neighbours_are_sought_only_among_correlated_columns():
+    X = np.random.default_rng(0).normal(size=(300, 400))
+
+    def found():
+        return find_neighbours(LocalDesign(X, X[:, 0]), X.mean(axis=0), np.ones(400, bool), 1e6)
+
+    assert found() is None
+    X[:, 1:] += X[:, :-1]
+    assert found() is not None
 
 
 def test_levels_undo_the_aliasing_of_one_hot_columns():

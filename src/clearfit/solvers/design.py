@@ -18,6 +18,7 @@ from scipy import sparse
 from clearfit.errors import InputError
 from clearfit.kernels.linear.gram import COLUMNS_PER_BAND
 from clearfit.kernels.linear.layout import splits_by_columns
+from clearfit.kernels.linear.products import column_sums
 from clearfit.kernels.threads import map_parts, thread_count
 
 # With fewer stored entries, waking a thread for a block costs more than a pass over it.
@@ -71,6 +72,9 @@ class Rows:
 
 
 def _take_rows(X: Matrix, rows: slice | np.ndarray) -> Matrix:
+    if isinstance(X, np.ndarray) and splits_by_columns(X) and not isinstance(rows, slice):
+        # Picking within each short column reads memory in order.
+        return X.T.take(np.arange(len(X))[rows], axis=1).T
     if isinstance(X, np.ndarray) or X.format != "csr" or not isinstance(rows, slice):
         return X[rows]
     first, last, _ = rows.indices(X.shape[0])
@@ -102,6 +106,11 @@ def group_codes(groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _thinned(rows: Rows, every: int) -> Rows:
     return rows.take(np.arange(-rows.start % every, len(rows.y), every))
+
+
+def sums_with(rows: Rows, vectors: np.ndarray) -> np.ndarray:
+    """The block's share of ``vectors @ X``, for vectors that cover all rows of the design."""
+    return column_sums(rows.X, vectors[:, rows.start : rows.start + len(rows.y)])
 
 
 def add(left: Any, right: Any) -> Any:

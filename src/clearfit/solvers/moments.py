@@ -18,7 +18,8 @@ from clearfit.kernels.linear.products import column_sums
 from clearfit.maths.finite import require_finite
 from clearfit.solvers.design import Design, Rows, SparseMatrix, select_columns
 
-_CHUNK_ROWS = 1 << 15
+# Longer sums would lose too many digits in float32.
+CHUNK_ROWS = 1 << 15
 _CHUNK_ENTRIES = 1 << 19
 # From this share of stored entries, vector instructions beat skipping the zeros.
 _DENSE_ENOUGH = 0.2
@@ -97,7 +98,7 @@ def block_moments(
         rows, columns = select_columns(rows, columns), None
         rows, n_columns = replace(rows, X=rows.X.tocsr()), rows.X.shape[1]
     expand = is_sparse and rows.X.nnz > _DENSE_ENOUGH * n_rows * n_columns
-    size = _CHUNK_ROWS
+    size = CHUNK_ROWS
     if expand:
         # Adding up two chunks costs as much as a few hundred rows.
         size = min(size, max(_CHUNK_ENTRIES // n_columns, 2048))
@@ -109,7 +110,7 @@ def block_moments(
 
 
 def block_column_moments(rows: Rows) -> Moments:
-    size = _CHUNK_ROWS if isinstance(rows.X, np.ndarray) else rows.X.shape[0]
+    size = CHUNK_ROWS if isinstance(rows.X, np.ndarray) else rows.X.shape[0]
     return reduce(add, (_measure(chunk, None) for chunk in rows.chunks(size)))
 
 

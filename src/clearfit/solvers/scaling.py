@@ -1,7 +1,9 @@
 """The shift and scale of the columns under which gradient steps work well."""
 
 import numpy as np
+from scipy import sparse
 
+from clearfit.solvers.design import Matrix
 from clearfit.solvers.moments import Moments
 
 
@@ -15,3 +17,13 @@ def centre_and_spread(
     # A sparse column is only shifted if it is far from zero, and then it is mostly filled.
     centre = mean * (mean * mean > variance) * fit_intercept
     return centre, variance + (mean - centre) ** 2
+
+
+def centred(X: Matrix, centre: np.ndarray) -> Matrix:
+    """A sparse matrix less `centre`, which is 0 for all but its well-filled columns.
+
+    An array is given back as it is, since the kernels centre it as they go.
+    """
+    if isinstance(X, np.ndarray) or not centre.any():
+        return X
+    return X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(centre[None])

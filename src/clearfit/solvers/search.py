@@ -4,13 +4,18 @@ The caller says how a penalty is judged. Ridge, the lasso, logistic regression a
 learners differ in that alone.
 """
 
+import contextlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from clearfit.kernels.threads import map_parts, thread_count
+from clearfit.solvers.blas import one_blas_thread
+
 Details = TypeVar("Details")
+Result = TypeVar("Result")
 
 # A grid is widened at most this often because its best value is at an end.
 _MOST_WIDENINGS = 4
@@ -95,6 +100,20 @@ def search(
             more = grid[0] * (grid[0] / grid[1]) ** np.arange(stronger, 0, -1)
             grid, trials[:0] = np.append(more, grid), evaluate(more)
     return Curve(grid[: len(trials)], trials)
+
+
+def map_folds(function: Callable[[int], Result], count: int, in_threads: bool) -> list[Result]:
+    """`function` of each fold's number; `in_threads` lets the folds run side by side.
+
+    That shares out the work between passes too. Folds that would leave most threads idle run in
+    turn instead, and share out their passes.
+    """
+    threads = thread_count()
+    left = count % threads if 2 * (count % threads) <= threads else 0
+    shared = count - left if in_threads and threads > 1 else 0
+    with one_blas_thread() if shared else contextlib.nullcontext():
+        results = map_parts(function, range(shared))
+    return results + [function(fold) for fold in range(shared, count)]
 
 
 def choose(

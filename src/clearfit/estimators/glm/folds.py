@@ -77,6 +77,10 @@ def score_outputs(
 
 def _negative_log_loss(test: Design, model: np.ndarray) -> float:
     family = Family(LogLoss() if len(model) == 1 else SoftmaxLoss())
+    used = np.flatnonzero(model[:, :-1].any(axis=0))
+    # Picking a column out of an array costs about as much as passing over eight.
+    if isinstance(test, LocalDesign) and not test.is_sparse and 0 < 8 * len(used) < test.n_columns:
+        test, model = test.of_columns(used), model.take(np.append(used, -1), axis=1)
     totals, _ = test.sum_over_rows(loss_sums, family, model)
     if not totals[WEIGHT]:
         raise InputError("Every sample_weight in the test rows of a fold is zero.")

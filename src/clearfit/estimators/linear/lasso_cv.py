@@ -25,9 +25,8 @@ from clearfit.estimators.linear.squares_base import (
 from clearfit.estimators.types import MatrixLike, Seed, Splitter
 from clearfit.solvers.blas import with_one_blas_thread
 from clearfit.solvers.search import choose, mean_and_error
-from clearfit.solvers.squares.folds import Folds
-from clearfit.solvers.squares.lasso import MANY_PATHS, LassoSolver, needs_gram
-from clearfit.solvers.squares.lasso_cv import cross_validate
+from clearfit.solvers.squares.lasso import LassoSolver
+from clearfit.solvers.squares.lasso_cv import cross_validate, lasso_folds
 
 _DEFAULT_EPS = 1e-3
 
@@ -107,7 +106,7 @@ class ElasticNetCV(CrossValidated, SquaresRegressor):
         ratios = self._l1_ratios()
         design, _ = regression_design(self, X, y, sample_weight, several=False, groups=groups)
         splits = check_splits(self.cv, design, X, y, groups)
-        folds = Folds(design, splits, self.fit_intercept, needs_gram(design, MANY_PATHS))
+        folds = lasso_folds(design, splits, self.fit_intercept)
         settings = [settings_of(self, ratio) for ratio in ratios]
         grids = np.array([path_grid(folds.whole, each, self.alphas, self.eps) for each in settings])
         is_given = np.ndim(self.alphas) > 0

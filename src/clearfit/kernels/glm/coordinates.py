@@ -5,85 +5,205 @@ coefficients, the change δ that it makes to each row's score, and the rows' wei
 X enters through the second term alone, so float32 is enough for it and for the vector h·δ.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from clearfit.kernels.compile import inlined, kernel
-from clearfit.kernels.vectors import lanes, load, pointer, prefetch, splat, store, total
+from clearfit.kernels.compile import inlined, kernel, routine
+from clearfit.kernels.cpu import aligned_zeros, padded
+from clearfit.kernels.linear.coordinates import add_multiple, anderson_weights, dot
+from clearfit.kernels.vectors import lanes, load, load_as, pointer, prefetch, splat, store, total
 from clearfit.maths.penalties import Penalty
 
-# A zero whose gradient is below this share of its L1 term is left for the next step to look at.
-_WORTH_A_LOOK = 0.9
+# The sweeps that an extrapolation combines, as Bertrand and Massias (2021) advise.
+_MEMORY = 5
 
 
-@inlined
-def _dot(left: Any, right: Any, length: int) -> float:
-    wide = lanes(left)
-    whole = length - length % (4 * wide)
-    a = b = c = d = splat(left, 0.0)
-    for at in range(0, whole, 4 * wide):
-        a += load(left, at) * load(right, at)
-        b += load(left, at + wide) * load(right, at + wide)
-        c += load(left, at + 2 * wide) * load(right, at + 2 * wide)
-        d += load(left, at + 3 * wide) * load(right, at + 3 * wide)
-    for at in range(whole, length, wide):
-        a += load(left, at, length - at) * load(right, at, length - at)
-    return np.float64(total(a + b + (c + d)))
+class Columns(NamedTuple):
+    """Column j is the float32 `values` from starts[j] to stops[j]; if dense, it has no `rows`."""
+
+    values: np.ndarray
+    rows: np.ndarray
+    starts: np.ndarray
+    stops: np.ndarray
+
+
+class Quadratic(NamedTuple):
+    """The model with the intercept at its best, in units in which the mean of h is 1.
+
+    For each column: its mean under h (0 without an intercept), and about that mean Σ h·x² and g.
+    A column is settled once its shortest subgradient is within `allowed`.
+    """
+
+    centres: np.ndarray
+    squares: np.ndarray
+    gradient: np.ndarray
+    l1: np.ndarray
+    l2: np.ndarray
+    allowed: np.ndarray
 
 
 @kernel
-def sweep_columns(
-    columns: np.ndarray, h: np.ndarray, centring: float, model: Any, past: Any, enough: float
-) -> int:
-    """Sweeps from the first row of `past`, each into the next, until one gains less than `enough`.
+def add_scores(columns: Columns, coef: np.ndarray, scores: np.ndarray) -> None:
+    """scores += X·coef."""
+    values, rows, starts, stops = columns
+    out = pointer(scores, 0)
+    for column in range(len(coef)):
+        factor, start = coef[column], starts[column]
+        if factor != 0 and len(rows):
+            x, at = pointer(values, start), pointer(rows, start)
+            for entry in range(stops[column] - start):
+                out[at[entry]] += factor * x[entry]
+        elif factor != 0:
+            add_multiple(out, factor, pointer(values, start), len(scores))
 
-    Returns the row of that one, or 0 if there is none. `columns` is Xᵀ, and `past` holds the
-    coefficients and h·δ. Only the first sweep lets a zero move. Each column is centred under h,
-    which keeps the intercept at its best; `centring` is 1/Σh, or 0 without an intercept.
 
-    `model` holds g with the intercept's last, l1, l2, the centres and Σ h·(x − centre)². The last
-    two are measured when first needed, which a negative sum of squares asks for.
-    """
-    (coefs, bent), (g, l1, l2, centres, squares) = past, model
-    width, length = columns.shape
-    whole = length - length % lanes(h)
-    for sweep in range(1, len(coefs)):
-        pulls, gain = pointer(bent, sweep * length), 0.0
-        for at in range(length):
-            pulls[at] = bent[sweep - 1, at]
-        for column in range(width):
-            coefs[sweep, column] = coefs[sweep - 1, column]
-        for column in range(width):
-            old = coefs[sweep, column]
-            if old == 0 and (sweep > 1 or abs(g[column]) < _WORTH_A_LOOK * l1[column]):
-                continue
-            x = pointer(columns, column * length)
-            if squares[column] < 0:
-                centres[column] = centring * _dot(x, pointer(h, 0), length)
-                spread = splat(h, 0.0)
-                for at in range(0, length, lanes(h)):
-                    apart = load(x, at, length - at) - centres[column]
-                    spread += apart * apart * load(h, at, length - at)
-                squares[column] = total(spread)
-            if not squares[column] > 0:
-                continue
-            rate, centre = 1 / squares[column], centres[column]
-            gradient = g[column] - centre * g[width] + _dot(x, pulls, length)
-            new = Penalty(l1[column], l2[column]).prox(old - rate * gradient, rate)
-            coefs[sweep, column], change = new, new - old
-            gain += change * change * squares[column]
-            if change == 0:
-                continue
-            # The column is in the cache now, which leaves memory free to bring the next in use.
-            following = column + 1
-            while following < width - 1 and coefs[sweep, following] == 0:
-                following += 1
+@kernel
+def measure_columns(columns: Columns, gradients: np.ndarray, h: np.ndarray, out: Any) -> None:
+    """The rows of `out` get each column's Σ x·gradient, Σ x·h and Σ x²·h, in float64."""
+    values, rows, starts, stops = columns
+    for column in range(len(starts)):
+        x, length = pointer(values, starts[column]), stops[column] - starts[column]
+        pull = mass = squares = 0.0
+        whole = 0 if len(rows) else length - length % lanes(h)
+        if whole:
+            pulls = masses = sums = splat(h, 0.0)
+            following = pointer(values, starts[min(column + 1, len(starts) - 1)])
             for at in range(0, whole, lanes(h)):
-                prefetch(columns, following * length + at)
-                store(pulls, at, load(pulls, at) + (load(x, at) - centre) * change * load(h, at))
-            for at in range(whole, length):
-                pulls[at] += (x[at] - centre) * change * h[at]
-        if not gain > enough:
-            return sweep
-    return 0
+                prefetch(following, at)
+                z = load_as(h, x, at)
+                weighted = z * load(h, at)
+                pulls += z * load(gradients, at)
+                masses += weighted
+                sums += weighted * z
+            pull, mass, squares = total(pulls), total(masses), total(sums)
+        places, g, curvatures = pointer(rows, starts[column]), pointer(gradients, 0), pointer(h, 0)
+        for entry in range(whole, length):
+            row = np.intp(places[entry]) if len(rows) else entry
+            pull += x[entry] * g[row]
+            mass += x[entry] * curvatures[row]
+            squares += x[entry] * curvatures[row] * x[entry]
+        out[0, column], out[1, column], out[2, column] = pull, mass, squares
+
+
+@routine
+def _sweep(
+    columns: Columns, h: np.ndarray, model: Quadratic, with_zeros: bool, state: Any, moves: Any
+) -> bool:
+    """Minimise over each coefficient in turn. Says whether all were settled already."""
+    values, rows, starts, stops = columns
+    (coef, bent), width, curvatures, is_settled = state, len(starts), pointer(h, 0), True
+    for column in range(width):
+        old, moves[column] = coef[column], 0.0
+        if old == 0 and not with_zeros:
+            continue
+        x, length = pointer(values, starts[column]), stops[column] - starts[column]
+        at, centre = pointer(rows, starts[column]), model.centres[column]
+        gradient = model.gradient[column] - centre * coef[width]
+        if len(rows):
+            for entry in range(length):
+                gradient += x[entry] * bent[at[entry]]
+        else:
+            gradient += dot(x, bent, length)
+        rate, l2 = 1 / model.squares[column], model.l2[column]
+        coef[column] = Penalty(model.l1[column], l2).prox(old - rate * gradient, rate)
+        moves[column] = change = coef[column] - old
+        if change == 0:
+            continue
+        is_settled &= not abs(change) * (model.squares[column] + l2) > model.allowed[column]
+        coef[width] += change * centre * len(h)
+        whole = 0 if len(rows) else length - length % lanes(h)
+        # The column is in the cache now, which leaves memory free to bring the next in use.
+        following = min(column + 1, width - 1)
+        while whole and following < width - 1 and coef[following] == 0 and not with_zeros:
+            following += 1
+        coming = pointer(values, starts[following])
+        for row in range(0, whole, lanes(h)):
+            prefetch(coming, row)
+            store(bent, row, load(bent, row) + load(x, row) * change * load(h, row))
+        for entry in range(whole, length):
+            row = np.intp(at[entry]) if len(rows) else entry
+            bent[row] += x[entry] * np.float32(change) * curvatures[row]
+    return is_settled
+
+
+@inlined
+def _rise(h: np.ndarray, model: Quadratic, state: Any, trial: Any) -> float:
+    """How much higher the model is at `trial`, summed from differences so that no digits cancel."""
+    (coef, bent), (other, other_bent), width = state, trial, len(model.l1)
+    sums = splat(h, 0.0)
+    for at in range(0, len(h), lanes(h)):
+        old, new = load(bent, at, len(h) - at), load(other_bent, at, len(h) - at)
+        sums += (new - old) * ((new + old) / np.maximum(load(h, at, len(h) - at), 1e-30))
+    rise = (total(sums) - (other[width] ** 2 - coef[width] ** 2) / len(h)) / 2
+    for column in range(width):
+        before, after = coef[column], other[column]
+        smooth = model.gradient[column] + model.l2[column] * (after + before) / 2
+        rise += smooth * (after - before) + model.l1[column] * (abs(after) - abs(before))
+    return rise
+
+
+@kernel
+def _minimise(
+    columns: Columns,
+    h: np.ndarray,
+    model: Quadratic,
+    most: int,
+    coefs: np.ndarray,
+    bents: np.ndarray,
+    moves: np.ndarray,
+    system: np.ndarray,
+) -> int:
+    """A state is the coefficients and then Σ h·δ, in `coefs`, and h·δ, in `bents`.
+
+    Their last rows are the present state and a trial, and the others the ends of the last sweeps.
+    """
+    size, length = coefs.shape[1], bents.shape[1]
+    state = pointer(coefs, _MEMORY * size), pointer(bents, _MEMORY * length)
+    trial = pointer(state[0], size), pointer(state[1], length)
+    products, mix = pointer(system, _MEMORY**2), pointer(system, 2 * _MEMORY**2)
+    for sweep in range(most):
+        slot, count = sweep % _MEMORY, min(sweep + 1, _MEMORY)
+        move = pointer(moves, slot * size)
+        if _sweep(columns, h, model, sweep % _MEMORY < 2, state, move):
+            return sweep + 1
+        for at in range(size - 1):
+            move[at] *= np.sqrt(model.squares[at])
+        for at in range(size):
+            coefs[slot, at], trial[0][at] = state[0][at], 0.0
+        for at in range(length):
+            bents[slot, at], trial[1][at] = state[1][at], 0.0
+        for other in range(count):
+            product = dot(move, pointer(moves, other * size), size - 1)
+            products[slot * _MEMORY + other] = products[other * _MEMORY + slot] = product
+        if count == 1:
+            continue
+        for at in range(count * count):
+            system[at] = products[at // count * _MEMORY + at % count]
+        anderson_weights(pointer(system, 0), count, mix)
+        for other in range(count):
+            add_multiple(trial[0], mix[other], pointer(coefs, other * size), size)
+            add_multiple(trial[1], mix[other], pointer(bents, other * length), length)
+        if sweep + 1 < most and _rise(h, model, state, trial) < 0:
+            for at in range(size):
+                state[0][at] = trial[0][at]
+            for at in range(length):
+                state[1][at] = trial[1][at]
+    return most
+
+
+def minimise_by_sweeps(
+    columns: Columns, h: np.ndarray, model: Quadratic, start: np.ndarray, most: int
+) -> tuple[np.ndarray, int]:
+    """The coefficients after at most `most` sweeps from `start`, and the number of sweeps.
+
+    After each, Anderson's extrapolation of the last few is taken if it lowers the model.
+    """
+    coefs = np.zeros((2 * _MEMORY + 2, len(start) + 1))
+    coefs[_MEMORY, :-1] = start
+    vectors = aligned_zeros((_MEMORY + 3) * padded(len(h), np.float32), np.float32)
+    vectors, system = vectors.reshape(_MEMORY + 3, -1), np.empty(3 * _MEMORY**2)
+    curvatures, bents = vectors[0, : len(h)], vectors[1:]
+    curvatures[:] = h
+    sweeps = _minimise(columns, curvatures, model, most, coefs, bents, coefs[-_MEMORY:], system)
+    return coefs[_MEMORY, :-1], sweeps

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clearfit.kernels.compile import inlined, kernel, routine
+from clearfit.kernels.cpu import aligned_zeros, padded
 from clearfit.kernels.formulas import one_of
 from clearfit.kernels.glm.curvature import NO_CURVATURE, add_curvature, new_curvature
 from clearfit.kernels.linear.layout import frozen
 from clearfit.kernels.linear.tables import by_rank, table_of
 from clearfit.kernels.linear.tiles import (
+    advance,
     arrange,
-    project,
-    pull_back,
     restore,
     start_scores,
     tile_rows,
@@ -79,7 +79,8 @@ _NUMBERS = {
 def _encoded(family: Family) -> tuple[int, float, float]:
     """The loss's number, its power and `expected`. One compiled kernel so serves every loss."""
     inner = getattr(family.loss, "loss", family.loss)
-    number = _NUMBERS.get((type(family.loss), type(inner)), 0)
+    is_softmax = isinstance(family.loss, SoftmaxLoss)
+    number = -1 if is_softmax else _NUMBERS[type(family.loss), type(inner)]
     return number, float(getattr(inner, "power", 0)), float(family.expected)
 
 
@@ -236,11 +237,12 @@ _link = by_rank(
 def _sweep(
     table: Any, rows: Any, family: Any, models: Any, every: int, mode: int, space: Any, more: Any
 ) -> None:
-    scratch, sums, curvature, known = more
+    scratch, sums, curvature, known, pulls = more
     scores, moves, _, h, _ = space
-    tile = scores.shape[1]
-    for first in range(0, table.n_rows, tile * every):
-        count = tile if first + tile < table.n_rows else table.n_rows - first
+    tile, before, waiting = scores.shape[1], 0, 0
+    # A last turn without rows pulls back the last tile.
+    for first in range(0, table.n_rows + tile * every, tile * every):
+        count = max(min(tile, table.n_rows - first), 0)
         if len(known):
             for output in range(len(scores)):
                 for row in range(count):
@@ -248,11 +250,40 @@ def _sweep(
         for which in range(1 if len(known) else 0, 1 if mode == _GRADIENT else 2):
             (coef, intercept), out = models[which], moves if which else scores
             start_scores(out, intercept)
-            project((table, coef))(table, first, count, coef, out, scratch)
+            advance(table, first, count, coef, out, scratch, (before, waiting, pulls, sums))
+            waiting = 0
+        if count == 0:
+            break
         _link(sums)(rows, family, first, count, mode, space)
-        pull_back((table, sums))(table, first, count, scores, sums, scratch)
+        before, waiting = first, count
+        for at in range(0, scores.size, lanes(scores)):
+            store(pulls, at, load(scores, at))
         if len(curvature.blocks):
             add_curvature(table)(table, first, count, h, curvature)
+
+
+@kernel
+def _at_scores(rows: Any, family: Any, space: Any) -> None:
+    _single_link(rows, family, 0, len(rows[0]), _GRADIENT, space)
+
+
+def loss_at_scores(rows: Any, family: Family, scores: np.ndarray) -> tuple[Any, ...]:
+    """From one score for each row: Σ weight·loss, and the weighted gradients and curvatures."""
+    count = len(scores)
+    room = aligned_zeros(2 * padded(count, np.float64), np.float64).reshape(2, -1)
+    totals = np.zeros(_INTERCEPTS + 1)
+    room[0, :count] = scores
+    gradients, h = room[:1], room[1:]
+    _at_scores(_labels(rows, family), _encoded(family), (gradients, h, h, h, totals))
+    return float(totals[LOSS]), gradients[0, :count], h[0, :count]
+
+
+def _labels(rows: Any, family: Family) -> tuple[np.ndarray, ...]:
+    return (
+        frozen(rows.y if family.outputs is None else family.outputs[rows.y]),
+        _ABSENT if rows.weight is None else frozen(rows.weight),
+        _ABSENT if rows.offset is None else frozen(rows.offset),
+    )
 
 
 def sampled_rows(n_rows: int, every: int) -> np.ndarray:
@@ -304,7 +335,7 @@ def _run(
     known: np.ndarray = _ABSENT,
 ) -> tuple[np.ndarray, ...]:
     table, outputs = table_of(rows.X), len(thetas[0])
-    tile = tile_rows(table, outputs) if columns is None and every == 1 else _HESSIAN_TILE
+    tile = tile_rows(table, outputs, True) if columns is None and every == 1 else _HESSIAN_TILE
     curvature, h_rows = NO_CURVATURE, 1
     blocks: list[np.ndarray] = []
     if columns is not None:
@@ -320,17 +351,13 @@ def _run(
     scores, moves, moved = room[:outputs], room[outputs : 2 * outputs], room[2 * outputs :]
     _sweep(
         table,
-        (
-            frozen(rows.y if family.outputs is None else family.outputs[rows.y]),
-            _ABSENT if rows.weight is None else frozen(rows.weight),
-            _ABSENT if rows.offset is None else frozen(rows.offset),
-        ),
+        _labels(rows, family),
         _encoded(family),
         (models[0], models[-1]),
         every,
         mode,
         (scores, moves, moved, room[3 * outputs :], totals),
-        (scratch, sums, curvature, known),
+        (scratch, sums, curvature, known, np.zeros_like(scores)),
     )
     if outputs == 1:
         # The sums have room to spare after the last column.

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clearfit.kernels.compile import inlined, kernel, routine
-from clearfit.kernels.vectors import lanes, load, pointer, splat, store, total
+from clearfit.kernels.linear.coordinates import add_multiple, anderson_weights, dot
+from clearfit.kernels.vectors import pointer
 from clearfit.maths.penalties import Penalty
 
 GRAM, DENSE, SPARSE = range(3)
@@ -50,17 +51,7 @@ def _correlation(columns: Any, state: Any, length: int, column: int) -> float:
     if kind == GRAM:
         return state[column]
     if kind == DENSE:
-        line, wide = pointer(values, column * length), lanes(values)
-        whole = length - length % (4 * wide)
-        a = b = c = d = splat(values, 0.0)
-        for at in range(0, whole, 4 * wide):
-            a += load(line, at) * load(state, at)
-            b += load(line, at + wide) * load(state, at + wide)
-            c += load(line, at + 2 * wide) * load(state, at + 2 * wide)
-            d += load(line, at + 3 * wide) * load(state, at + 3 * wide)
-        for at in range(whole, length, wide):
-            a += load(line, at, length - at) * load(state, at, length - at)
-        return total(a + b + (c + d))
+        return dot(pointer(values, column * length), state, length)
     correlation = -centre[column] * state[length]
     for entry in range(starts[column], starts[column + 1]):
         correlation += values[entry] * state[indices[entry]]
@@ -75,11 +66,7 @@ def _move(columns: Any, state: Any, length: int, column: int, change: float) -> 
         for entry in range(starts[column], starts[column + 1]):
             state[indices[entry]] -= change * values[entry]
         return
-    line, whole = pointer(values, column * length), length - length % lanes(values)
-    for at in range(0, whole, lanes(values)):
-        store(state, at, load(state, at) - load(line, at) * change)
-    for at in range(whole, length):
-        state[at] -= line[at] * change
+    add_multiple(state, -change, pointer(values, column * length), length)
 
 
 @routine
@@ -150,8 +137,8 @@ def _extrapolate(
 ) -> None:
     """The mix of the past sweeps whose steps cancel best. Zeros stay, and signs do not cross."""
     size, count = past.shape[1], SWEEPS - 1
-    for at in range(count * count + count):
-        system[at] = 1.0 if at >= count * count else 0.0
+    for at in range(count * count):
+        system[at] = 0.0
     mix = pointer(system, count * count)
     for at in range(size):
         if past[count, at] != 0:
@@ -159,25 +146,12 @@ def _extrapolate(
                 step = (past[a + 1, at] - past[a, at]) * squares[at % width]
                 for b in range(a, count):
                     system[a * count + b] += step * (past[b + 1, at] - past[b, at])
-    for a in range(count):
-        system[a * count + a] *= 1 + 1e-11
-    for a in range(count):
-        for b in range(a + 1, count):
-            factor = system[a * count + b] / system[a * count + a]
-            mix[b] -= factor * mix[a]
-            for c in range(b, count):
-                system[b * count + c] -= factor * system[a * count + c]
-    whole = 0.0
-    for a in range(count - 1, -1, -1):
-        for b in range(a + 1, count):
-            mix[a] -= system[a * count + b] * mix[b]
-        mix[a] /= system[a * count + a]
-        whole += mix[a]
+    anderson_weights(system, count, mix)
     for at in range(size):
         last, change = past[count, at], 0.0
         for a in range(count):
             change += mix[a] * (past[a + 1, at] - last)
-        value = last + change / whole
+        value = last + change
         crosses = last * value < 0 and (positive or size == width)
         out[at] = last if last == 0 or not np.isfinite(value) else 0.0 if crosses else value
 

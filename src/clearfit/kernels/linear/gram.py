@@ -216,33 +216,70 @@ def gram(
     are float64.
     """
     width = X.shape[1] if columns is None else len(columns)
-    dtype = dtype if isinstance(X, np.ndarray) else np.float64
-    strip = TILE_VECTORS * lane_count(dtype)
-    full = width + 1 + extras.shape[1]
-    full += -full % strip
-    # A step that is no multiple of a strip keeps the rows of a tile in different cache sets.
-    step = full + lane_count(dtype)
-    sums = aligned_zeros(width * step, dtype).reshape(width, step)
-    weight = _NOTHING if weight is None else frozen(weight)
     if isinstance(X, np.ndarray):
-        shifts = np.zeros(width) if shift is None else shift
-        level = _NOTHING if row_shift is None else frozen(row_shift)
-        chosen = _ALL if columns is None else frozen(np.ascontiguousarray(columns, np.intp))
-
-        def accumulate(band: tuple[int, int]) -> None:
-            per_row, room = np.zeros(2 * PANEL_ROWS), aligned_zeros(step * PANEL_ROWS, dtype)
-            per_row[PANEL_ROWS:] = 1.0
-            part = (chosen[: band[1]], band, shifts[: band[1]])
-            _accumulate_dense(*lines_of(X), *part, level, weight, extras, per_row, room, sums)
-
-        # The work to the left of an edge grows as its square.
-        is_large = len(X) * width**2 > _FEWEST_SHARED_PRODUCTS
-        count = max(min(thread_count(), width // COLUMNS_PER_BAND), 1) if is_large else 1
-        edges = {int(width * (part / count) ** 0.5) // strip * strip for part in range(count)}
-        map_parts(accumulate, list(pairwise([*sorted(edges), width + 1 + extras.shape[1]])))
+        sums = _dense_sums(X, weight, extras, columns, shift, row_shift, dtype)
     else:
-        _accumulate_sparse(*compressed(X), weight, extras, sums)
+        sums = _zero_sums(width, extras.shape[1], np.float64)
+        _accumulate_sparse(*compressed(X), _given(weight), extras, sums)
     border = sums[:, width : width + 1 + extras.shape[1]].T.astype(np.float64, order="C")
     result = np.empty((width, width))
     _mirror(sums, border[0], 1 / centring_weight, result)
     return result, border[0], border[1:]
+
+
+def gram_border(
+    X: np.ndarray,
+    weight: np.ndarray | None,
+    columns: np.ndarray,
+    known: int,
+    shift: np.ndarray,
+    dtype: DTypeLike,
+) -> tuple[np.ndarray, np.ndarray]:
+    """For Z = X[:, columns] − shift: the columns of ZᵀWZ after the first `known`, and ZᵀW·1."""
+    sums = _dense_sums(X, weight, np.zeros((len(X), 0)), columns, shift, None, dtype, known)
+    border = sums[:, known : len(columns)].astype(np.float64)
+    border[known:] = np.triu(border[known:]) + np.triu(border[known:], 1).T
+    return border, sums[:, len(columns)].astype(np.float64)
+
+
+def _given(values: np.ndarray | None) -> np.ndarray:
+    return _NOTHING if values is None else frozen(values)
+
+
+def _zero_sums(width: int, n_extras: int, dtype: DTypeLike) -> np.ndarray:
+    full = width + 1 + n_extras
+    # A step that is no multiple of a strip keeps the rows of a tile in different cache sets.
+    step = full + -full % (TILE_VECTORS * lane_count(dtype)) + lane_count(dtype)
+    return aligned_zeros(width * step, dtype).reshape(width, step)
+
+
+def _dense_sums(
+    X: np.ndarray,
+    weight: np.ndarray | None,
+    extras: np.ndarray,
+    columns: np.ndarray | None,
+    shift: np.ndarray | None,
+    row_shift: np.ndarray | None,
+    dtype: DTypeLike,
+    known: int = 0,
+) -> np.ndarray:
+    """The upper triangle of Zᵀ·W·[Z, 1, extras], from column `known` on."""
+    width = X.shape[1] if columns is None else len(columns)
+    sums, strip = _zero_sums(width, extras.shape[1], dtype), TILE_VECTORS * lane_count(dtype)
+    shifts = np.zeros(width) if shift is None else shift
+    level, weight = _given(row_shift), _given(weight)
+    chosen = _ALL if columns is None else frozen(np.ascontiguousarray(columns, np.intp))
+
+    def accumulate(band: tuple[int, int]) -> None:
+        per_row, room = np.zeros(2 * PANEL_ROWS), aligned_zeros(sums.shape[1] * PANEL_ROWS, dtype)
+        per_row[PANEL_ROWS:] = 1.0
+        part = (chosen[: band[1]], band, shifts[: band[1]])
+        _accumulate_dense(*lines_of(X), *part, level, weight, extras, per_row, room, sums)
+
+    # The work to the left of an edge grows as its square.
+    area = width**2 - known**2
+    count = min(thread_count(), (width - known) // COLUMNS_PER_BAND)
+    count = max(count, 1) if len(X) * area > _FEWEST_SHARED_PRODUCTS else 1
+    edges = {int((known**2 + area * part / count) ** 0.5) // strip * strip for part in range(count)}
+    map_parts(accumulate, list(pairwise([*sorted(edges), width + 1 + extras.shape[1]])))
+    return sums

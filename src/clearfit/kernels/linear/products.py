@@ -9,6 +9,10 @@ import numpy as np
 from clearfit.kernels.compile import inlined, kernel
 from clearfit.kernels.cpu import lane_count
 from clearfit.kernels.linear.layout import compressed, frozen, lines_of, splits_by_columns
+from clearfit.kernels.linear.panels import times_array
+from clearfit.kernels.linear.predict import predict_rows
+from clearfit.kernels.linear.tables import table_of
+from clearfit.kernels.linear.tiles import NO_SCRATCH, advance, tile_rows, zero_sums
 from clearfit.kernels.threads import map_parts, thread_count
 from clearfit.kernels.vectors import lanes, load, load_as, pointer, prefetch, splat, store, total
 
@@ -17,8 +21,11 @@ _SPAN = 512
 # How many entries ahead to ask memory for.
 _AHEAD = 256
 _ENTRIES_PER_PART = 150_000
-# From this many vectors, a matrix product beats reading X once for each.
-_FEWEST_FOR_BLAS = 4
+# From this many vectors a matrix product beats taking them in turn, and from this many it pays
+# BLAS to copy X into blocks.
+_FEWEST_FOR_PANELS, _FEWEST_FOR_BLAS = 3, 40
+# A matrix of fewer entries stays in the cache, where neither that copy nor a second read is slow.
+_FEWEST_PANEL_ENTRIES = 50_000
 _LANES = lane_count(np.float64)
 
 
@@ -144,34 +151,39 @@ def _sparse_moments(
 
 @kernel
 def _there_and_back(
-    values: Any, indices: Any, starts: Any, weight: Any, vector: Any, offset: float, out: Any
-) -> float:
-    given, sums, whole = pointer(vector, 0), pointer(out, 0), 0.0
-    for row in range(len(starts) - 1):
-        x, at = pointer(values, starts[row]), pointer(indices, starts[row])
-        count, score = np.intp(starts[row + 1] - starts[row]), -offset
-        for entry in range(count):
-            score += x[entry] * given[at[entry]]
-        score *= weight[row] if len(weight) else 1.0
-        whole += score
-        for entry in range(count):
-            sums[at[entry]] += score * x[entry]
-    return whole
+    table: Any, weight: Any, vector: Any, targets: Any, tile: int, space: Any, out: Any
+) -> tuple[float, float]:
+    (scores, pulls, scratch), whole, squares, waiting = space, 0.0, 0.0, 0
+    for first in range(0, table.n_rows + tile, tile):
+        count = max(min(tile, table.n_rows - first), 0)
+        for row in range(count):
+            scores[0, row] = -targets[first + row]
+        advance(table, first, count, vector, scores, scratch, (first - tile, waiting, pulls, out))
+        waiting = count
+        for row in range(count):
+            pulls[0, row] = scores[0, row] * (weight[first + row] if len(weight) else 1.0)
+            whole += pulls[0, row]
+            squares += pulls[0, row] * scores[0, row]
+    return whole, squares
 
 
 def there_and_back(
-    X: Any, weight: np.ndarray | None, vectors: np.ndarray, offsets: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """``S @ X`` and the sums of S, for S = (vectors @ X.T − offsets)·weight. CSR is read once."""
-    if isinstance(X, np.ndarray) or X.format != "csr":
-        scores = (row_sums(X, vectors) - offsets[:, None]) * (1.0 if weight is None else weight)
-        return column_sums(X, scores), scores.sum(axis=1)
-    parts, out = (
-        (*compressed(X), frozen(np.zeros(0) if weight is None else weight)),
-        np.zeros(vectors.shape),
-    )
-    totals = [_there_and_back(*parts, *own) for own in zip(vectors, offsets, out, strict=True)]
-    return out, np.array(totals)
+    X: Any, weight: np.ndarray | None, vectors: np.ndarray, targets: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For E = vectors @ X.T − targets and S = E·weight: ``S @ X``, and the sums of S and of S·E.
+
+    For one vector, each tile of rows is used both ways while it is in the cache.
+    """
+    if splits_by_columns(X) or len(vectors) > 1:
+        errors = row_sums(X, vectors) - targets
+        pulls = errors if weight is None else errors * weight
+        return column_sums(X, pulls), pulls.sum(axis=1), np.einsum("kn,kn->k", pulls, errors)
+    table, weight = table_of(X), frozen(np.zeros(0) if weight is None else weight)
+    vector, tile = frozen(np.ascontiguousarray(vectors[0])), tile_rows(table, 1, True)
+    space, out = (*np.zeros((2, 1, tile)), NO_SCRATCH), zero_sums(vector)
+    by_row = np.full(table.n_rows, targets[0], np.float64)
+    whole, squares = _there_and_back(table, weight, vector, by_row, tile, space, out)
+    return out[None, : X.shape[1]], np.array([whole]), np.array([squares])
 
 
 def _share_columns(X: Any, by_rows: bool, work: Callable[..., None]) -> None:
@@ -191,6 +203,10 @@ def _share_columns(X: Any, by_rows: bool, work: Callable[..., None]) -> None:
 
 
 def _sparse_sums(X: Any, by_rows: bool, vectors: np.ndarray, width: int) -> np.ndarray:
+    if not by_rows and len(vectors) >= _FEWEST_FOR_PANELS and X.nnz >= _FEWEST_PANEL_ENTRIES:
+        # With the vectors side by side, one load serves an entry for several of them.
+        lines = X if X.format == "csr" else X.T
+        return np.ascontiguousarray(predict_rows(lines, vectors, np.zeros(len(vectors)))[0].T)
     out = np.zeros((len(vectors), width))
 
     def work(values: Any, indices: Any, starts: Any, first: int) -> None:
@@ -214,7 +230,10 @@ def _sparse_sums_and_squares(X: Any, vectors: np.ndarray) -> np.ndarray:
 
 
 def _dense_sums(X: np.ndarray, vectors: np.ndarray, shift: np.ndarray, squares: bool) -> np.ndarray:
-    if len(vectors) >= _FEWEST_FOR_BLAS and X.dtype == np.float64 and not (squares or shift.any()):
+    is_plain = X.dtype == np.float64 and not (squares or shift.any())
+    if is_plain and len(vectors) >= _FEWEST_FOR_PANELS:
+        if len(vectors) < _FEWEST_FOR_BLAS and X.size >= _FEWEST_PANEL_ENTRIES:
+            return times_array(vectors, X)
         with np.errstate(over="ignore", invalid="ignore"):
             return vectors @ X
     # Whole vectors are written: a masked store cannot be forwarded to the next load.
@@ -255,6 +274,6 @@ def row_sums(X: Any, vectors: np.ndarray) -> np.ndarray:
     if len(used) == 0:
         return np.zeros((len(vectors), len(X)))
     # Picking columns out of rows reads a whole cache line for each entry.
-    if len(used) * (16 if X.strides[1] == X.itemsize and len(vectors) < 8 else 3) < X.shape[1]:
+    if len(used) * (16 if X.strides[1] == X.itemsize else 3) < X.shape[1]:
         X, vectors = X[:, used], vectors[:, used]
     return _dense_sums(X.T, frozen(np.ascontiguousarray(vectors)), np.zeros(len(X)), False)

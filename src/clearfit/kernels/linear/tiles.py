@@ -2,7 +2,8 @@
 
 `project` adds X·coef to the tile's scores, which are held as (outputs, tile) so that later steps
 have one row in each lane. `pull_back` adds scores·X to a sum shaped like the coefficients; it
-follows a `project` of the same tile. All arithmetic is float64.
+follows a `project` of the same tile. `advance` does one tile's `pull_back` beside the next one's
+`project`. All arithmetic is float64.
 """
 
 from typing import Any
@@ -18,6 +19,8 @@ from clearfit.kernels.vectors import lanes, load, load_as, pointer, prefetch, sp
 
 NO_SCRATCH = np.zeros((2, 0))
 _TILE_ENTRIES = 2048
+# Shorter rows take longer to add up than to read.
+_FUSED_COLUMNS = 24
 # The coefficients of many sparse columns outgrow the cache, so they are asked for this early.
 _AHEAD = 48
 
@@ -84,6 +87,64 @@ def _add_lines(
         if left > 0:
             v = load(out, at) + f0 * load_as(out, x0, at, left) + f1 * load_as(out, x1, at, left)
             store(out, at, v + f2 * load_as(out, x2, at, left) + f3 * load_as(out, x3, at, left))
+
+
+@routine
+def _dot_and_add_lines(
+    x: Any, former: Any, step: int, count: int, length: int, dotted: Any, added: Any, ahead: int
+) -> None:
+    """`_dot_lines` on x and `_add_lines` on the `former` lines, in one loop. 4 divides `count`.
+
+    Memory then never waits for arithmetic. Each quarter of the lines is one stream through it.
+    """
+    (vector, out), (factors, sums), quarter = dotted, added, count // 4
+    whole, apart = length - length % lanes(out), quarter * step
+    for line in range(quarter):
+        x0, y0 = pointer(x, line * step), pointer(former, line * step)
+        x1, x2, x3 = pointer(x0, apart), pointer(x0, 2 * apart), pointer(x0, 3 * apart)
+        y1, y2, y3 = pointer(y0, apart), pointer(y0, 2 * apart), pointer(y0, 3 * apart)
+        f, own = pointer(factors, line), pointer(out, line)
+        f0, f1, f2, f3 = f[0], f[quarter], f[2 * quarter], f[3 * quarter]
+        s0 = s1 = s2 = s3 = splat(out, 0.0)
+        for at in range(0, whole, lanes(out)):
+            prefetch(x0, ahead + at)
+            prefetch(x1, ahead + at)
+            prefetch(x2, ahead + at)
+            prefetch(x3, ahead + at)
+            v = load(vector, at)
+            s0 += v * load_as(out, x0, at)
+            s1 += v * load_as(out, x1, at)
+            s2 += v * load_as(out, x2, at)
+            s3 += v * load_as(out, x3, at)
+            v = load(sums, at) + f0 * load_as(out, y0, at) + f1 * load_as(out, y1, at)
+            store(sums, at, v + f2 * load_as(out, y2, at) + f3 * load_as(out, y3, at))
+        left, v = length - whole, load(vector, whole, length - whole)
+        own[0] += total(s0 + v * load_as(out, x0, whole, left))
+        own[quarter] += total(s1 + v * load_as(out, x1, whole, left))
+        own[2 * quarter] += total(s2 + v * load_as(out, x2, whole, left))
+        own[3 * quarter] += total(s3 + v * load_as(out, x3, whole, left))
+        v = f0 * load_as(out, y0, whole, left) + f1 * load_as(out, y1, whole, left)
+        v += f2 * load_as(out, y2, whole, left) + f3 * load_as(out, y3, whole, left)
+        store(sums, whole, load(sums, whole) + v)
+
+
+@inlined
+def _fuse_dense(table: Dense, first: int, count: int, coef: Any, scores: Any, former: Any) -> bool:
+    values, step, by_rows, _, width = table
+    start, size, pulls, sums = former
+    if not by_rows or width < _FUSED_COLUMNS or size != count or count % 4:
+        return False
+    # The next tile is asked for if the cache has room for it, and else the next few lines' worth.
+    ahead = (first - start) * step if count * width <= 8 * _TILE_ENTRIES else 128
+    x, before = pointer(values, first * step), pointer(values, start * step)
+    dotted, added = (pointer(coef, 0), pointer(scores, 0)), (pointer(pulls, 0), pointer(sums, 0))
+    _dot_and_add_lines(x, before, step, count, width, dotted, added, ahead)
+    return True
+
+
+@inlined
+def _cannot_fuse(table: Any, first: int, count: int, coef: Any, scores: Any, former: Any) -> bool:
+    return False
 
 
 @inlined
@@ -224,16 +285,34 @@ project = by_storage_and_rank(
 pull_back = by_storage_and_rank(
     (_pull_back_dense, _pull_back_dense_several), (_pull_back_sparse, _pull_back_sparse_several)
 )
+_fuse = by_storage_and_rank((_fuse_dense, _cannot_fuse), (_cannot_fuse, _cannot_fuse))
 
 
-def tile_rows(table: Dense | Sparse, outputs: int) -> int:
+@inlined
+def advance(
+    table: Any, first: int, count: int, coef: Any, scores: Any, scratch: Any, former: Any
+) -> None:
+    """`pull_back` the `former` tile, (first, count, scores, sums), and `project` this one.
+
+    Either may have no rows.
+    """
+    start, size, pulls, sums = former
+    if size and _fuse((table, coef))(table, first, count, coef, scores, former):
+        return
+    if size:
+        pull_back((table, sums))(table, start, size, pulls, sums, scratch)
+    if count:
+        project((table, coef))(table, first, count, coef, scores, scratch)
+
+
+def tile_rows(table: Dense | Sparse, outputs: int, advances: bool = False) -> int:
     """How many rows a tile should have: a multiple of 8, the most lanes that a vector has."""
     if isinstance(table, Sparse):
         return 64
     if outputs > 1:
         return 64 if table.n_columns <= 64 else 32
     if table.by_rows:
-        return min(256, max(8, _TILE_ENTRIES // table.n_columns // 8 * 8))
+        return min(256, max(32 if advances else 8, _TILE_ENTRIES // table.n_columns // 8 * 8))
     return 256
 
 

@@ -13,7 +13,8 @@ from clearfit.kernels.glm.average_gradient import (
 from clearfit.kernels.linear.single_rows import column_arrays
 from clearfit.solvers.glm.descent import Fit, Stepper, linear_gain
 from clearfit.solvers.glm.problem import Problem
-from clearfit.solvers.online.epochs import Epochs, centred, generator_of, times_stored
+from clearfit.solvers.online.epochs import Epochs, generator_of, times_stored
+from clearfit.solvers.scaling import centred
 
 # Epochs swing about the optimum. This many in a row may end uphill of the best point so far.
 _MOST_EPOCHS = 8

@@ -90,20 +90,27 @@ def prove(problem: Problem, point: Point, witness: Witness, wanted: float) -> Pr
 
 
 def _gap(problem: Problem, point: Point, pull: np.ndarray, rows_term: float) -> float:
+    gap = duality_gap(problem.penalty, point.theta, pull, point.loss, point.value, rows_term)
+    return gap / problem.size(point)
+
+
+def duality_gap(
+    penalty: Penalty, theta: np.ndarray, pull: np.ndarray, loss: float, value: float, rows: float
+) -> float:
     """The bound for t = `pull`, with the residuals shrunk until no L1 term is exceeded.
 
-    By convexity, shrinking them by a share s adds at most s times the loss to the rows' brackets.
+    `rows` bounds the rows' brackets. By convexity, shrinking the residuals by a share s adds at
+    most s times the loss to them. `value` is the objective.
     """
-    l1, l2 = problem.penalty
+    l1, l2 = penalty
     sizes, is_hard = np.abs(pull), l2 == 0
     _, over = places = ((sizes > l1) & is_hard).nonzero()
     kept = (l1[over] / sizes[places]).min() if len(over) else 1.0
-    gap = rows_term + (1 - kept) * point.loss + (point.value - point.loss)
-    gap -= kept * inner(pull, point.theta)
-    if problem.has_l2:
-        excess = np.maximum(kept * sizes - l1, 0.0) if problem.has_l1 else kept * sizes
+    gap = rows + (1 - kept) * loss + (value - loss) - kept * inner(pull, theta)
+    if not is_hard.all():
+        excess = np.maximum(kept * sizes - l1, 0.0)
         gap += 0.5 * weighted_dot(excess, excess, ~is_hard / np.maximum(l2, 1e-300))
-    return gap / problem.size(point) if gap < np.inf else np.inf
+    return gap if gap < np.inf else np.inf
 
 
 def rounding_errors(problem: Problem, theta: np.ndarray, scaling: Scaling) -> np.ndarray:

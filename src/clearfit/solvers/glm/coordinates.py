@@ -1,22 +1,145 @@
-"""Proximal Newton steps without a Hessian, for dense columns in memory and one score per row."""
+"""Proximal Newton steps without a Hessian, for rows in memory and one score per row."""
 
+import threading
 from dataclasses import replace
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from clearfit.kernels.glm.coordinates import sweep_columns
-from clearfit.solvers.design import Design
-from clearfit.solvers.glm.data import row_derivatives
+from clearfit.kernels.cpu import aligned_zeros, padded
+from clearfit.kernels.glm.coordinates import (
+    Columns,
+    Quadratic,
+    add_scores,
+    measure_columns,
+    minimise_by_sweeps,
+)
+from clearfit.kernels.glm.sums import loss_at_scores
+from clearfit.kernels.linear.gather import dense_columns
+from clearfit.maths.penalties import Penalty
+from clearfit.solvers.design import Design, Rows
+from clearfit.solvers.glm.data import Data
 from clearfit.solvers.glm.descent import Fit, Stepper
 from clearfit.solvers.glm.problem import Problem
+from clearfit.solvers.scaling import centred
 
-# Sweeps between two extrapolations, as Bertrand and Massias (2021) advise.
-_SWEEPS, _MOST_ROUNDS = 5, 40
-# After a step this short, the rows' curvatures are within about a percent of what they were.
-_SHORT_STEP = 1e-3
-# The latest design's centred columns, which a whole path of fits shares.
-_COLUMNS: WeakKeyDictionary[Design, np.ndarray] = WeakKeyDictionary()
+# A zero whose gradient is below this share of its L1 term is left for a later step to look at.
+WORTH_A_LOOK = 0.85
+_MOST_SWEEPS = 200
+# Columns are copied this many entries at a time, which stay in the cache while they are converted.
+_CHUNK_ENTRIES = 1 << 18
+_NO_ROWS = np.zeros(0, np.uint32)
+
+
+class StandardColumns:
+    """Float32 copies of the columns, centred and of unit size, each made when first asked for.
+
+    Rows without weight are left out: `labels` has the others. A coefficient of a copy, times its
+    `units`, is that of the column itself.
+    """
+
+    @np.errstate(over="ignore")
+    def __init__(self, data: Data) -> None:
+        rows, (self._centre, spread) = data.design.gather(), data.scaling
+        self._X, self.units = rows.X, (spread > 0) / np.sqrt(spread + (spread == 0))
+        self._counts = np.ones(len(rows.y), bool) if rows.weight is None else rows.weight > 0
+        counted = slice(None) if self._counts.all() else np.flatnonzero(self._counts)
+        self.labels = replace(rows, X=np.zeros((len(rows.y), 0))).take(counted)
+        if isinstance(rows.X, np.ndarray):
+            # Only the part that gets filled takes memory.
+            step = padded(len(self.labels.y), np.float32)
+            self._copies = aligned_zeros(len(spread) * step, np.float32).reshape(-1, step)
+            self._slots, self._filled = np.full(len(spread), -1), 0
+        else:
+            X = centred(rows.take(counted).X, self._centre).tocsc()
+            values = (X.data * self.units.repeat(np.diff(X.indptr))).astype(np.float32)
+            edges = X.indptr.astype(np.intp)
+            self._sparse = Columns(values, X.indices.astype(np.uint32), edges[:-1], edges[1:])
+
+    def __getitem__(self, columns: np.ndarray) -> Columns:
+        if not isinstance(self._X, np.ndarray):
+            return some_of(self._sparse, columns)
+        if len(missing := columns[self._slots[columns] < 0]):
+            self._copy(missing)
+        starts = self._slots[columns] * self._copies.shape[1]
+        return Columns(self._copies.ravel(), _NO_ROWS, starts, starts + len(self.labels.y))
+
+    def _copy(self, columns: np.ndarray) -> None:
+        out, done = self._copies[self._filled : self._filled + len(columns)], 0
+        self._slots[columns] = self._filled + np.arange(len(columns))
+        self._filled += len(columns)
+        centre, units = self._centre[columns], self.units[columns, None]
+        for chunk in Rows(self._X, self._counts).chunks(max(_CHUNK_ENTRIES // len(columns), 256)):
+            block = dense_columns(chunk.X, columns, centre, np.ones(len(chunk.y))).T
+            block = block if chunk.y.all() else block.compress(chunk.y, axis=1)
+            np.multiply(block, units, out=out[:, done : done + block.shape[1]], casting="same_kind")
+            done += block.shape[1]
+
+    def scores(self, columns: Columns, coef: np.ndarray, intercept: float) -> np.ndarray:
+        scores = np.full(len(self.labels.y), intercept)
+        add_scores(columns, coef, scores)
+        return scores
+
+
+def some_of(columns: Columns, places: np.ndarray) -> Columns:
+    return Columns(columns.values, columns.rows, columns.starts[places], columns.stops[places])
+
+
+class Expansion(NamedTuple):
+    """The loss to second order about a point.
+
+    `sums` has each column's gradient, Σ h·x and Σ h·x², for the rows' curvatures `h`.
+    """
+
+    columns: Columns
+    h: np.ndarray
+    sums: np.ndarray
+    intercept_gradient: float
+
+    @classmethod
+    def of(cls, columns: Columns, gradients: np.ndarray, h: np.ndarray) -> "Expansion":
+        sums = np.empty((3, len(columns.starts)))
+        measure_columns(columns, gradients, h, sums)
+        return cls(columns, h, sums, float(gradients.sum()))
+
+    def minimise(
+        self, start: np.ndarray, penalty: Penalty, allowed: np.ndarray, intercept: bool, most: int
+    ) -> tuple[np.ndarray, float, int]:
+        """The best coefficients, the intercept's move, and the sweeps that they took.
+
+        Sweeps end once no subgradient exceeds what is `allowed`, or after `most`.
+        """
+        (gradient, masses, squares), mass = self.sums, self.h.sum()
+        centres = masses * (intercept / mass)
+        # Dividing by the mean curvature brings the model within float32's range.
+        scale = len(self.h) / mass
+        model = Quadratic(
+            centres,
+            # What is left of a column below this share is the rounding of float32.
+            np.maximum(squares - centres * masses, 1e-6 * squares + 1e-100 * mass) * scale,
+            (gradient - centres * self.intercept_gradient) * scale,
+            *(values * scale for values in (*penalty, allowed)),
+        )
+        coef, sweeps = minimise_by_sweeps(self.columns, self.h * scale, model, start, most)
+        move = -intercept * self.intercept_gradient / mass - np.einsum("p,p", centres, coef - start)
+        return coef, move, sweeps
+
+
+class _Latest(threading.local):
+    """The copies of the latest design in this thread, which a whole path of fits shares."""
+
+    def __init__(self) -> None:
+        self._copies: WeakKeyDictionary[Design, StandardColumns] = WeakKeyDictionary()
+
+    def of(self, data: Data) -> StandardColumns:
+        if data.design not in self._copies:
+            self._copies.clear()
+            self._copies[data.design] = StandardColumns(data)
+        return self._copies[data.design]
+
+
+_LATEST = _Latest()
 
 
 class CoordinateDescent(Stepper):
@@ -24,64 +147,32 @@ class CoordinateDescent(Stepper):
 
     margin, has_linear_gap = 0.1, True
 
-    @np.errstate(over="ignore")
     def __init__(self, problem: Problem) -> None:
-        self.problem, rows = problem, problem.design.gather()
-        if (columns := _COLUMNS.get(problem.design)) is None:
-            _COLUMNS.clear()
-            columns = np.empty(rows.X.shape[::-1], np.float32)
-            # A band of rows at a time stays in the cache while it is turned.
-            band = len(rows.y) if rows.X.flags.f_contiguous else 64
-            for first in range(0, len(rows.y), band):
-                part, centre = slice(first, first + band), problem.data.scaling.centre[:, None]
-                np.subtract(rows.X[part].T, centre, out=columns[:, part], casting="same_kind")
-            _COLUMNS[problem.design] = columns
-        self._columns = columns
-        self._rows = replace(rows, X=self._columns.T)
+        self.problem, self._copies = problem, _LATEST.of(problem.data)
 
     @np.errstate(all="ignore")
     def step(self, fit: Fit) -> np.ndarray:
-        """Columns beyond the range of float32 give a step of NaN, and so give way."""
-        problem, point, scaling = self.problem, fit.point, self.problem.data.scaling
-        start, (l1, l2) = point.theta[0, :-1], (strength[:-1] for strength in problem.penalty)
-        if not fit.progress or fit.progress[-1] > _SHORT_STEP:
-            centred = scaling.shifted(point.theta.copy(), 1)
-            h = row_derivatives(self._rows, problem.data.family, centred)[1]
-            h = h if self._rows.weight is None else h * self._rows.weight
-            # The model is divided by the mean curvature, which brings it within float32's range.
-            self._unit = h.mean()
-            self._h = np.maximum(h / self._unit, 1e-30).astype(np.float32)
-            self._sums = np.zeros(len(l1)), -1.0 * problem.live[:-1]
-        h, (centres, squares) = self._h, self._sums
-        g = problem.centred(point.gradient)[0]
-        g[:-1] -= l2 * start
-        g, l1, l2, size = (part / self._unit for part in (g, l1, l2, 2 * problem.size(point)))
-        centring = problem.data.fit_intercept / len(h)
-        coefs, bent = past = (
-            np.empty((_SWEEPS + 1, len(l1))),
-            np.zeros((_SWEEPS + 1, len(h)), h.dtype),
+        """Values beyond the range of float32 give a step of NaN, and so give way."""
+        problem, point, data, copies = self.problem, fit.point, self.problem.data, self._copies
+        theta, (l1, l2) = data.scaling.shifted(point.theta.copy(), 1), problem.penalty
+        gradient = problem.centred(point.gradient)
+        is_eager = (theta[0] != 0) | (np.abs(gradient[0]) >= WORTH_A_LOOK * l1)
+        eager = np.flatnonzero((is_eager & problem.live)[:-1])
+        columns, units = copies[eager], copies.units[eager]
+        start, penalty = theta[0, eager] / units, Penalty(l1[eager] * units, l2[eager] * units**2)
+        scores = copies.scores(columns, start, theta[0, -1])
+        expansion = Expansion.of(columns, *loss_at_scores(copies.labels, data.family, scores)[1:])
+        # The gradient of the true rows replaces that of their copies.
+        expansion.sums[0] = gradient[0, eager] * units - penalty.l2 * start
+        expansion = expansion._replace(intercept_gradient=gradient[0, -1])
+        # A subgradient of s promises a gain of about s²/2 over its column's curvature.
+        sizes = np.sqrt(expansion.sums[2] + penalty.l2 + 1e-300)
+        worst = (np.abs(problem.steepest(theta, gradient)[0, eager]) * units / sizes).max(initial=0)
+        enough = fit.aim * np.sqrt(problem.size(point) / max(len(eager), 1))
+        allowed = sizes * max(min(enough, 0.3 * worst), 0.01 * worst)
+        coef, move, _ = expansion.minimise(
+            start, penalty, allowed, data.fit_intercept, _MOST_SWEEPS
         )
-        coefs[0] = start
-
-        def value(coef: np.ndarray, pulls: np.ndarray) -> float:
-            linear = (g[:-1] - centres * g[-1]) @ (coef - start)
-            return linear + (pulls / h) @ pulls / 2 + (l1 * np.sign(coef) + l2 * coef / 2) @ coef
-
-        enough = least = size * max(0.1 * fit.aim**2, 1e-30)
-        for _ in range(_MOST_ROUNDS):
-            model = g, l1, l2, centres, squares
-            if last := sweep_columns(self._columns, h, centring, model, past, enough):
-                break
-            # The model is off by about the square of the step, so it is solved no better than that.
-            enough = max(least, 0.1 * float((bent[-1] / h) @ bent[-1]) ** 2 / size)
-            moves = np.diff(coefs[1:], axis=0)
-            inner = (moves * np.abs(squares)) @ moves.T
-            inner += np.diag(1e-8 * inner.diagonal() + 1e-290)
-            mix = np.linalg.solve(inner, np.ones(len(inner)))
-            leap = mix / mix.sum() @ coefs[2:], mix / mix.sum() @ bent[2:]
-            plain = coefs[-1], bent[-1].astype(np.float64)
-            coefs[0], bent[0] = leap if value(*leap) < value(*plain) else plain
-        step = np.empty(point.theta.shape)
-        step[0, :-1] = coefs[last or -1] - start
-        step[0, -1] = -centring * g[-1] - centres @ step[0, :-1]
-        return scaling.shifted(step, -1)
+        step = np.zeros(theta.shape)
+        step[0, eager], step[0, -1] = np.where(coef, (coef - start) * units, -theta[0, eager]), move
+        return data.scaling.shifted(step, -1)

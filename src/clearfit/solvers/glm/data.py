@@ -162,7 +162,7 @@ def measure(
     n_classes = loss if isinstance(loss, int) else 0
     formula = loss if not isinstance(loss, int) else LogLoss() if loss == 2 else SoftmaxLoss()
     every = design.n_rows // _ROWS_TO_SCALE_BY
-    if exact or every < 8 or design.is_sparse:
+    if exact or every < 4 or design.is_sparse:
         every = 1
     parts = design.map_rows(_survey, formula, n_classes, every)
     totals: np.ndarray = reduce(add, (part[0] for part in parts))

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from clearfit.kernels.linear.products import column_sums
 from clearfit.solvers.design import LocalDesign, Rows
+from clearfit.solvers.glm.batch_proof import centred_sums
+from clearfit.solvers.glm.coordinate_path import CoordinatePath, suits_coordinates
 from clearfit.solvers.glm.data import Data, row_derivatives
 from clearfit.solvers.glm.descent import Fit, descend
 from clearfit.solvers.glm.minimise import stepper_for
@@ -72,12 +73,20 @@ def fit_path(
 ) -> Iterator[Result]:
     """A fit for each strength, each from the one before. Aliased columns share as they may."""
     strengths = np.asarray(strengths, np.float64)
+    thetas = [] if start is None else [data.theta(start)]
+    if suits_coordinates(data, settings, l1_ratio):
+        first = thetas[0] if thetas else Problem(data).null()
+        for result in CoordinatePath(data, settings, l1_ratio, first).follow(strengths):
+            thetas, strengths = [*thetas[-1:], result.model], strengths[1:]
+            yield result
+        if not len(strengths):
+            return
     is_fine = len(strengths) > 2 and (strengths[:-1] < _FINE_RATIO * strengths[1:]).all()
     is_wide = isinstance(data.design, LocalDesign) and data.design.n_columns > 2 * _LEAST_SPARE
-    thetas = [] if start is None else [data.theta(start)]
     if is_fine and is_wide and l1_ratio > 0 and not data.is_constant:
-        return _screened(data, settings, strengths, l1_ratio, thetas)
-    return _follow(data, settings, strengths, l1_ratio, thetas, is_fine and l1_ratio > 0)
+        yield from _screened(data, settings, strengths, l1_ratio, thetas)
+    else:
+        yield from _follow(data, settings, strengths, l1_ratio, thetas, is_fine and l1_ratio > 0)
 
 
 def _follow(
@@ -128,8 +137,7 @@ def _screened(
         """For each of the part's models, the strength below which each column would come in."""
         blocks = [part.design.map_rows(_weighted_gradients, part, model) for model in models]
         gradients = np.vstack([np.concatenate(each).T for each in blocks])
-        sums = data.design.sum_over_rows(_pulls, gradients)
-        sums -= np.outer(gradients.sum(axis=1), data.scaling.centre)
+        sums = centred_sums(data, gradients)
         pulls = np.abs(sums).reshape(len(models), whole.outputs, -1).max(axis=1)
         return pulls * whole.live[:-1] / np.where(prices > 0, prices, np.inf)
 
@@ -164,7 +172,3 @@ def _screened(
 def _weighted_gradients(rows: Rows, data: Data, theta: np.ndarray) -> np.ndarray:
     gradients = row_derivatives(rows, data.family, theta)[0]
     return gradients if rows.weight is None else gradients * rows.weight[:, None]
-
-
-def _pulls(rows: Rows, gradients: np.ndarray) -> np.ndarray:
-    return column_sums(rows.X, gradients[:, rows.start : rows.start + len(rows.y)])

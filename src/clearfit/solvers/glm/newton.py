@@ -41,14 +41,18 @@ class NewtonCG(Stepper):
     def __init__(self, problem: Problem) -> None:
         self.problem, self._schedule = problem, Schedule(problem)
         self._hessian: Hessian | None = None
-        self._preconditioner, self._passes = preconditioner_for(problem), 1
+        self._preconditioner, self._passes = preconditioner_for(problem), 1.0
 
     def step(self, fit: Fit) -> np.ndarray:
         problem, scaling = self.problem, self.problem.data.scaling
         if self._schedule.is_due(fit.progress, self._passes):
             self._hessian = self._schedule.measure(fit.point)
         divide = self._hessian.solve if self._hessian else self._preconditioner.at(fit.point)
-        step, self._passes = conjugate_gradients(problem, fit, scaling, divide)
+        step, self._passes = conjugate_gradients(
+            problem, fit, scaling, divide, is_rough=problem.can_be_rough
+        )
+        # A product in float32 takes half as long as a pass.
+        self._passes /= 1 + problem.can_be_rough
         return scaling.shifted(step, -1)
 
 
@@ -58,6 +62,7 @@ def conjugate_gradients(
     scaling: Scaling,
     precondition: Operator,
     rounding: np.ndarray | None = None,
+    is_rough: bool = False,
 ) -> tuple[np.ndarray, int]:
     """Newton's step in centred coordinates, and the number of passes that it took.
 
@@ -71,7 +76,7 @@ def conjugate_gradients(
         residual[np.abs(residual) <= rounding] = 0.0
     direction = precondition(residual)
     first = steepness = inner(residual, direction)
-    gain, count, times_hessian = 0.0, 0, problem.hessian_operator(point.theta, scaling)
+    gain, count, times_hessian = 0.0, 0, problem.hessian_operator(point.theta, scaling, is_rough)
     while steepness > 0 and count < _MOST_PRODUCTS:
         bent = times_hessian(direction)
         count += 1

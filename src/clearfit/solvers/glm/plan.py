@@ -23,9 +23,11 @@ _ROWS_PER_COORDINATE = 60
 _PASSES_SAVED = 25
 # A fit to a sample costs about ten passes over it, and saves about three over all rows.
 _LEAST_STRIDE, _COARSEST_STRIDE = 4, 12
+# From the fit before it on a path, with its proof.
+_NEWTON_STEPS = 4
 _MOST_FETCHED_ENTRIES = 2_000_000
 # A working set starts with about this many columns anyway.
-_FEW_COLUMNS = 128
+FEW_COLUMNS = 128
 
 
 class Shape(NamedTuple):
@@ -69,14 +71,16 @@ class Shape(NamedTuple):
         measuring = self.rows / every * self._hessian_row_cost(width)
         return _CALL + measuring + coordinates**2 * (5 + coordinates / 120)
 
-    def correlation_cost(self, rows: int) -> float:
-        """Finding each column's most correlated ones, in float32 on this many rows."""
-        per_column = 10 * rows + self.columns * (2 + rows / 60)
-        return 80 * _CALL + self.columns * per_column + self.overhead
-
     def model_cost(self, width: int) -> float:
         """Minimising a quadratic model with an L1 term, by coordinate descent on its Hessian."""
         return 10 * _CALL + 10 * (self.outputs * (width + 1)) ** 2
+
+    def sweeps_per_hessian(self, width: int) -> float:
+        """How many sweeps over `width` columns cost as much as solving on them by Newton steps."""
+        per_entry = 2.0 if self.is_sparse else 0.25
+        sweep = per_entry * width * self.entries / self.columns + 20 * width + 2 * self.rows
+        newton = self.hessian_cost(width) + self.model_cost(width) + self.step_cost()
+        return _NEWTON_STEPS * newton / sweep
 
     def is_cheap(self, width: int, every: int = 1) -> bool:
         """Whether such a Hessian costs about what a step spends anyway."""
@@ -120,11 +124,11 @@ def choose_plan(
     methods: tuple[Method, ...]
     if shape.is_cheap(width) or (solver == "newton-cholesky" and is_held and not has_l1):
         methods = ("newton",)
-    elif has_l1 and not is_screened and width > _FEW_COLUMNS and sampled > 4 * (one_pass + _CALL):
+    elif has_l1 and not is_screened and width > FEW_COLUMNS and sampled > 4 * (one_pass + _CALL):
         methods = ("working set",)
     elif solver == "newton-cg" and not has_l1:
         methods = ("cg",)
-    elif has_l1 and width > _FEW_COLUMNS and shape.outputs == 1 and is_at_hand:
+    elif has_l1 and width > FEW_COLUMNS and shape.outputs == 1 and is_at_hand:
         methods = ("coordinates", "sampled") if is_held else ("coordinates",)
     elif pays:
         methods = ("sampled",)

@@ -7,23 +7,13 @@ They change how fast a method gets to the optimum, and play no part in the proof
 from collections.abc import Callable
 
 import numpy as np
-from scipy import sparse
 
 from clearfit.solvers.design import Rows
 from clearfit.solvers.glm.problem import Point, Problem
+from clearfit.solvers.neighbours import Neighbourhoods
 
 Operator = Callable[[np.ndarray], np.ndarray]
 
-# As many as a pixel has. More gain little, and add the sample's noise.
-_NEIGHBOURS = 8
-# A correlation is then known to about 1/√rows: 0.06 and 0.03.
-_FEWEST_ROWS, _MOST_ROWS = 256, 1024
-# The search for neighbours may cost this many passes on the fewest rows, and less on more.
-_PASSES_ALLOWED = 18
-# The correlations of this many columns with all earlier ones stay in the cache.
-_BAND = 128
-# No column is taken to be explained by its neighbours beyond this share of its variance.
-_LEAST_UNEXPLAINED = 1e-4
 # Columns that add up to 1 in this many rows are taken to do so in all.
 _ROWS_CHECKED = 256
 
@@ -39,74 +29,25 @@ class Diagonal:
 
 
 def preconditioner_for(problem: Problem) -> Diagonal:
-    shape = problem.shape
-    if shape.is_sparse:
+    if problem.shape.is_sparse:
         groups = _level_groups(problem)
         return Levels(problem, groups) if groups else Diagonal(problem)
-    for rows in (_MOST_ROWS, _MOST_ROWS // 2, _FEWEST_ROWS):
-        passes = shape.correlation_cost(rows) / shape.pass_cost()
-        if rows <= shape.rows and passes < _PASSES_ALLOWED * _FEWEST_ROWS / rows:
-            return Neighbours(problem, problem.design.sample(problem.design.n_rows // rows))
-    return Diagonal(problem)
+    found = problem.neighbourhoods
+    return Neighbours(problem, found) if found else Diagonal(problem)
 
 
 class Neighbours(Diagonal):
-    """Vecchia's sparse approximate inverse, H⁻¹ ≈ UᵀU, which undoes correlation between columns.
+    """Undoes correlation between columns. Centring has made the intercept independent of them."""
 
-    Row j of U is the residual of column j on the few earlier columns that are most correlated with
-    it in a `sample`, scaled to length 1.
-    """
-
-    def __init__(self, problem: Problem, sample: Rows) -> None:
-        self.problem, self._curvature = problem, np.inf
-        Z = sample.X - problem.data.scaling.centre
-        if sample.weight is not None:
-            Z *= np.sqrt(sample.weight)[:, None]
-        Z *= problem.live[:-1] / np.maximum(np.sqrt(np.einsum("ip,ip->p", Z, Z)), 1e-150)
-        # The intercept is a last column, which centring has made independent of the others.
-        columns = np.zeros((len(problem.live), len(Z)), np.float32)
-        columns[:-1] = Z.T
-        bands = [_neighbourhoods(columns, first) for first in range(0, len(columns), _BAND)]
-        self._places, self._correlations = map(np.concatenate, zip(*bands, strict=True))
+    def __init__(self, problem: Problem, found: Neighbourhoods) -> None:
+        self.problem, self._found, self._curvature = problem, found, np.inf
 
     def at(self, point: Point) -> Operator:
         # The balance between the loss and the L2 term shifts as the rows grow certain.
         if not 0.5 < point.curvature / self._curvature < 2:
-            self._curvature = point.curvature or np.inf
-            self._factor = self._factorise(self.problem.diagonal(point))
-            self._transposed = self._factor.T
-        factor, transposed = self._factor, self._transposed
-        return lambda residual: np.ascontiguousarray((transposed @ (factor @ residual.T)).T)
-
-    def _factorise(self, diagonal: np.ndarray) -> sparse.csr_array:
-        places, (size, count) = self._places, self._places.shape
-        loss_share = np.maximum(1 - self.problem.penalty.l2 / diagonal, 0.0)
-        roots = np.sqrt(loss_share * (1 - _LEAST_UNEXPLAINED))[places]
-        blocks = self._correlations * roots[:, :, None] * roots[:, None, :]
-        blocks[:, range(count), range(count)] = 1.0
-        rows = np.linalg.solve(blocks, np.eye(count)[-1])
-        rows /= np.sqrt(rows[:, -1:]) * np.sqrt(diagonal)[places]
-        starts = np.arange(size + 1) * count
-        return sparse.csr_array((rows.ravel(), places.ravel(), starts), (size, size))
-
-
-def _neighbourhoods(columns: np.ndarray, first: int) -> tuple[np.ndarray, np.ndarray]:
-    """For a band of unit `columns`: each one's neighbours and then itself, and their correlations.
-
-    A neighbour that chance could explain is given none.
-    """
-    band = columns[first : first + _BAND]
-    own = first + np.arange(len(band))
-    sizes = np.abs(band @ columns[: own[-1] + 1].T)
-    sizes[:, first:] *= np.tri(len(band), k=-1, dtype=bool)
-    count = min(_NEIGHBOURS, sizes.shape[1])
-    nearest = np.argpartition(sizes, -count)[:, -count:]
-    # The largest of p chance correlations is about √(2·log p / rows).
-    chance = np.sqrt(3 * np.log(len(columns)) / columns.shape[1])
-    places = np.column_stack([nearest, own])
-    members = columns[places]
-    members[:, :-1][np.take_along_axis(sizes, nearest, axis=1) <= chance] = 0.0
-    return places, members @ members.mT
+            self._curvature, problem = point.curvature or np.inf, self.problem
+            self._inverse = self._found.inverse(problem.diagonal(point), problem.penalty.l2)
+        return self._inverse
 
 
 class Levels(Diagonal):

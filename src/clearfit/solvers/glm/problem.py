@@ -6,6 +6,7 @@ multinomial model has one output for each class, and every other model has one.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -13,10 +14,16 @@ from clearfit.kernels.glm.orthant import shortest_subgradient
 from clearfit.kernels.glm.sums import CURVATURE, LOSS, WEIGHT, hessian_product, loss_sums
 from clearfit.kernels.glm.vectors import centre_gradient, weighted_dot
 from clearfit.maths.penalties import Penalty
-from clearfit.solvers.design import LocalDesign
+from clearfit.solvers.design import LocalDesign, Rows
 from clearfit.solvers.glm.data import Data, Scaling, curvature_moments, row_curvatures
 from clearfit.solvers.moments import column_moments
+from clearfit.solvers.neighbours import Neighbourhoods, find_neighbours
 from clearfit.solvers.scaling import centre_and_spread
+
+# A row with less than this share of the mean curvature hardly bears on Newton's step.
+_SPENT = 1e-2
+# An array of fewer entries stays in the last cache.
+_CACHED_ENTRIES = 2_000_000
 
 
 @dataclass(slots=True)
@@ -111,13 +118,42 @@ class Problem:
         curvature = factor * totals[CURVATURE] / self.outputs
         return Point(theta, loss, value, gradient, curvature, factor, *blocks)
 
+    @cached_property
+    def neighbourhoods(self) -> Neighbourhoods | None:
+        centre = self.data.scaling.centre
+        return find_neighbours(self.design, centre, self.live, self.shape.pass_cost())
+
+    @cached_property
+    def can_be_rough(self) -> bool:
+        """Whether products wait for memory, and float32 keeps four digits of every column."""
+        design, (centre, spread) = self.design, self.data.scaling
+        if not isinstance(design, LocalDesign) or design.is_sparse or self.outputs > 1:
+            return False
+        is_safe = (centre**2 < 1e6 * spread) & (spread < 1e40) & (spread > 1e-40)
+        return self.shape.entries > _CACHED_ENTRIES and bool(is_safe[spread > 0].all())
+
+    @cached_property
+    def _single_precision(self) -> Rows:
+        rows = self.design.gather()
+        return replace(rows, X=np.ascontiguousarray(rows.X, np.float32))
+
     def hessian_operator(
-        self, theta: np.ndarray, scaling: Scaling
+        self, theta: np.ndarray, scaling: Scaling, is_rough: bool = False
     ) -> Callable[[np.ndarray], np.ndarray]:
-        """Multiplies by the centred Hessian of the loss and the L2 term, in one pass."""
+        """Multiplies by the centred Hessian of the loss and the L2 term, in one pass.
+
+        A rough one reads a float32 copy of the rows whose loss still curves: see `can_be_rough`.
+        """
         design, is_local = self.design, isinstance(self.design, LocalDesign)
         family = self.data.family
         at = np.concatenate(design.map_rows(row_curvatures, family, theta)) if is_local else theta
+        if is_rough:
+            rows = self._single_precision
+            h = at if rows.weight is None else at * rows.weight
+            # Picking the rows costs about two products.
+            if len(kept := np.flatnonzero(h > _SPENT * h.mean())) < 0.8 * len(h) and len(kept):
+                rows, at = rows.take(kept), at[kept]
+            design = LocalDesign.of(rows)
 
         def times_hessian(vector: np.ndarray) -> np.ndarray:
             move = scaling.shifted(vector.copy(), -1)

@@ -27,10 +27,11 @@ class QuasiNewton(Stepper):
         depth = 12 if 30 * problem.outputs * len(problem.columns) < problem.shape.entries else 5
         self._memory: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=depth)
         self._last: tuple[np.ndarray, np.ndarray] | None = None
-        # Conjugate gradients, which come next, seldom do better unless they can afford a Hessian.
+        # Conjugate gradients, which come next, seldom do better unless they can afford a Hessian,
+        # or have cheaper products.
         shape = problem.shape
         sampled = shape.hessian_cost(shape.columns, shape.stride(shape.columns))
-        if not problem.has_l1 and sampled > 100 * shape.pass_cost():
+        if not problem.has_l1 and sampled > 100 * shape.pass_cost() and not problem.can_be_rough:
             self.patience = 20
 
     @cached_property
@@ -81,7 +82,10 @@ class QuasiNewton(Stepper):
 
 
 class SampledNewton(QuasiNewton):
-    """Starts from the Hessian of a sample of the rows, measured again as a `Schedule` says."""
+    """Starts from the Hessian of a sample of the rows, measured again as a `Schedule` says.
+
+    Where that costs several passes over dense rows, the first one too must wait until it is due.
+    """
 
     # One more of its steps ends about as near as an exact one would.
     margin = 0.1
@@ -90,10 +94,16 @@ class SampledNewton(QuasiNewton):
         super().__init__(problem)
         self._schedule = Schedule(problem)
         self._hessian: Hessian | None = None
+        shape = problem.shape
+        is_dear = shape.hessian_cost(shape.columns, self._schedule.every) > 4 * shape.step_cost()
+        self._waits = is_dear and shape.outputs == 1 and not shape.is_sparse
 
     def step(self, fit: Fit) -> np.ndarray:
+        is_due = self._schedule.is_due(fit.progress) if self._hessian or self._waits else True
+        if self._hessian is None and not is_due:
+            return super().step(fit)
         gradient = self._remember(fit.point)
-        if self._hessian is None or self._schedule.is_due(fit.progress):
+        if self._hessian is None or is_due:
             self._hessian = self._schedule.measure(fit.point)
             self.every = self._schedule.every
             self._memory.clear()

@@ -5,13 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from clearfit.solvers.design import LocalDesign
 from clearfit.solvers.glm.data import Data
 from clearfit.solvers.glm.fit import fit_glm, fit_path
 from clearfit.solvers.glm.problem import Problem
-from clearfit.solvers.glm.solve import Settings
-from clearfit.solvers.search import Trial, mean_and_error, search
+from clearfit.solvers.glm.solve import Result, Settings
+from clearfit.solvers.search import Trial, map_folds, mean_and_error, search
 
 _WIDENING_STEPS = 3
+# On fewer entries a fit's time goes to Python, which threads cannot share.
+_FEWEST_FOR_THREADS = 500_000
 
 # Judges a model; higher is better.
 Score = Callable[[np.ndarray], float]
@@ -118,16 +121,24 @@ def _run_paths(
     starts: np.ndarray | None,
 ) -> Paths:
     """`starts` holds a model to start from for each fold and ratio."""
-    records = []
-    for number, (train, scorer) in enumerate(folds):
-        score = scorer()
+
+    def fits_of(fold: int) -> list[Result]:
+        fits: list[Result] = []
         for place, ratio in enumerate(ratios):
-            start = None if starts is None else starts[number, place]
-            for model, history, converged, separation, _ in fit_path(
-                train, settings, strengths, ratio, start
-            ):
-                has_ended = converged or separation is not None
-                records.append((score(model), model, len(history["loss"]), has_ended))
+            start = None if starts is None else starts[fold, place]
+            fits += fit_path(folds[fold].train, settings, strengths, ratio, start)
+        return fits
+
+    design = folds[0].train.design
+    in_threads = isinstance(design, LocalDesign) and design.n_entries >= _FEWEST_FOR_THREADS
+    # Stochastic methods may draw on one generator, in the order of the folds.
+    in_threads &= settings.solver not in ("sag", "saga")
+    records = []
+    for fold, fits in zip(folds, map_folds(fits_of, len(folds), in_threads), strict=True):
+        score = fold.scorer()
+        for model, history, converged, separation, _ in fits:
+            has_ended = converged or separation is not None
+            records.append((score(model), model, len(history["loss"]), has_ended))
     shape = (len(folds), len(ratios), len(strengths))
     columns = map(np.array, zip(*records, strict=True))
     return Paths(*(values.reshape(shape + values.shape[1:]) for values in columns))

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, sparse
+from scipy import sparse
 
 from clearfit.kernels.glm.sums import Family
 from clearfit.maths.losses import LogLoss, PoissonLoss, SoftmaxLoss, TweedieLoss
@@ -187,6 +187,9 @@ def _proposed_direction(
 
 def _nearest_harmless(margins: np.ndarray, mix: np.ndarray) -> np.ndarray:
     """The projection on the cone margins·mix ≥ 0, from its dual: non-negative least squares."""
+    # Imported here, since few fits need it and it takes as long to load as they do to run.
+    from scipy import optimize
+
     return mix + margins.T @ optimize.nnls(margins.T, -mix, maxiter=100 * max(margins.shape))[0]
 
 
@@ -227,6 +230,8 @@ def _best_mix(
     most = int(work / limits.nnz)
     if most < n_free:
         return None, 0.0
+    from scipy import optimize
+
     answer = optimize.linprog(
         np.repeat([0.0, -1.0, 1e-2], [n_free, n_rows, n_sizes]),
         limits,

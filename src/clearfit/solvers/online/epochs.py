@@ -5,7 +5,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from clearfit.kernels.linear.layout import compressed, frozen
 from clearfit.kernels.linear.single_rows import copy_rows, count_columns
@@ -31,16 +30,6 @@ def generator_of(
     if not isinstance(random_state, (int, np.integer)):
         random_state = (random_state or np.random).randint(2**31 - 1)
     return np.random.default_rng([random_state, *salt])
-
-
-def centred(X: Matrix, centre: np.ndarray) -> Matrix:
-    """A sparse matrix less `centre`, which is 0 for all but its well-filled columns.
-
-    An array is given back as it is, since the kernels centre it as they go.
-    """
-    if isinstance(X, np.ndarray) or not centre.any():
-        return X
-    return X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(centre[None])
 
 
 def times_stored(X: Matrix) -> np.ndarray:

@@ -12,8 +12,8 @@ from clearfit.maths.penalties import Penalty
 from clearfit.maths.schedules import Constant, InverseScaling
 from clearfit.solvers.design import LocalDesign, Matrix
 from clearfit.solvers.moments import Moments, column_moments
-from clearfit.solvers.online.epochs import centred, times_stored
-from clearfit.solvers.scaling import centre_and_spread
+from clearfit.solvers.online.epochs import times_stored
+from clearfit.solvers.scaling import centre_and_spread, centred
 
 _KINDS = {"auto": stochastic.CAPPED, "pa1": stochastic.PASSIVE_1, "pa2": stochastic.PASSIVE_2}
 # How far a row's score may move per unit of gradient: one over the most that the loss curves.

@@ -1,5 +1,6 @@
-"""Ridge by preconditioned conjugate gradients, for sparse designs too large to factorise."""
+"""Ridge by preconditioned conjugate gradients, for designs that are slow to factorise."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +32,7 @@ def _dot(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 def conjugate_gradients(
     problem: SumOfSquares,
     penalty: np.ndarray,
-    precondition: Preconditioner,
+    precondition: Callable[[np.ndarray], np.ndarray],
     start: np.ndarray,
     tol: float,
     max_iter: int,

@@ -11,7 +11,7 @@ import numpy as np
 from clearfit.kernels.linear.descent import DENSE, GRAM, SPARSE, SWEEPS, Store, Sums, descend
 from clearfit.kernels.linear.gather import dense_columns, sparse_columns
 from clearfit.kernels.linear.products import column_sums, row_sums
-from clearfit.solvers.design import Matrix
+from clearfit.solvers.design import Design, Matrix
 from clearfit.solvers.moments import shift_full_columns
 from clearfit.solvers.squares.active_set import DenseHessian, newton_steps
 from clearfit.solvers.squares.problem import SumOfSquares
@@ -173,23 +173,49 @@ def column_lengths(vectors: np.ndarray, positive: bool) -> np.ndarray:
     return np.maximum(vectors[0], 0) if positive else np.abs(vectors[0])
 
 
-def descent_on(
-    problem: SumOfSquares, columns: np.ndarray, allow_rough: bool, is_path: bool
-) -> Descent:
-    """Descent from zero on some columns: through their Gram matrix, unless that is larger.
+def suits_gram(design: Design, n_columns: int, is_path: bool) -> bool:
+    """Whether the Gram matrix of this many columns is no larger than they are.
 
     A path's many sweeps repay one that is somewhat larger, since a step on it takes no product.
     """
+    return n_columns <= design.n_entries / design.n_columns * (3 if is_path else 1)
+
+
+def descent_on_gram(
+    problem: SumOfSquares,
+    columns: np.ndarray,
+    allow_rough: bool,
+    former: tuple[np.ndarray, Descent] | None,
+) -> tuple[np.ndarray, Descent]:
+    """Descent from zero on ascending `columns`, and the order in which it has them.
+
+    It takes over what it can from the Gram matrix of a `former` set.
+    """
+    chosen = None if len(columns) == problem.n_columns else columns
+    is_rough = allow_rough and len(columns) < problem.n_rows and problem.suits_float32(chosen)
+    gram = None
+    can_grow = (
+        problem.gram is None and not problem.design.is_sparse and (is_rough or chosen is not None)
+    )
+    if former and can_grow and former[1].store.kind == GRAM and former[1].is_rough <= is_rough:
+        stays = np.isin(former[0], columns, assume_unique=True)
+        if 2 * stays.sum() > len(columns):
+            known = former[1].matrix if stays.all() else former[1].matrix[stays].compress(stays, 1)
+            new = np.setdiff1d(columns, former[0], assume_unique=True)
+            columns = np.append(former[0][stays], new)
+            gram = problem.grown_gram(known, columns, is_rough)
+    if gram is None:
+        gram = problem.rough_gram(chosen) if is_rough else problem.gram_matrix(chosen)
+    sums = sums_of(problem, columns, True)
+    descent = Descent(gram, sums, np.zeros_like(sums.cross))
+    descent.is_rough = is_rough
+    return columns, descent
+
+
+def descent_on_rows(problem: SumOfSquares, columns: np.ndarray) -> Descent:
+    """Descent from zero on a copy of some ascending columns."""
     design, sums = problem.design, sums_of(problem, columns, True)
     coef = np.zeros_like(sums.cross)
-    if len(columns) <= design.n_entries / design.n_columns * (3 if is_path else 1):
-        chosen = None if len(columns) == design.n_columns else columns
-        rough = (
-            problem.rough_gram(chosen) if allow_rough and len(columns) < problem.n_rows else None
-        )
-        descent = Descent(problem.gram_matrix(chosen) if rough is None else rough, sums, coef)
-        descent.is_rough = rough is not None
-        return descent
     rows, places = design.locate(columns)
     X, y, weight = rows.X, rows.y, rows.weight
     root = np.ones(len(y)) if weight is None else np.sqrt(weight)

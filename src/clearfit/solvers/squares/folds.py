@@ -99,6 +99,11 @@ def _sum_selected(
     return reduce(add, (function(piece, *args) for piece in _pieces(rows, selection)), None)
 
 
+def can_share_grams(design: Design, n_splits: int) -> bool:
+    """Whether there is room for a Gram matrix of each fold's test rows, and for their sums."""
+    return 3 * n_splits * design.n_columns**2 <= _MOST_GRAM_ENTRIES
+
+
 class Folds:
     """The whole problem, each fold's training problem, and errors on each fold's test rows.
 
@@ -112,7 +117,7 @@ class Folds:
         self._measure: Callable[[Design], Moments] = moments if with_gram else column_moments
         self._with_gram = with_gram
         self._tests: list[Moments] = []
-        fits = 3 * len(splits) * design.n_columns**2 <= _MOST_GRAM_ENTRIES
+        fits = can_share_grams(design, len(splits))
         if with_gram and fits and _is_partition(splits, design.n_rows):
             blocks = design.for_products(design.n_columns)
             tests = blocks.sum_over_rows(_measure_each, [split.test for split in splits])

@@ -16,7 +16,14 @@ from clearfit.kernels.linear.descent import duality_gap
 from clearfit.solvers.design import Design
 from clearfit.solvers.moments import Moments
 from clearfit.solvers.squares.cancellation import Finisher, cancels
-from clearfit.solvers.squares.descent import Descent, column_lengths, descent_on, sums_of
+from clearfit.solvers.squares.descent import (
+    Descent,
+    column_lengths,
+    descent_on_gram,
+    descent_on_rows,
+    suits_gram,
+    sums_of,
+)
 from clearfit.solvers.squares.problem import Solution, SumOfSquares, problem_of
 from clearfit.solvers.squares.ridge import RidgeSolver
 
@@ -24,7 +31,7 @@ from clearfit.solvers.squares.ridge import RidgeSolver
 # the paths of all folds. These and the sizes below were tuned on the least-squares benchmark.
 ONE_FIT, ONE_PATH, MANY_PATHS = 256, 700, 3000
 _FIRST_SET, _GROWTH, _SPARSE_ROOM = 300, 2.5, 2
-_LONGEST_STRETCH = 12
+_LONGEST_STRETCH = 16
 # On a set that still lacks columns, the gap is only brought down by this factor.
 _LOOSE = 0.1
 # Up to here, a set that is likely to grow large starts as all the columns.
@@ -250,8 +257,14 @@ class LassoSolver:
             size = width
         with np.errstate(divide="ignore", invalid="ignore"):
             distance = np.where(used, -np.inf, -pressure / np.sqrt(problem.squares))
-        self._columns = columns = np.sort(np.argpartition(distance, size - 1)[:size])
-        self._descent = descent_on(problem, columns, self._allow_rough, is_path=bool(stretch))
+        columns = np.sort(np.argpartition(distance, size - 1)[:size])
+        if suits_gram(problem.design, size, is_path=bool(stretch)):
+            former = (self._columns, self._descent) if self._descent else None
+            self._columns, self._descent = descent_on_gram(
+                problem, columns, self._allow_rough, former
+            )
+        else:
+            self._columns, self._descent = columns, descent_on_rows(problem, columns)
         return self._descent, size >= n_wanted, stretch
 
     def _share_among_duplicates(self, coef: np.ndarray, l1: np.ndarray) -> None:

@@ -9,15 +9,15 @@ from functools import reduce
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from clearfit.errors import InputError
 from clearfit.kernels.linear.compensated import add_product
-from clearfit.kernels.linear.layout import splits_by_columns
+from clearfit.kernels.linear.gram import gram_border
 from clearfit.kernels.linear.products import column_sums, row_sums, there_and_back
-from clearfit.solvers.design import Design, Rows, add
-from clearfit.solvers.moments import Moments, column_moments, moments
+from clearfit.solvers.design import Design, Rows, add, sums_with
+from clearfit.solvers.moments import CHUNK_ROWS, Moments, column_moments, moments
 
-# A chunk this large is still in cache when it is read for the second time.
 _CHUNK_ENTRIES = 1 << 19
 _SMALLEST_UNIT = 1e-150
 _EPS = np.finfo(np.float64).eps
@@ -25,6 +25,8 @@ _EPS = np.finfo(np.float64).eps
 _GRAM_RESOLUTION = 1e-7
 # From here, the time saved in float32 pays for the passes that correct it.
 _ROUGH_COLUMNS = 250
+# A rough Gram matrix's diagonal is raised by this share, about its error, to keep it definite.
+_ROUGH_ERROR = 1e-6
 
 
 Numbers: TypeAlias = float | np.ndarray
@@ -104,19 +106,36 @@ class SumOfSquares:
         self.gram = self._gram_of(moments(self.design), slice(None))
         return self.gram
 
-    def rough_gram(self, columns: np.ndarray | None = None) -> np.ndarray | None:
-        """The Gram matrix to five digits in half the time; None unless float32 is safe and pays.
-
-        Its diagonal is raised by about its error. Steps taken with it need checking on the rows.
-        """
-        chosen = slice(None) if columns is None else columns
-        squares = self.squares[chosen]
+    def suits_float32(self, columns: np.ndarray | None = None) -> bool:
+        """Whether a rough Gram matrix of these columns is safe, and pays."""
+        squares = self.squares if columns is None else self.squares[columns]
         if self.gram is not None or not rough_gram_pays(self.design, len(squares)):
-            return None
-        if squares.max() > 1e30 or squares[squares > 0].min(initial=np.inf) < 1e-20 * self.weight:
-            return None
+            return False
+        least = squares[squares > 0].min(initial=np.inf)
+        return bool(squares.max() <= 1e30 and least >= 1e-20 * self.weight)
+
+    def rough_gram(self, columns: np.ndarray | None = None) -> np.ndarray:
+        """The Gram matrix to five digits in half the time. Steps taken with it need checking."""
+        chosen = slice(None) if columns is None else columns
         gram = self._gram_of(moments(self.design, columns, np.float32), chosen)
-        gram.flat[:: len(gram) + 1] *= 1 + 1e-6
+        gram.flat[:: len(gram) + 1] *= 1 + _ROUGH_ERROR
+        return gram
+
+    def grown_gram(self, known: np.ndarray, columns: np.ndarray, is_rough: bool) -> np.ndarray:
+        """The Gram matrix of some dense `columns`, given that of the first of them."""
+        count, size, live = len(known), len(columns), self.live[columns]
+        border, totals = self.design.sum_over_rows(
+            _border_sums, columns, count, self.centre[columns], np.float32 if is_rough else float
+        )
+        border -= np.outer(totals * (self.fit_intercept / self.weight), totals[count:])
+        border[~live] = border[:, ~live[count:]] = 0.0
+        gram = np.empty((size, size))
+        gram[:count, :count], gram[:, count:], gram[count:, :count] = (
+            known,
+            border,
+            border[:count].T,
+        )
+        gram.flat[count * (size + 1) :: size + 1] *= 1 + is_rough * _ROUGH_ERROR
         return gram
 
     def of_targets(self, targets: np.ndarray) -> "SumOfSquares":
@@ -156,7 +175,7 @@ class SumOfSquares:
 
     def correlations_at(self, weighted_residual: np.ndarray) -> np.ndarray:
         """XᵀWr for a known Wr, which saves reading X to find it."""
-        sums = self.design.sum_over_rows(_sums_with, weighted_residual)
+        sums = self.design.sum_over_rows(sums_with, weighted_residual)
         return self._centred(sums, weighted_residual.sum(axis=1))
 
     def times_gram(self, vectors: np.ndarray) -> np.ndarray:
@@ -216,11 +235,10 @@ def relative(excess: Numbers, objective: Numbers, at_zero: Numbers) -> np.ndarra
 
 
 def _chunks(rows: Rows, n_vectors: int) -> Iterator[Rows]:
-    n_rows, n_columns = rows.X.shape
-    # A product with many vectors takes far longer than reading X again.
-    if isinstance(rows.X, np.ndarray) and not splits_by_columns(rows.X) and n_vectors < 8:
-        return rows.chunks(max(_CHUNK_ENTRIES // (n_columns + 4 * n_vectors), 256))
-    return rows.chunks(n_rows if n_vectors < 8 else max(_CHUNK_ENTRIES // n_vectors, 256))
+    """Pieces on which this many vectors of scores take little memory."""
+    if n_vectors < 8 and not isinstance(rows.X, np.ndarray):
+        return iter([rows])
+    return rows.chunks(max(_CHUNK_ENTRIES // (4 + n_vectors), 256))
 
 
 def _targets_of(rows: Rows, targets: np.ndarray | slice) -> np.ndarray:
@@ -231,22 +249,24 @@ def _weighted(values: np.ndarray, rows: Rows) -> np.ndarray:
     return values if rows.weight is None else values * rows.weight
 
 
-def _sums_with(rows: Rows, vectors: np.ndarray) -> np.ndarray:
-    return column_sums(rows.X, vectors[:, rows.start : rows.start + len(rows.y)])
+def _border_sums(
+    rows: Rows, columns: np.ndarray, known: int, centre: np.ndarray, dtype: DTypeLike
+) -> tuple:
+    parts = rows.chunks(CHUNK_ROWS)
+    return reduce(add, (gram_border(c.X, c.weight, columns, known, centre, dtype) for c in parts))
 
 
 def _gram_sums(rows: Rows, vectors: np.ndarray, offsets: np.ndarray) -> tuple:
-    return there_and_back(rows.X, rows.weight, vectors, offsets)
+    return there_and_back(rows.X, rows.weight, vectors, offsets[:, None])[:2]
 
 
 def _residual_sums(
     rows: Rows, coef: np.ndarray, intercept: np.ndarray, targets: np.ndarray | slice
 ) -> tuple:
     def sums(chunk: Rows) -> tuple:
-        residual = _targets_of(chunk, targets) - intercept[:, None] - row_sums(chunk.X, coef)
-        weighted = _weighted(residual, chunk)
-        errors = np.einsum("kn,kn->k", weighted, residual)
-        return column_sums(chunk.X, weighted), weighted.sum(axis=1), errors
+        # The residual is the error of the opposite model on the opposite targets.
+        opposite = intercept[:, None] - _targets_of(chunk, targets)
+        return there_and_back(chunk.X, chunk.weight, -coef, opposite)
 
     return reduce(add, map(sums, _chunks(rows, len(coef))))
 

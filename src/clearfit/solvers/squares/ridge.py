@@ -9,6 +9,7 @@ from scipy import linalg
 from clearfit.errors import InputError
 from clearfit.solvers.design import Design
 from clearfit.solvers.moments import Moments
+from clearfit.solvers.neighbours import Neighbourhoods, find_neighbours
 from clearfit.solvers.squares.conjugate import Preconditioner, conjugate_gradients
 from clearfit.solvers.squares.problem import (
     Solution,
@@ -30,6 +31,8 @@ _FEW_SPARSE_COLUMNS = 400
 LARGEST_SQUARE = 6000
 # From this tol, a few passes over a dense X cost less than its Gram matrix.
 _LOOSE_TOL = 1e-2
+# The nanoseconds that a step spends on an entry of a dense X.
+_ENTRY_COST = 0.2
 _MOST_REFINEMENTS = 10
 _MOST_HEAVY_COLUMNS = 100
 _EPS = np.finfo(np.float64).eps
@@ -45,6 +48,16 @@ def is_factorised(design: Design, tol: float = 0.0) -> bool:
     return not iterates or min(design.n_rows, design.n_columns) <= _FEW_SPARSE_COLUMNS
 
 
+def _steps_per_factorisation(design: Design) -> int:
+    """How many steps of conjugate gradients cost as much as a Gram matrix and its factor."""
+    side = min(design.n_rows, design.n_columns)
+    if design.is_sparse:
+        # A step costs about 100 of a factorisation's flops per stored entry.
+        return side**3 // (100 * (design.n_entries + 50_000))
+    # Reading an entry takes as long as about 30 flops in float32, or half as many in float64.
+    return side // 30 + side**3 // (45 * design.n_entries)
+
+
 def needs_gram(design: Design) -> bool:
     return is_factorised(design) and not is_wide(design)
 
@@ -54,7 +67,7 @@ def ridge_problem(
 ) -> SumOfSquares:
     """With `allow_rough`, a large Gram matrix is left for the solver to take in float32."""
     with_gram = isinstance(source, Moments) or (
-        needs_gram(source) and not (allow_rough and rough_gram_pays(source, source.n_columns / 1.5))
+        needs_gram(source) and not (allow_rough and rough_gram_pays(source, source.n_columns))
     )
     return problem_of(source, fit_intercept, with_gram)
 
@@ -146,8 +159,9 @@ class RidgeSolver:
     def _factorise(self, alpha: float) -> Solution:
         problem, penalty = self.problem, alpha * self.factor
         self._whitened = None
-        rough = problem.rough_gram()
-        if rough is not None and (solve := cholesky(rough, penalty, _ROUGHLY_CONDITIONED)):
+        if problem.suits_float32() and (
+            solve := cholesky(problem.rough_gram(), penalty, _ROUGHLY_CONDITIONED)
+        ):
             solution = self._refine(solve, penalty, compensated=False)
             if solution.optimality[-1] < 1e-9:
                 return solution
@@ -214,6 +228,23 @@ class RidgeSolver:
         columns = np.sort(live[stands_out[np.argsort(-sizes[stands_out])[:_MOST_HEAVY_COLUMNS]]])
         return columns, problem.of_columns(columns) if len(columns) else None
 
+    @cached_property
+    def _neighbours(self) -> Neighbourhoods | None:
+        problem, design = self.problem, self.problem.design
+        if design.is_sparse or self.is_wide:
+            return None
+        return find_neighbours(design, problem.centre, problem.live, _ENTRY_COST * design.n_entries)
+
+    def _preconditioner(self, penalty: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        problem = self.problem
+        diagonal = problem.squares + penalty + ~problem.live
+        if self._neighbours:
+            return self._neighbours.inverse(diagonal, penalty)
+        scaled, (columns, part) = Preconditioner(problem.live / diagonal), self._heavy
+        if part:
+            return scaled._replace(block=columns, basis=whiten(part, penalty[columns]).basis)
+        return scaled
+
     def _iterate(self, alpha: float, start: np.ndarray) -> Solution | None:
         """Conjugate gradients; None if factorising turns out to be the shorter way."""
         problem, penalty, tol = self.problem, alpha * self.factor, self.tol
@@ -222,8 +253,7 @@ class RidgeSolver:
         can_factorise = side <= LARGEST_SQUARE or not problem.design.is_sparse
         can_factorise &= self.max_iter is None
         if can_factorise:
-            # A step costs about 100 of a factorisation's flops per stored entry.
-            limit = 30 + side**3 // (100 * (problem.design.n_entries + 50_000))
+            limit = 30 + _steps_per_factorisation(problem.design)
         steps, finished = [], False
         if alpha == 0 and self.factor.all():
             # Scaling the columns would change which of several equal fits is found.
@@ -232,10 +262,7 @@ class RidgeSolver:
             first, finished = conjugate_gradients(problem, penalty, plain, 0 * start, tol, tried)
             steps, start, limit = [first], first.coef, limit - tried
         if limit and not finished:
-            columns, part = self._heavy
-            scaled = Preconditioner(problem.live / (problem.squares + penalty + ~problem.live))
-            if part:
-                scaled = scaled._replace(block=columns, basis=whiten(part, penalty[columns]).basis)
+            scaled = self._preconditioner(penalty)
             last, finished = conjugate_gradients(problem, penalty, scaled, start, tol, limit)
             steps.append(last)
         if can_factorise and not finished:
