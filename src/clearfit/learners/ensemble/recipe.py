@@ -24,7 +24,7 @@ from clearfit.learners.ensemble.stack import Stack
 from clearfit.learners.ensemble.stacking import correction_share, stacking_shares
 from clearfit.learners.ensemble.trials import Trials, Tried
 from clearfit.learners.linear.tuning import TunedLinear, tune_linear
-from clearfit.learners.predictor import Predictor
+from clearfit.learners.predictor import Predictor, limits_of
 from clearfit.learners.problem import Problem, Refit, Trained
 
 # The simpler model is kept unless the other gains a standard error, or this much log-likelihood:
@@ -34,6 +34,9 @@ _CLEAR_GAIN = 4.0
 _LEAST_GAIN = 0.002
 # The lasso's path is slow beyond this many products, and gains little on a tall table.
 _MOST_LASSO_WORK, _TALL = 3_000_000, 5
+# A line that fits loosely may bend just past the data, and one that fits closely is a law. So it is
+# followed for another width of the range per this ratio of signal to noise: 0.1 at R² = 0.83.
+_SIGNAL_PER_RANGE, _FARTHEST = 50.0, 1e12
 
 # Held-out scores, one array for each fold.
 Validation = list[np.ndarray]
@@ -75,7 +78,8 @@ def train_default(problem: Problem, progress: Progress, with_linear: bool = True
         # The blend must not win merely for having seen more rows.
         rivals = [best.validation, *[trials.linear_validation] * tuned.is_sampled]
         if not (blend.plans and all(_beats(problem, validation, rival) for rival in rivals)):
-            chosen = best
+            reach = _reach(problem, best.validation, trials.base)
+            chosen = best._replace(fit=partial(_held_in_reach, best.fit, reach))
     progress = part_of(progress, 0.7, 1.0)
     if chosen is blended and problem.quick:
         predictor, model = on_folds[0], "mlp"
@@ -147,6 +151,19 @@ def _crossed(
     joined = np.concatenate(validation), np.concatenate(corrections)
     share = correction_share(problem.objective, problem.validated(validation)[0], *joined)
     return share, [s + share * c for s, c in zip(validation, corrections, strict=True)]
+
+
+def _reach(problem: Problem, validation: Validation, base: np.ndarray) -> float:
+    """How far a linear model is followed past the training rows, in widths of their range."""
+    guesses = [np.broadcast_to(base, scores.shape) for scores in validation]
+    noise, total = _mean_loss(problem, validation), _mean_loss(problem, guesses)
+    return max(0.0, total / noise - 1) / _SIGNAL_PER_RANGE if noise else np.inf
+
+
+def _held_in_reach(fit: Refit, reach: float, problem: Problem, progress: Progress) -> Predictor:
+    limits = limits_of(problem.examples.blocks)
+    margins = np.outer([-1, 1], np.ptp(limits, axis=0)) * min(reach, _FARTHEST)
+    return replace(fit(problem, progress), limits=limits + margins)
 
 
 def _mean_loss(problem: Problem, validation: Validation) -> float:

@@ -19,7 +19,7 @@ from clearfit.evaluation.tasks import side_by_side
 from clearfit.learners.ensemble.selection import FEW_LEVELS
 from clearfit.learners.ensemble.stacking import derivatives
 from clearfit.learners.linear.fitting import Sample, fit_linear
-from clearfit.learners.predictor import Predictor, limits_of
+from clearfit.learners.predictor import Predictor
 from clearfit.learners.problem import Examples, Problem
 from clearfit.tables import Encoder
 
@@ -52,8 +52,7 @@ class GroupRidge(NamedTuple):
         progress("Fitting on all the rows", 0.0)
         rows = Sample.of_pieces(problem.pieces())
         fit = fit_linear(problem.objective, rows, self.penalties(problem))
-        blocks = problem.examples.blocks
-        return replace(fit, means=blocks.means(), limits=limits_of(blocks))
+        return replace(fit, means=problem.examples.blocks.means())
 
 
 def group_penalties(problem: Problem, folds: int, penalty: float) -> np.ndarray:

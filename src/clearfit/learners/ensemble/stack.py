@@ -11,6 +11,7 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import norm
 
 from clearfit.evaluation.objectives import Objective
 from clearfit.evaluation.rows import sample_positions
@@ -169,7 +170,8 @@ def _cross_fitted(
 
 def spread(values: np.ndarray) -> float:
     """The root mean square, without overflow; 1 for zeros."""
-    return float(np.hypot.reduce(values.ravel(), dtype=np.float64) / values.size**0.5) or 1.0
+    flat = values.ravel().astype(np.float64)
+    return float(norm(flat, check_finite=False) / values.size**0.5) or 1.0
 
 
 def _base(objective: Objective, targets: Targets) -> np.ndarray:
