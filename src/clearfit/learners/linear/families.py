@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 _PENALTY_NAMES = {0.0: "ridge", 0.5: "elastic-net", 1.0: "lasso"}
 _L1_RATIOS = {name: ratio for ratio, name in _PENALTY_NAMES.items()}
 _WHOLE_PATH = 1000
+# So many epochs, or updates of one score if they are more, tell apart penalties that differ tenfold.
+_ROUGH_EPOCHS, _ROUGH_UPDATES = 10, 1_000_000
 # The score of a class that the rows lack: a probability of about 1e-13.
 _ABSENT = -30.0
 
@@ -193,8 +195,10 @@ class SGDFamily(Family):
         return {"alpha": penalty * self.rows / sample.weight}
 
     def fit(self, sample: Sample, penalty: float, start: Predictor | None = None) -> Predictor:
+        return self._fit(sample, self._estimator(**self.settings(penalty, sample)))
+
+    def _fit(self, sample: Sample, estimator: "SGDClassifier | SGDRegressor") -> Predictor:
         X, targets = _arrays(sample)
-        estimator = self._estimator(**self.settings(penalty, sample))
         estimator.fit(X, targets.y, sample_weight=targets.weights)
         return sample.unshifted(self._scaled(_predictor_of(estimator, self.objective), sample))
 
@@ -208,7 +212,11 @@ class SGDFamily(Family):
         return self._calibrated(plain, sample) if self.objective.class_count > 2 else plain
 
     def path(self, sample: Sample, penalties: np.ndarray) -> Iterator[Predictor]:
-        return (self.fit(sample, penalty) for penalty in penalties)
+        epochs = _ROUGH_UPDATES // (len(_arrays(sample)[1]) * self.objective.score_count)
+        for penalty in penalties:
+            estimator = self._estimator(**self.settings(penalty, sample))
+            estimator.max_iter = min(max(epochs, _ROUGH_EPOCHS), estimator.max_iter)
+            yield self._fit(sample, estimator)
 
     def _calibrated(self, plain: Predictor, sample: Sample) -> Predictor:
         """Temperature scaling: all scores times the one factor that gives the best log loss."""

@@ -68,7 +68,10 @@ class TunedLinear:
         sample, means = _all_rows(problem, self.family)
         # Diagnosis reports a fit that did not converge, with a remedy.
         with warnings.catch_warnings(action="ignore"):
-            predictor = self.family.fit(sample, self.penalty, start)
+            if problem.quick:
+                predictor = next(self.family.path(sample, np.array([self.penalty])))
+            else:
+                predictor = self.family.fit(sample, self.penalty, start)
         if self.choice.path:
             self.choice.settings = {**self.family.settings(self.penalty, sample)}
         return replace(predictor, means=means)

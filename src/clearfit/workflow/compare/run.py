@@ -6,7 +6,9 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import groupby
 from numbers import Integral
+from operator import attrgetter
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
@@ -18,6 +20,7 @@ from clearfit.errors import DivergenceError, InputError
 from clearfit.evaluation.progress import Progress, no_progress, part_of
 from clearfit.evaluation.rows import sample_positions
 from clearfit.evaluation.splits import FOLDS
+from clearfit.evaluation.tasks import side_by_side
 from clearfit.workflow.compare.curves import CurveTrial, table_curve
 from clearfit.workflow.compare.models import (
     ON_REQUEST,
@@ -66,7 +69,17 @@ Runner = Callable[[Job, Sequence[Trial] | Sequence[CurveTrial]], Iterable[Any]]
 
 
 def _run_here(job: Job, trials: Sequence[Trial] | Sequence[CurveTrial]) -> Iterable[Any]:
-    return (trial.run(job) for trial in trials)
+    """A model's folds go side by side, unless it has tasks enough for the cores itself."""
+    for model, group in groupby(trials, attrgetter("model")):
+        tasks = [partial(trial.run, job) for trial in group]
+        if model in ("auto", "mlp"):
+            yield from (task() for task in tasks)
+            continue
+        for start in range(0, len(tasks), FOLDS):
+            # The filters belong to the process, and threads may put back each other's.
+            with warnings.catch_warnings(action="ignore"):
+                results = side_by_side(tasks[start : start + FOLDS])
+            yield from results
 
 
 def _run_on_cluster(
