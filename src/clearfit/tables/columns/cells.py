@@ -119,12 +119,18 @@ def distinct_codes(cells: pl.Series) -> tuple[pl.Series, np.ndarray]:
         return pl.Series(cells.name, found, pl.String), np.array(positions, np.int32)
     coded = cells.cast(new_categories()) if cells.dtype == pl.String else cells
     distinct = cast(pl.Categorical, coded.dtype).categories.to_series().alias(cells.name)
-    order = distinct.arg_sort()
+    if len(distinct) <= _FEW_CELLS:
+        texts = distinct.to_list()
+        order = np.array(sorted(range(len(texts)), key=texts.__getitem__), np.intp)
+        distinct = pl.Series(cells.name, sorted(texts), pl.String)
+    else:
+        order = distinct.arg_sort().to_numpy()
+        distinct = distinct.gather(order)
     position = np.full(len(order) + 1, -1, np.int32)
-    position[order.to_numpy()] = np.arange(len(order))
+    position[order] = np.arange(len(order))
     codes = coded.to_physical()
     codes = codes.fill_null(len(order)) if codes.has_nulls() else codes
-    return distinct.gather(order), position.take(codes.to_numpy())
+    return distinct, position.take(codes.to_numpy())
 
 
 def skipped_notes(blocks: Collection[Block]) -> list[str]:

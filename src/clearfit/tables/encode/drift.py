@@ -75,8 +75,10 @@ class Watch:
             far_values(self._numbers, chunk, self._rows, self._far)
         self._rows += chunk.rows
         if chunk.rows >= _FEWEST_ROWS:
-            rows = thinned(np.arange(chunk.rows), SAMPLE_ROWS)
             self._sampled += chunk.rows
+            # A chunk gives its share of a sample of all the rows so far.
+            share = -(-SAMPLE_ROWS * chunk.rows // self._sampled)
+            rows = thinned(np.arange(chunk.rows), max(share, SAMPLE_ROWS // 10))
             for key, counts in self._count(chunk, rows):
                 self._counts[key] = self._counts.get(key, 0) + counts * (chunk.rows / len(rows))
 
@@ -112,7 +114,7 @@ class Watch:
             if len(text.slots):
                 step = self._encoder.index[text.step]
                 slots = step.slots(chunk, filled)
-                counts += [int(np.sum(slots == slot)) for slot in (step.other, *text.slots)]
+                counts += [np.count_nonzero(slots == slot) for slot in (step.other, *text.slots)]
             yield text.column, np.array(counts)
 
     def _changes(self) -> Iterator[tuple[str, str, str]]:

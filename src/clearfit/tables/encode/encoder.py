@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import DTypeLike
 
+from clearfit.kernels.threads import map_parts
 from clearfit.tables.encode.blocks import Blocks
 from clearfit.tables.encode.keys import find
 from clearfit.tables.encode.numbers import Numbers
@@ -21,6 +22,8 @@ from clearfit.tables.table import Rows, Table, positions
 # So many numbers stay in the cache until they are transposed.
 _BATCH_CELLS = 2**16
 _FEWEST_BATCH_ROWS = 1_024
+# A thread's share at a time. The levels of so many rows stay in the cache as they are filled in.
+_PART_ROWS = 2**15
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,10 +108,19 @@ class Encoder:
     def encode(self, table: Table, rows: Rows = None, dtype: DTypeLike = np.float64) -> Blocks:
         """The features of the given rows."""
         rows, count = selection(table, rows)
-        dense = self._dense_block(table, rows, count, dtype)
         index = np.empty((count, len(self.index)), np.int32)
-        for group, levels in enumerate(self.index):
-            index[:, group] = levels.slots(table, rows)
+        if count <= _FEWEST_BATCH_ROWS and len(self.dense) == 1:
+            dense = np.ascontiguousarray(self.dense[0].values(table, rows).T, dtype)
+            self._fill_index(index, table, rows)
+        else:
+            dense = np.empty((count, self.dense_width), dtype)
+
+            def fill(start: int) -> None:
+                part = slice(start, start + _PART_ROWS)
+                self._fill_dense(dense[part], table, part_of(rows, part))
+                self._fill_index(index[part], table, part_of(rows, part))
+
+            map_parts(fill, range(0, count, _PART_ROWS))
         if not self.sparse:
             return Blocks(dense, index, self.sizes)
         from scipy.sparse import hstack
@@ -116,17 +128,17 @@ class Encoder:
         entries = [step.entries(table, rows, dtype) for step in self.sparse]
         return Blocks(dense, index, self.sizes, hstack(entries, format="csr"))
 
-    def _dense_block(self, table: Table, rows: Rows, count: int, dtype: DTypeLike) -> np.ndarray:
-        if count <= _FEWEST_BATCH_ROWS and len(self.dense) == 1:
-            return np.ascontiguousarray(self.dense[0].values(table, rows).T, dtype)
-        dense = np.empty((count, self.dense_width), dtype)
+    def _fill_dense(self, dense: np.ndarray, table: Table, rows: Rows) -> None:
         size = max(_BATCH_CELLS // (self.dense_width + 1), _FEWEST_BATCH_ROWS)
-        for start in range(0, count, size):
+        for start in range(0, len(dense), size):
             batch, end = slice(start, start + size), 0
             for step in self.dense:
                 values = step.values(table, part_of(rows, batch))
                 dense[batch, end : (end := end + len(values))] = values.T
-        return dense
+
+    def _fill_index(self, index: np.ndarray, table: Table, rows: Rows) -> None:
+        for group, levels in enumerate(self.index):
+            index[:, group] = levels.slots(table, rows)
 
     def transform(
         self, table: Table, rows: Rows = None, dtype: DTypeLike = np.float64

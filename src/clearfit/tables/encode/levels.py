@@ -125,7 +125,7 @@ class Codes(_Group):
 
     @cached_property
     def _span(self) -> float:
-        return float(self.keys[-1] - self.keys[0] + 1) if len(self.keys) else np.inf
+        return float(self.keys[-1] - self.keys[0] + 1)
 
     @cached_property
     def _slots_of_parts(self) -> np.ndarray:
@@ -135,6 +135,8 @@ class Codes(_Group):
         values = table[self.column].at(rows)
         if self.part != "code":
             return self._slots_of_parts.take(part_codes(values, self.part))
+        if not len(self.keys):
+            return np.where(np.isnan(values), np.int32(self.gap), np.int32(self.other))
         if len(values) < 16 * self._span:
             return self._search(values)
         # With many rows to a code, a table of the codes is several times as fast as the search.

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from clearfit.errors import InputError
+from clearfit.kernels.threads import map_parts
 from clearfit.tables.columns.cells import distinct_codes
 from clearfit.tables.columns.counters import predicts_target
 from clearfit.tables.encode.calendar import PARTS, part_codes
@@ -129,9 +130,11 @@ def summarise(table: Table, columns: Sequence[str], rows: Rows = None) -> dict[s
     chosen, found = [table[name] for name in columns], {}
     numbers = [column for column in chosen if column.kind != "text"]
     step = _CELLS_AT_ONCE // (table.rows + 1) + 1
-    for start in range(0, len(numbers), step):
-        some = numbers[start : start + step]
-        for column, summary in _of_numbers(some, rows):
+    groups = [numbers[start : start + step] for start in range(0, len(numbers), step)]
+    # Only the work on long columns leaves Python's lock to other threads.
+    each = map_parts if step == 1 else map
+    for pairs in each(lambda group: list(_of_numbers(group, rows)), groups):
+        for column, summary in pairs:
             found[column.name] = _tried_as_counter(table, column, rows, summary)
     return {c.name: found.get(c.name) or _of_text(c, c.at(rows)) for c in chosen}
 
