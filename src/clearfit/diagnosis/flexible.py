@@ -180,7 +180,8 @@ def _best_ridge(Z: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[str,
         known = np.ascontiguousarray(features[: len(y)])
         problem = ridge_problem(LocalDesign(known, y, weights), fit_intercept=True)
         solver = RidgeSolver(problem, np.ones(problem.n_columns), tol=1e-4)
-        errors = [trial.loss for trial in leave_one_out(solver, _PENALTIES, False, False, None)]
+        trials = leave_one_out(solver, _PENALTIES, per_target=False, keep=False, rescaled=None)
+        errors = np.array([trial.loss for trial in trials])
         coef = solver.solve(_PENALTIES[np.argmin(errors)]).coef
         return float(np.min(errors)), features @ coef.T + problem.intercept(coef)
 

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _PENALTY_NAMES = {0.0: "ridge", 0.5: "elastic-net", 1.0: "lasso"}
 _L1_RATIOS = {name: ratio for ratio, name in _PENALTY_NAMES.items()}
 _WHOLE_PATH = 1000
-# So many epochs, or updates of one score if they are more, tell apart penalties that differ tenfold.
+# So many epochs, or updates of a score if they are more, tell apart penalties that differ tenfold.
 _ROUGH_EPOCHS, _ROUGH_UPDATES = 10, 1_000_000
 # The score of a class that the rows lack: a probability of about 1e-13.
 _ABSENT = -30.0

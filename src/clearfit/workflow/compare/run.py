@@ -70,7 +70,8 @@ Runner = Callable[[Job, Sequence[Trial] | Sequence[CurveTrial]], Iterable[Any]]
 
 def _run_here(job: Job, trials: Sequence[Trial] | Sequence[CurveTrial]) -> Iterable[Any]:
     """A model's folds go side by side, unless it has tasks enough for the cores itself."""
-    for model, group in groupby(trials, attrgetter("model")):
+    every: list[Trial | CurveTrial] = [*trials]
+    for model, group in groupby(every, attrgetter("model")):
         tasks = [partial(trial.run, job) for trial in group]
         if model in ("auto", "mlp"):
             yield from (task() for task in tasks)
