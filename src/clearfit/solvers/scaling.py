@@ -1,8 +1,8 @@
 """The shift and scale of the columns under which gradient steps work well."""
 
 import numpy as np
-from scipy import sparse
 
+from clearfit.kernels.linear.gather import shifted_rows
 from clearfit.solvers.design import Matrix
 from clearfit.solvers.moments import Moments
 
@@ -15,8 +15,11 @@ def centre_and_spread(
     if fit_intercept and not is_sparse:
         return mean, variance
     # A sparse column is only shifted if it is far from zero, and then it is mostly filled.
-    centre = mean * (mean * mean > variance) * fit_intercept
-    return centre, variance + (mean - centre) ** 2
+    centre, spread = np.zeros(len(mean)), mean * mean
+    far = np.flatnonzero(spread > variance) if fit_intercept else []
+    centre[far], spread[far] = mean[far], 0.0
+    spread += variance
+    return centre, spread
 
 
 def centred(X: Matrix, centre: np.ndarray) -> Matrix:
@@ -26,4 +29,4 @@ def centred(X: Matrix, centre: np.ndarray) -> Matrix:
     """
     if isinstance(X, np.ndarray) or not centre.any():
         return X
-    return X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(centre[None])
+    return shifted_rows(X.tocsr(), centre)

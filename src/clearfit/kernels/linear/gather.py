@@ -1,4 +1,4 @@
-"""Copies a few columns out of a matrix, in the form that coordinate descent reads."""
+"""Copies a few columns out of a matrix, or shifts a few, in the form that descent reads."""
 
 from typing import Any
 
@@ -63,6 +63,38 @@ def _sort_by_column(
         slot = cursors[places[at]]
         cursors[places[at]] += 1
         order[slot], rows[slot] = entries[at], row
+
+
+@kernel
+def _shift_rows(given: Any, place_of: Any, shifted: Any, shifts: Any, made: Any) -> None:
+    values, indices, starts = given
+    new_values, new_indices, new_starts = pointer(made[0], 0), pointer(made[1], 0), made[2]
+    end = 0
+    for row in range(len(starts) - 1):
+        head = end
+        for at in range(len(shifted)):
+            new_values[end], new_indices[end] = -shifts[at], shifted[at]
+            end += 1
+        for entry in range(starts[row], starts[row + 1]):
+            place = place_of[indices[entry]]
+            if place >= 0:
+                new_values[head + place] += values[entry]
+            else:
+                new_values[end], new_indices[end] = values[entry], indices[entry]
+                end += 1
+        new_starts[row + 1] = end
+
+
+def shifted_rows(X: Any, shift: np.ndarray) -> sparse.csr_array:
+    """``X − shift`` for CSR, and a shift of a few columns. These come first in every row."""
+    shifted = np.flatnonzero(shift != 0)
+    place_of = np.full(X.shape[1], -1, np.int32)
+    place_of[shifted] = np.arange(len(shifted))
+    most = X.nnz + X.shape[0] * len(shifted)
+    index = np.int32 if max(most, X.shape[1]) < 2**31 else np.int64
+    values, indices, starts = np.empty(most), np.empty(most, index), np.zeros(X.shape[0] + 1, index)
+    _shift_rows(compressed(X), place_of, shifted, shift[shifted], (values, indices, starts))
+    return sparse.csr_array((values[: starts[-1]], indices[: starts[-1]], starts), X.shape)
 
 
 def dense_columns(

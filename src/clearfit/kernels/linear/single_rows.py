@@ -29,6 +29,8 @@ from clearfit.kernels.vectors import (
 
 # Rows come in random order, so each is asked for this many rows before its turn.
 LOOK_AHEAD = 6
+# Up to here, the few numbers that belong to each column stay in the caches.
+_CACHED_COLUMNS = 1 << 18
 
 
 def column_arrays(count: int, n_columns: int) -> np.ndarray:
@@ -123,6 +125,24 @@ def _fetch_sparse(table: Sparse, row: int) -> None:
 
 
 fetch_row = by_storage(_fetch_dense, _fetch_sparse)
+
+
+@inlined
+def _fetch_nothing(table: Dense, coming: int, later: int, arrays: Any) -> None:
+    pass
+
+
+@inlined
+def _fetch_columns(table: Sparse, coming: int, later: int, arrays: Any) -> None:
+    prefetch(table.starts, later)
+    if table.n_columns > _CACHED_COLUMNS:
+        for entry in range(table.starts[coming], table.starts[coming + 1]):
+            for values in arrays:
+                prefetch(values, np.intp(table.indices[entry]))
+
+
+# For sparse rows: asks for the `coming` row's columns in `arrays`, and for where a `later` one is.
+fetch_columns = by_storage(_fetch_nothing, _fetch_columns)
 
 
 @kernel

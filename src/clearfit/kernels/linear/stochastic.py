@@ -13,6 +13,7 @@ import numpy as np
 from clearfit.kernels.compile import inlined, kernel
 from clearfit.kernels.linear.single_rows import (
     LOOK_AHEAD,
+    fetch_columns,
     fetch_row,
     for_each_entry,
     read,
@@ -112,10 +113,21 @@ def loss_gradients(
 
 
 @inlined
-def _update(z: Any, at: int, state: Any) -> None:
-    coef, lag, received, gain, decay, threshold, push, rate, owed, scale, mass = state
+def _stepped(z: Any, at: int, state: Any) -> Any:
+    coef, _, _, gain, decay, _, push, rate, _, _, _ = state
     old = read(coef, at, z)
-    new = old - old * read(decay, at, z) * rate + z * read(gain, at, z) * push
+    return old - old * read(decay, at, z) * rate + z * read(gain, at, z) * push
+
+
+@inlined
+def _step(z: Any, at: int, state: Any) -> None:
+    write(state[0], at, _stepped(z, at, state))
+
+
+@inlined
+def _update(z: Any, at: int, state: Any) -> None:
+    coef, lag, received, _, _, threshold, _, _, owed, scale, mass = state
+    old, new = read(coef, at, z), _stepped(z, at, state)
     if owed > 0:
         had = read(received, at, z)
         shrunk = _L1.prox(new, (read(threshold, at, z) * owed + np.sign(new) * had) * (1 / scale))
@@ -126,7 +138,8 @@ def _update(z: Any, at: int, state: Any) -> None:
     write(coef, at, new)
 
 
-_update_row = for_each_entry(_update)
+# Without an L1 term or an average, the loop has no branches and keeps all it needs in registers.
+_step_row, _update_row = for_each_entry(_step), for_each_entry(_update)
 
 
 @inlined
@@ -161,11 +174,15 @@ def learn_rows(
     coef, lag = pointer(vectors, 0), pointer(vectors, LAG * wide)
     arrays = (coef, lag, pointer(vectors, RECEIVED * wide), gain, decay, threshold)
     bias, scale, mass, owed = numbers[BIAS], numbers[SCALE], numbers[MASS], numbers[OWED]
+    # A plain step has no use for the size of its row, so no further array is read to find that.
+    measure = coef if rule.kind == PLAIN else gain
     for visit in range(len(places)):
-        if visit + LOOK_AHEAD < len(places):
+        if visit + 2 * LOOK_AHEAD < len(places):
             fetch_row(table)(table, places[visit + LOOK_AHEAD])
+            later = places[visit + 2 * LOOK_AHEAD]
+            fetch_columns(table)(table, places[visit + 1], later, (coef, gain, decay))
         rate, weight = rates[visit], weights[visit] if len(weights) else 1.0
-        score, size = row_dot(table)(table, places[visit], centre, coef, gain)
+        score, size = row_dot(table)(table, places[visit], centre, coef, measure)
         score = scale * score + bias
         value, gradient = _value_and_gradient(rule.loss, rule.epsilon, score, targets[visit])
         numbers[LOSS] += weight * value + 0.0 * score
@@ -185,7 +202,10 @@ def learn_rows(
         owed += rate * rule.l1
         if push != 0 or rule.penalised:
             state = (*arrays, push * (1 / scale), rate, owed, scale, mass)
-            _update_row(table)(table, places[visit], centre, state)
+            if owed > 0 or mass > 0:
+                _update_row(table)(table, places[visit], centre, state)
+            else:
+                _step_row(table)(table, places[visit], centre, state)
         if rule.fit_intercept:
             bias += push
         if visit >= unaveraged:

@@ -128,6 +128,12 @@ class StepPlan:
         # No step may shrink a coefficient past zero.
         self._live[GAIN] = gain / np.maximum(1.0, gain * decay * self._full_rate)
 
+    def penalty_at(self, coef: np.ndarray) -> float:
+        """Without temporary arrays, which for many columns would take as long as an epoch."""
+        l1, l2 = (np.broadcast_to(strength, coef.shape) for strength in self.penalty)
+        value = np.einsum("p,p,p", l2, coef, coef) / 2
+        return value + np.einsum("p,p", l1, np.abs(coef)) if self.rule.l1 else value
+
     def rates(self, done: float, count: int, length: int, horizon: float | None) -> np.ndarray:
         """The rates of `count` steps after `done`, with `length` rows to an epoch.
 

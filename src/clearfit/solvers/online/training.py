@@ -118,7 +118,7 @@ class SGDTraining:
         output.updates += updates
         output.steps += self._epochs.n_rows
         with np.errstate(over="ignore", invalid="ignore"):
-            penalty = self.plan.penalty.value(output.iterate.coef()).sum()
+            penalty = self.plan.penalty_at(output.iterate.coef())
         output.objective = float(output.loss / self._epochs.n_rows + penalty)
         if not output.objective < np.inf:
             require_finite(self._X, "X")

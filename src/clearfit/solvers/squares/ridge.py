@@ -24,6 +24,10 @@ from clearfit.solvers.squares.wide import RowSystem, compress
 # Up to this condition the normal equations alone keep about 11 digits.
 _WELL_CONDITIONED = 1e4
 _ROUGHLY_CONDITIONED = 2e3
+# From this inflation, rounding shows in the sixth digit of the shares of a column's copies.
+_SWAMPED = 1e10
+# Scores that move by less than this share of the targets' spread are the same fit.
+_UNSEEN = 1e-11
 # A Gram matrix this small is cheap whatever the number of rows, and for sparse rows too.
 _FEW_COLUMNS = 128
 _FEW_SPARSE_COLUMNS = 400
@@ -148,9 +152,31 @@ class RidgeSolver:
         """The shortest vectors with the same fits, by the last whitening's aliased columns."""
         if self._whitened is None:
             return vectors
+        return shortest(vectors, self._whitened[1], self._metric)
+
+    @cached_property
+    def _metric(self) -> np.ndarray:
         # An unpenalised column costs next to nothing.
-        least = 1e-8 * self.factor[self.factor > 0].min(initial=1.0)
-        return shortest(vectors, self._whitened[1], np.maximum(self.factor, least))
+        return np.maximum(self.factor, 1e-8 * self.factor[self.factor > 0].min(initial=1.0))
+
+    @cached_property
+    def _unpenalised(self) -> Whitening:
+        return whiten(self.problem, np.zeros(self.problem.n_columns), as_stored=True)
+
+    def _shared_evenly(self, coef: np.ndarray, alpha: float) -> tuple[np.ndarray, np.ndarray]:
+        """Ridge fits at `alpha` or above, at their shortest along the mixes of columns that are 0.
+
+        Only the penalty settles those directions, and a tiny one loses to the gradient's rounding.
+        A mix that holds only up to the rounding of X may bear on the fit, which is then left alone.
+        The second result marks the fits that were.
+        """
+        problem, (whitened_at, whitening) = self.problem, self._whitened or (0.0, None)
+        if not (whitening and whitening.inflation.max() * whitened_at > _SWAMPED * alpha):
+            return coef, np.zeros(len(coef), bool)
+        moved = shortest(coef, self._unpenalised, self._metric)
+        reach = np.abs(moved - coef) @ problem.resolution(0.0)
+        is_same_fit = reach <= _UNSEEN * np.sqrt(np.resize(problem.target_squares, len(coef)))
+        return np.where(is_same_fit[:, None], moved, coef), ~is_same_fit
 
     def inverse_root(self) -> np.ndarray:
         """B such that BᵀB inverts the unpenalised Gram matrix, and gives the shortest answers."""
@@ -170,7 +196,8 @@ class RidgeSolver:
         if solve is None:
             basis, _, inflation, *_ = self._whiten(alpha)
             compensated = inflation.max() > _WELL_CONDITIONED
-            return self._refine(lambda rows: (rows @ basis.T) @ basis, penalty, compensated)
+            solution = self._refine(lambda rows: (rows @ basis.T) @ basis, penalty, compensated)
+            return solution._replace(coef=self._shared_evenly(solution.coef, alpha)[0])
         coef = solve(problem.cross)
         fitted = np.einsum("kp,qp->kq", coef, gram) if len(coef) < 4 else coef @ gram
         correlations = problem.cross - fitted - penalty * coef
@@ -294,7 +321,9 @@ class RidgeSolver:
             vectors, shrink = narrow.spectrum(alphas[part])
             along = (narrow.problem.cross @ vectors.T) * shrink[:, None, :]
             short = along.reshape(len(part) * coefs.shape[1], -1) @ vectors
-            coefs[part] = expand(narrow._shortest(short)).reshape(len(part), *coefs.shape[1:])
+            short, is_doubtful = narrow._shared_evenly(narrow._shortest(short), alphas[part].min())
+            shared[part] = ~is_doubtful.reshape(len(part), -1).any(axis=1)
+            coefs[part] = expand(short).reshape(len(part), *coefs.shape[1:])
         for index in np.argsort(-alphas):
             if not shared[index]:
                 solution = self.solve(alphas[index], start)
