@@ -105,6 +105,7 @@ TABLES = {
         Problem("squarish least squares", "LinearRegression", (7_001, 903)),
         Problem("squarish ridge", "Ridge", (7_001, 903)),
         Problem("ridge, 300 columns", "Ridge", (20_000, 300)),
+        Problem("ridge, 900 columns", "Ridge", (20_000, 900)),
         Problem("ridge, 3,000 columns", "Ridge", (5_000, 3_000)),
         Problem("squarish lasso", "Lasso", (7_001, 903), share=0.01),
         Problem("squarish multi-task lasso", "MultiTaskLasso", (7_001, 903)),

@@ -2,6 +2,7 @@
 
 A logistic contestant is timed at the loosest tolerance that brings it within 1e-6 of the optimal
 objective, and clearfit at its defaults. An argument keeps the rows whose section or name holds it.
+scikit-learn-intelex joins where it is installed.
 """
 
 import sys
@@ -10,6 +11,7 @@ import tracemalloc
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -84,6 +86,10 @@ def peer(name: str, C: float, ratio: float, total: float, tol: float) -> Any:
         from celer import LogisticRegression
 
         return LogisticRegression(C=C, tol=tol)
+    if name == "scikit-learn-intelex":
+        from sklearnex.linear_model import LogisticRegression
+
+        return LogisticRegression(C=C, tol=tol, max_iter=1000)
     # Scaling liblinear's intercept is how it is told to leave that nearly unpenalised.
     scaling = {"intercept_scaling": 100 if ratio else 10} if name == "liblinear" else {}
     return linear_model.LogisticRegression(
@@ -229,9 +235,6 @@ def sections() -> Iterator[tuple[str, dict[str, Callable[[], list[Any]]]]]:
             "100 × 5": lambda: race(dense(100, 5), (*several, "liblinear")),
             "3,001 × 67": lambda: race(dense(3001, 67), several),
             "1,000,003 × 7": lambda: race(dense(1_000_003, 7), several),
-            "10,000 × 701": lambda: race(dense(10_000, 701), several),
-            "30,000 × 300": lambda: race(dense(30_000, 300), cheap),
-            "6,000 × 3,000": lambda: race(dense(6000, 3000), cheap),
             "500 × 20,000": lambda: race(dense(500, 20_000), cheap),
             "raw digits, 10 classes": lambda: race(
                 datasets.load_digits(return_X_y=True), several[::-1]
@@ -242,6 +245,19 @@ def sections() -> Iterator[tuple[str, dict[str, Callable[[], list[Any]]]]]:
             ),
             "sparse, 5 classes": lambda: race(scattered(5), cheap),
             "cross-validation, 20,000 × 40": lambda: race_cv(dense(20_000, 40)),
+        },
+    )
+    rivals = ("lbfgs", *["scikit-learn-intelex"] * bool(find_spec("sklearnex")), "newton-cg")
+    yield (
+        "Hundreds of columns",
+        {
+            "30,000 × 300": lambda: race(dense(30_000, 300), rivals),
+            "10,000 × 701": lambda: race(dense(10_000, 701), (*rivals, "newton-cholesky")),
+            "20,000 × 900": lambda: race(dense(20_000, 900), rivals),
+            "6,000 × 3,000": lambda: race(dense(6000, 3000), rivals),
+            "15,000 × 1,500, uncorrelated": lambda: race(
+                labelled(np.random.default_rng(0).standard_normal((15_000, 1500))), rivals
+            ),
         },
     )
     yield (

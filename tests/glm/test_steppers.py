@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from scipy import optimize
 
+from clearfit.kernels.glm.sums import Family, loss_sums
 from clearfit.maths.losses import GammaLoss, LogLoss, PoissonLoss, TweedieLoss
-from clearfit.solvers.design import LocalDesign
+from clearfit.maths.margin_losses import Huber
+from clearfit.solvers.design import LocalDesign, Rows
 from clearfit.solvers.glm.certificate import Witness, prove
 from clearfit.solvers.glm.data import measure
 from clearfit.solvers.glm.descent import Fit, descend
@@ -100,3 +102,21 @@ def test_plans(shape, has_l1, methods, starts_on_a_sample):
     if not shape.overhead:
         named = choose_plan(shape, has_l1, "saga")
         assert (named.methods, named.has_prelude) == (("saga", *methods), True)
+
+
+def test_a_loss_that_no_kernel_has_is_refused():
+    with pytest.raises(KeyError, match="Huber"):
+        loss_sums(Rows(np.ones((3, 1)), np.ones(3)), Family(Huber(1.0)), np.zeros((1, 2)))
+
+
+def test_rough_products_reach_the_same_optimum(monkeypatch):
+    monkeypatch.setattr("clearfit.solvers.glm.problem._CACHED_ENTRIES", 0)
+    rng = np.random.default_rng(0)
+    X, weight = 3 + rng.normal(size=(200, 60)), rng.integers(0, 3, 200).astype(float)
+    problem = Problem(measure(LocalDesign(X, 1 * (X[:, 0] > X[:, 1]), weight), 2), 0.0, 0.01)
+    rough, exact = (Fit.at(problem.evaluate(problem.null())) for _ in range(2))
+    descend(exact, stepper_for("newton", problem, exact.theta), 1e-8, 50)
+    descend(rough, stepper_for("cg", problem, rough.theta), 1e-5, 50, wanted_gap=1e-8)
+    assert problem.can_be_rough
+    assert rough.converged
+    assert rough.point.value == pytest.approx(exact.point.value, rel=1e-8)

@@ -19,6 +19,7 @@ from clearfit import (
     MultiTaskLasso,
     Ridge,
     RidgeCV,
+    ridge_path,
 )
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -292,3 +293,26 @@ def test_the_folds_of_ridge_see_a_duration_between_two_times(span):
     alphas = [0.1, 10, 1000]
     expected = [cross_val_score(Ridge(alpha), X, y, cv=5).mean() for alpha in alphas]
     np.testing.assert_allclose(-RidgeCV(alphas, cv=5).fit(X, y).cv_loss_, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(("offset", "spread"), [(0, 1e10), (1e10, 1e9), (0, 1e5)])
+def test_a_tiny_ridge_penalty_shares_evenly_between_large_copies(offset, spread):
+    z = np.random.default_rng(0).normal(size=(50, 4))
+    X = np.c_[offset + spread * z[:, 0], z[:, 1], offset + spread * z[:, 0], z[:, 2]]
+    y = spread * (0.83 * z[:, 0] + 0.1 * z[:, 3])
+    half = np.linalg.lstsq(np.c_[z[:, :3], np.ones(50)], y)[0][0] / spread / 2
+    path = ridge_path(X, y, alphas=[1e-2, 1e-4, 1e-6, 1e-8], fit_intercept=True)[1]
+    for coef in (Ridge(1e-6).fit(X, y).coef_, RidgeCV([1e-6]).fit(X, y).coef_, *path.T):
+        np.testing.assert_allclose(coef[[0, 2]], half, rtol=1e-5)
+
+
+def test_conjugate_gradients_on_correlated_dense_columns(monkeypatch):
+    monkeypatch.setattr("clearfit.solvers.squares.ridge._ENTRY_COST", 100)
+    rng = np.random.default_rng(0)
+    X = (rng.normal(size=(1200, 410)).cumsum(axis=1) + 50) * rng.lognormal(size=410)
+    X[:, 7], y = 3.0, X[:, ::40].sum(axis=1) + rng.normal(size=1200)
+    model, Z = Ridge(tol=1e-2).fit(X, y), X - X.mean(axis=0)
+    best = np.linalg.solve(Z.T @ Z + np.eye(410), Z.T @ y)
+    found, least = (((y - y.mean() - Z @ w) ** 2).sum() + w @ w for w in (model.coef_, best))
+    assert (model.solver_, model.coef_[7]) == ("sparse_cg", 0)
+    assert found == pytest.approx(least, rel=1e-5)

@@ -12,11 +12,12 @@ from threadpoolctl import threadpool_info
 from clearfit.kernels.linear import gram as gram_kernel
 from clearfit.kernels.linear import products
 from clearfit.kernels.linear.compensated import add_product
-from clearfit.kernels.linear.gather import dense_columns, sparse_columns
+from clearfit.kernels.linear.gather import dense_columns, shifted_rows, sparse_columns
 from clearfit.solvers import design
 from clearfit.solvers.blas import with_one_blas_thread
 from clearfit.solvers.moments import column_moments, moments
 from clearfit.solvers.squares.folds import Subset
+from clearfit.solvers.squares.problem import problem_of
 
 
 def fenced(X, order):
@@ -76,12 +77,48 @@ def test_a_gram_matrix_in_float32_on_some_columns(case):
     np.testing.assert_allclose(found.gram, centred.T @ centred, atol=1e-5 * len(X))
 
 
-@given(matrices(), st.integers(1, 3))
+@given(matrices(), st.booleans(), st.booleans())
+def test_a_gram_matrix_grows(case, is_rough, fit_intercept):
+    X, stored, rng = case
+    stored, weight = X if sparse.issparse(stored) else stored, rng.random(len(X))
+    problem = problem_of(design.LocalDesign(stored, X[:, 0], weight), fit_intercept, False)
+    columns, known = rng.permutation(X.shape[1]), rng.integers(X.shape[1] + 1)
+    Z = (X - fit_intercept * np.average(X, axis=0, weights=weight))[:, columns]
+    expected = (Z.T * weight) @ Z
+    found = problem.grown_gram(expected[:known, :known], columns, is_rough)
+    sizes = np.sqrt(expected.diagonal()) + 1e-3
+    assert (
+        np.abs(found - expected) <= (1e-5 if is_rough else 1e-11) * np.outer(sizes, sizes)
+    ).all()
+
+
+@given(matrices(), st.integers(1, 2), st.booleans())
+def test_there_and_back(case, count, weighted):
+    X, stored, rng = case
+    vectors, targets = (rng.normal(size=(count, size)) for size in X.shape[::-1])
+    weight, errors = rng.random(len(X)) if weighted else None, vectors @ X.T - targets
+    pulls = errors * (weight if weighted else 1)
+    expected = pulls @ X, pulls.sum(axis=1), (pulls * errors).sum(axis=1)
+    found = products.there_and_back(stored, weight, vectors, targets)
+    for own, other in zip(found, expected, strict=True):
+        np.testing.assert_allclose(own, other, rtol=1e-10, atol=1e-6)
+
+
+@given(matrices())
+def test_shifting_a_few_sparse_columns(case):
+    X, _, rng = case
+    shift = rng.normal(size=X.shape[1]) * (rng.random(X.shape[1]) < 0.2)
+    np.testing.assert_array_equal(shifted_rows(sparse.csr_array(X), shift).toarray(), X - shift)
+
+
+@given(matrices(), st.sampled_from([1, 2, 3, 9, 17]))
 def test_products_and_gathering(case, count):
     X, stored, rng = case
     left, right = rng.normal(size=(count, len(X))), rng.normal(size=(count, X.shape[1]))
-    np.testing.assert_allclose(products.column_sums(stored, left), left @ X, atol=1e-9)
-    np.testing.assert_allclose(products.row_sums(stored, right), right @ X.T, atol=1e-9)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(products, "_FEWEST_PANEL_ENTRIES", 0)
+        np.testing.assert_allclose(products.column_sums(stored, left), left @ X, atol=1e-9)
+        np.testing.assert_allclose(products.row_sums(stored, right), right @ X.T, atol=1e-9)
     columns = np.arange(0, X.shape[1], count)
     if sparse.issparse(stored):
         np.testing.assert_array_equal(sparse_columns(stored, columns).toarray(), X[:, columns])

@@ -6,7 +6,7 @@ import pytest
 import clearfit
 from clearfit.solvers.design import LocalDesign
 from clearfit.solvers.moments import moments
-from clearfit.solvers.search import Trial, choose, search
+from clearfit.solvers.search import Trial, choose, map_folds, search
 
 GRID = 10.0 ** np.arange(2, -3, -1)
 
@@ -56,3 +56,9 @@ def test_moments_give_the_fit_of_their_rows(n):
         options = {"alphas": [30, 10, 3, 1], "fit_intercept": True}
         expected = path(X, y, sample_weight=weight, **options)[1]
         np.testing.assert_allclose(path(measured, None, **options)[1], expected, atol=1e-3)
+
+
+@pytest.mark.parametrize(("threads", "count"), [(1, 3), (2, 5), (4, 3), (16, 5)])
+def test_folds_keep_their_order_in_threads(monkeypatch, threads, count):
+    monkeypatch.setattr("clearfit.solvers.search.thread_count", lambda: threads)
+    assert map_folds(str, count, in_threads=True) == list("01234")[:count]

@@ -16,7 +16,7 @@ def centre_and_spread(
         return mean, variance
     # A sparse column is only shifted if it is far from zero, and then it is mostly filled.
     centre, spread = np.zeros(len(mean)), mean * mean
-    far = np.flatnonzero(spread > variance) if fit_intercept else []
+    far = np.flatnonzero((spread > variance) & fit_intercept)
     centre[far], spread[far] = mean[far], 0.0
     spread += variance
     return centre, spread

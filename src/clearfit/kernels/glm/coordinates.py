@@ -17,10 +17,15 @@ from clearfit.maths.penalties import Penalty
 
 # The sweeps that an extrapolation combines, as Bertrand and Massias (2021) advise.
 _MEMORY = 5
+# How many entries ahead to ask memory for.
+_AHEAD = 512
 
 
 class Columns(NamedTuple):
-    """Column j is the float32 `values` from starts[j] to stops[j]; if dense, it has no `rows`."""
+    """Column j is the float32 `values` from starts[j] to stops[j], at these `rows`.
+
+    Dense columns have no `rows`, and are padded with zeros to whole vectors.
+    """
 
     values: np.ndarray
     rows: np.ndarray
@@ -86,6 +91,19 @@ def measure_columns(columns: Columns, gradients: np.ndarray, h: np.ndarray, out:
         out[0, column], out[1, column], out[2, column] = pull, mass, squares
 
 
+@inlined
+def _add_then_dot(bent: Any, h: np.ndarray, added: Any, factor: float, x: Any) -> float:
+    """bent += factor·h·added, and then Σ bent·x. Memory brings x while the addition is made."""
+    a = b = c = splat(h, 0.0)
+    for at in range(0, len(h), lanes(h)):
+        prefetch(x, at + _AHEAD)
+        value = load(bent, at) + load(added, at) * factor * load(h, at)
+        store(bent, at, value)
+        # Three sums take turns, so that no addition waits for the one before.
+        a, b, c = b, c, a + value * load(x, at)
+    return np.float64(total(a + b + c))
+
+
 @routine
 def _sweep(
     columns: Columns, h: np.ndarray, model: Quadratic, with_zeros: bool, state: Any, moves: Any
@@ -93,37 +111,32 @@ def _sweep(
     """Minimise over each coefficient in turn. Says whether all were settled already."""
     values, rows, starts, stops = columns
     (coef, bent), width, curvatures, is_settled = state, len(starts), pointer(h, 0), True
+    x, change = pointer(values, 0), 0.0
     for column in range(width):
         old, moves[column] = coef[column], 0.0
         if old == 0 and not with_zeros:
             continue
-        x, length = pointer(values, starts[column]), stops[column] - starts[column]
-        at, centre = pointer(rows, starts[column]), model.centres[column]
-        gradient = model.gradient[column] - centre * coef[width]
+        former, x = x, pointer(values, starts[column])
+        at, length = pointer(rows, starts[column]), stops[column] - starts[column]
+        gradient = model.gradient[column] - model.centres[column] * coef[width]
         if len(rows):
             for entry in range(length):
                 gradient += x[entry] * bent[at[entry]]
         else:
-            gradient += dot(x, bent, length)
+            # A dense column's change reaches `bent` only as the next one is read.
+            gradient += (
+                _add_then_dot(bent, h, former, change, x) if change else dot(x, bent, length)
+            )
         rate, l2 = 1 / model.squares[column], model.l2[column]
         coef[column] = Penalty(model.l1[column], l2).prox(old - rate * gradient, rate)
         moves[column] = change = coef[column] - old
-        if change == 0:
-            continue
         is_settled &= not abs(change) * (model.squares[column] + l2) > model.allowed[column]
-        coef[width] += change * centre * len(h)
-        whole = 0 if len(rows) else length - length % lanes(h)
-        # The column is in the cache now, which leaves memory free to bring the next in use.
-        following = min(column + 1, width - 1)
-        while whole and following < width - 1 and coef[following] == 0 and not with_zeros:
-            following += 1
-        coming = pointer(values, starts[following])
-        for row in range(0, whole, lanes(h)):
-            prefetch(coming, row)
-            store(bent, row, load(bent, row) + load(x, row) * change * load(h, row))
-        for entry in range(whole, length):
-            row = np.intp(at[entry]) if len(rows) else entry
-            bent[row] += x[entry] * np.float32(change) * curvatures[row]
+        coef[width] += change * model.centres[column] * len(h)
+        if len(rows) and change:
+            for entry in range(length):
+                bent[at[entry]] += x[entry] * np.float32(change) * curvatures[at[entry]]
+    if change and not len(rows):
+        _add_then_dot(bent, h, x, change, x)
     return is_settled
 
 

@@ -44,7 +44,7 @@ _LEAST_TOL = 1e-6
 
 def suits_coordinates(data: Data, settings: Settings, l1_ratio: float) -> bool:
     design = data.design
-    return (
+    return bool(
         isinstance(design, LocalDesign)
         and l1_ratio > 0
         and len(data.null) == 1
@@ -53,7 +53,7 @@ def suits_coordinates(data: Data, settings: Settings, l1_ratio: float) -> bool:
         and design.n_columns > FEW_COLUMNS
         and design.n_rows < _TALLEST * design.n_columns
         and np.count_nonzero(settings.factor == 0) <= _MOST_UNPENALISED
-        and bool((settings.factor * data.scaling.spread).any())
+        and (settings.factor * data.scaling.spread).any()
     )
 
 
@@ -153,8 +153,8 @@ class CoordinatePath:
         if self._data.design.is_sparse:
             # All are copied already, and each costs little to look at.
             return np.flatnonzero(self._live)
-        count, width = np.count_nonzero(needed), len(needed)
-        eager = min(np.count_nonzero((urge > 1) & ~needed), count)
+        count, width = int(needed.sum()), len(needed)
+        eager = min(int(((urge > 1) & ~needed).sum()), count)
         count += max(_LEAST_SPARE, width // _SPARE_SHARE, count, 3 * eager)
         if 1.25 * count > width:
             return np.flatnonzero(self._live)
@@ -270,9 +270,8 @@ class CoordinatePath:
                 trial = self._state(coef, intercept, scores, penalty)
                 if trial.value <= state.value * (1 + 1e-12):
                     break
-                coef, intercept, scores = (
-                    (a + b) / 2 for a, b in zip(trial[:3], state, strict=False)
-                )
+                coef, intercept = (coef + state.coef) / 2, (intercept + state.intercept) / 2
+                scores = (scores + state.scores) / 2
             else:
                 return None
             state = trial

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from scipy import sparse
 
 from clearfit.kernels.cpu import aligned_zeros, padded
 from clearfit.kernels.glm.coordinates import (
@@ -52,7 +53,7 @@ class StandardColumns:
             self._copies = aligned_zeros(len(spread) * step, np.float32).reshape(-1, step)
             self._slots, self._filled = np.full(len(spread), -1), 0
         else:
-            X = centred(rows.take(counted).X, self._centre).tocsc()
+            X = sparse.csc_array(centred(rows.take(counted).X, self._centre))
             values = (X.data * self.units.repeat(np.diff(X.indptr))).astype(np.float32)
             edges = X.indptr.astype(np.intp)
             self._sparse = Columns(values, X.indices.astype(np.uint32), edges[:-1], edges[1:])

@@ -19,7 +19,7 @@ class Preconditioner(NamedTuple):
     block: np.ndarray = _NO_COLUMNS
     basis: np.ndarray = np.zeros((0, 0))
 
-    def __call__(self, vectors: np.ndarray) -> np.ndarray:
+    def apply(self, vectors: np.ndarray) -> np.ndarray:
         scaled = vectors * self.diagonal
         scaled[:, self.block] = (vectors[:, self.block] @ self.basis.T) @ self.basis
         return scaled

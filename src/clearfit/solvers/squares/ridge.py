@@ -167,8 +167,8 @@ class RidgeSolver:
         """Ridge fits at `alpha` or above, at their shortest along the mixes of columns that are 0.
 
         Only the penalty settles those directions, and a tiny one loses to the gradient's rounding.
-        A mix that holds only up to the rounding of X may bear on the fit, which is then left alone.
-        The second result marks the fits that were.
+        A fit is left alone if the move would raise its penalty, or would change its scores, as a
+        mix that holds only up to the rounding of X can. The second result marks those fits.
         """
         problem, (whitened_at, whitening) = self.problem, self._whitened or (0.0, None)
         if not (whitening and whitening.inflation.max() * whitened_at > _SWAMPED * alpha):
@@ -176,7 +176,8 @@ class RidgeSolver:
         moved = shortest(coef, self._unpenalised, self._metric)
         reach = np.abs(moved - coef) @ problem.resolution(0.0)
         is_same_fit = reach <= _UNSEEN * np.sqrt(np.resize(problem.target_squares, len(coef)))
-        return np.where(is_same_fit[:, None], moved, coef), ~is_same_fit
+        is_better = is_same_fit & (moved**2 @ self.factor <= (1 + _UNSEEN) * coef**2 @ self.factor)
+        return np.where(is_better[:, None], moved, coef), ~is_better
 
     def inverse_root(self) -> np.ndarray:
         """B such that BᵀB inverts the unpenalised Gram matrix, and gives the shortest answers."""
@@ -269,8 +270,8 @@ class RidgeSolver:
             return self._neighbours.inverse(diagonal, penalty)
         scaled, (columns, part) = Preconditioner(problem.live / diagonal), self._heavy
         if part:
-            return scaled._replace(block=columns, basis=whiten(part, penalty[columns]).basis)
-        return scaled
+            scaled = scaled._replace(block=columns, basis=whiten(part, penalty[columns]).basis)
+        return scaled.apply
 
     def _iterate(self, alpha: float, start: np.ndarray) -> Solution | None:
         """Conjugate gradients; None if factorising turns out to be the shorter way."""
@@ -284,7 +285,7 @@ class RidgeSolver:
         steps, finished = [], False
         if alpha == 0 and self.factor.all():
             # Scaling the columns would change which of several equal fits is found.
-            plain = Preconditioner(problem.live / self.factor)
+            plain = Preconditioner(problem.live / self.factor).apply
             tried = limit if can_factorise else (limit + 1) // 2
             first, finished = conjugate_gradients(problem, penalty, plain, 0 * start, tol, tried)
             steps, start, limit = [first], first.coef, limit - tried
