@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from clearfit import glm_path
+from clearfit import InputError, glm_path
 from clearfit.maths.losses import LogLoss, PoissonLoss
 from clearfit.maths.penalties import Penalty
 from clearfit.solvers.design import LocalDesign
@@ -92,3 +92,12 @@ def test_other_methods_take_over_where_float32_fails(trouble):
     for alpha, theta in zip(alphas, np.c_[coefs.T, intercepts].copy(), strict=True):
         found = settings.problem(data, 150 * alpha, 1.0).evaluate(theta[None]).value
         assert found <= fit_glm(data, settings, 150 * alpha, 1.0).history["loss"][-1] * (1 + 1e-4)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_bad_value_outside_the_sampled_rows_is_named(monkeypatch, value):
+    monkeypatch.setattr("clearfit.solvers.glm.data._ROWS_TO_SCALE_BY", 30)
+    X, y, rng = table(0)
+    X[:, 20], X[100, 200] = rng.normal(size=150), value
+    with pytest.raises(InputError, match="X"):
+        glm_path(X, y, "log_loss", alphas=[0.1, 0.05])

@@ -37,6 +37,7 @@ _MOST_STEPS, _MOST_HALVINGS = 30, 10
 _FREE_SWEEPS, _MOST_SWEEPS = 100, 2000
 # With more rows to a column than this, the Hessian of a sample costs less than sweeps over all.
 _TALLEST = 100
+# The proof holds these columns as an array, and factorises their Hessian for each fit.
 _MOST_UNPENALISED = 100
 # The copies are rounded to 6e-8, so a gap below this would seldom be proven.
 _LEAST_TOL = 1e-6
@@ -84,9 +85,8 @@ class CoordinatePath:
         self._data, self._settings, self._copies = data, settings, StandardColumns(data)
         units, live = self._copies.units, self._copies.units > 0
         each = settings.factor * settings.units(data) * units
-        self._prices = Penalty(
-            each * l1_ratio, each * settings.units(data) * units * (1 - l1_ratio)
-        )
+        squared = each * settings.units(data) * units
+        self._prices = Penalty(each * l1_ratio, squared * (1 - l1_ratio))
         self._is_free, self._live = live & (each == 0), live
         self._least_price = self._prices.l1[each > 0].min()
         self._per_price = 1 / np.where(each > 0, self._prices.l1, np.inf)
@@ -103,6 +103,8 @@ class CoordinatePath:
             free = np.flatnonzero(self._is_free)
             first = (self._fit_batch(free, strengths[:1], [first], []) or [first])[0]
         entries = self._entries(self._proof.measure(self._thetas([first])))[0]
+        if not np.isfinite(entries).all():
+            return
         top = max(entries.max(), *strengths[:1], 1e-300)
         # The last two fits, and each column's gradient there as a share of its L1 term.
         behind, urges = [first._replace(strength=top)], [entries / top]
@@ -119,6 +121,8 @@ class CoordinatePath:
             measured = self._proof.measure(self._thetas(fits))
             drafts, needed, seen = [], self._is_free, np.zeros(len(entries))
             found = self._entries(measured) / batch[: len(fits), None]
+            if not np.isfinite(found).all():
+                return
             is_held = np.zeros(len(entries), bool)
             is_held[held] = True
             for place, fit in enumerate(fits):
@@ -144,6 +148,7 @@ class CoordinatePath:
             theta[:-1], theta[-1] = fit.coef * self._copies.units, fit.intercept
         return self._data.scaling.shifted(thetas, -1)
 
+    @np.errstate(invalid="ignore")
     def _entries(self, measured: Measured) -> np.ndarray:
         """The strength below which each column would come in."""
         return np.abs(measured.pulls) * (self._copies.units * self._per_price)
