@@ -38,7 +38,8 @@ def with_best_loss(job: Job) -> Job:
     sample = job if len(rows) == job.store.count else job.take(rows)
     if np.count_nonzero(sample.train.y) < _FEWEST_EVENTS:
         sample = job.take(np.arange(len(job.train)))
-    held_out, plain, logged = _validated(sample)
+    poisson = sample.amended(objective=replace(objective, name="poisson"))
+    held_out, plain, logged = _validated(sample, poisson)
     leads = [_lead(judge, held_out, plain, logged) for judge in (objective, Objective("poisson"))]
     y = job.train.y
     counts = bool(np.all(y % 1 == 0) and float(y[y > 0].min()) <= _SMALL_COUNT)
@@ -51,16 +52,18 @@ def with_best_loss(job: Job) -> Job:
     # The loss must allow the rows that were held out too, since they join the fit later.
     has_zeros = not (job.whole or job).train.y.all()
     name = "poisson" if counts else _nearest_loss(held_out, logged, has_zeros)
+    if name == "poisson" and sample is job:
+        # Its ridge is tuned already.
+        return poisson.amended(loss_reason=reason)
     return job.amended(objective=replace(objective, name=name), loss_reason=reason)
 
 
-def _validated(job: Job) -> tuple[Rows, np.ndarray, np.ndarray]:
+def _validated(job: Job, poisson: Job) -> tuple[Rows, np.ndarray, np.ndarray]:
     """Validation rows, and their predictions under squared error and under the Poisson loss."""
-    jobs = job, job.amended(objective=replace(job.objective, name="poisson"))
-    scores = [tune_linear(each.problem, "ridge").validation for each in jobs]
+    scores = [tune_linear(each.problem, "ridge").validation for each in (job, poisson)]
     shared = min(map(len, scores))
-    rows, plain = jobs[0].validated(scores[0][:shared])
-    _, logged = jobs[1].validated(scores[1][:shared])
+    rows, plain = job.validated(scores[0][:shared])
+    _, logged = poisson.validated(scores[1][:shared])
     floor = _LEAST_PREDICTION * job.objective.guesses(job.baseline, rows.targets)
     return rows, np.maximum(plain, floor), np.maximum(logged, floor)
 
