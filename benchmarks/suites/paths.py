@@ -5,8 +5,8 @@ Usage: python -m benchmarks paths [FILTER] [--every-peer]
 A side runs at the loosest tolerance that brings every penalty on the path within 1e-6 of its
 optimal objective, but clearfit never looser than its default. Cross-validation runs at that
 tolerance on the same five folds, and the validation losses must agree. clearfit's time includes
-the fit to all rows, which adelie leaves out. `--every-peer` adds scikit-learn and celer on the
-lasso, which take far longer.
+the fit to all rows, which adelie leaves out. `--every-peer` adds scikit-learn's `LassoCV`, which
+takes far longer. celer's does not run beside this version of scikit-learn.
 
 Columns come in Fortran order or CSC, as adelie wants. Its wheel asks for NumPy 1: install it with
 `--no-deps`, beside IPython.
@@ -21,7 +21,6 @@ from functools import partial
 from typing import Any
 
 import adelie
-import celer
 import numpy as np
 from scipy import sparse
 from sklearn import linear_model
@@ -115,22 +114,18 @@ class Adelie(Clearfit):
 class ScikitLearn(Clearfit):
     """Its path has no intercept, so it is only run to find the tolerance for `LassoCV`."""
 
-    name, loosest, library = "scikit-learn", 3, linear_model
+    name, loosest = "scikit-learn", 3
 
     def path(self, tol: float) -> tuple[np.ndarray, ...]:
-        model, fits = self.library.Lasso(tol=tol, max_iter=10_000, warm_start=True), []
+        model, fits = linear_model.Lasso(tol=tol, max_iter=10_000, warm_start=True), []
         for alpha in self.alphas:
             model.set_params(alpha=alpha).fit(self.X, self.y)
             fits.append((model.coef_.copy(), model.intercept_))
         return tuple(np.transpose(values) for values in zip(*fits, strict=True))
 
     def cv(self, tol: float) -> np.ndarray:
-        model = self.library.LassoCV(alphas=self.alphas, tol=tol, max_iter=10_000, n_jobs=-1)
+        model = linear_model.LassoCV(alphas=self.alphas, tol=tol, max_iter=10_000, n_jobs=-1)
         return model.fit(self.X, self.y).mse_path_.mean(axis=1)
-
-
-class Celer(ScikitLearn):
-    name, library = "celer", celer
 
 
 def race(label: str, shape: tuple[int, ...], eps: float, is_lasso: bool) -> None:
@@ -151,7 +146,7 @@ def race(label: str, shape: tuple[int, ...], eps: float, is_lasso: bool) -> None
 
     # The duality gap proves this to be within a millionth, and it is usually far closer.
     optimum = objectives(*Clearfit(X, y, alphas, is_lasso).path(1e-6))
-    others = [ScikitLearn, Celer] * (is_lasso and "--every-peer" in sys.argv)
+    others = [ScikitLearn] * (is_lasso and "--every-peer" in sys.argv)
     times: dict[str, dict[str, float]] = {"path": {}, "cross-validation": {}}
     losses = []
     for kind in [Clearfit, Adelie, *others]:

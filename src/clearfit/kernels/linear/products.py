@@ -174,7 +174,8 @@ def there_and_back(
 
     For one vector, each tile of rows is used both ways while it is in the cache.
     """
-    if splits_by_columns(X) or len(vectors) > 1:
+    picks = isinstance(X, np.ndarray) and _picks_columns(X, int(np.count_nonzero(vectors)))
+    if picks or splits_by_columns(X) or len(vectors) > 1:
         errors = row_sums(X, vectors) - targets
         pulls = errors if weight is None else errors * weight
         return column_sums(X, pulls), pulls.sum(axis=1), np.einsum("kn,kn->k", pulls, errors)
@@ -265,6 +266,12 @@ def column_sums(
     )
 
 
+def _picks_columns(X: np.ndarray, count: int) -> bool:
+    """Whether copying this many columns is quicker than reading all."""
+    # Picking columns out of rows reads a whole cache line for each entry.
+    return count * (16 if X.strides[1] == X.itemsize else 3) < X.shape[1]
+
+
 def row_sums(X: Any, vectors: np.ndarray) -> np.ndarray:
     """``vectors @ X.T``. Where the vectors are mostly zero, most of X is not read."""
     if not isinstance(X, np.ndarray):
@@ -273,7 +280,6 @@ def row_sums(X: Any, vectors: np.ndarray) -> np.ndarray:
     used = np.flatnonzero(vectors.any(axis=0))
     if len(used) == 0:
         return np.zeros((len(vectors), len(X)))
-    # Picking columns out of rows reads a whole cache line for each entry.
-    if len(used) * (16 if X.strides[1] == X.itemsize else 3) < X.shape[1]:
+    if _picks_columns(X, len(used)):
         X, vectors = X[:, used], vectors[:, used]
     return _dense_sums(X.T, frozen(np.ascontiguousarray(vectors)), np.zeros(len(X)), False)
