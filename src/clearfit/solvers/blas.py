@@ -2,6 +2,7 @@
 
 After each threaded call, BLAS's workers spin for tens of milliseconds. A small factorisation
 between two passes would so take the second core from the next pass, and gain nothing itself.
+Even a tiny triangular solve wakes them, and then waits for a core if others are still spinning.
 """
 
 import contextlib
@@ -14,8 +15,8 @@ from threadpoolctl import ThreadpoolController
 
 Fit = TypeVar("Fit", bound=Callable[..., Any])
 
-# On less, BLAS starts no threads; larger factorisations are worth BLAS's own.
-_LEAST_ENTRIES, _LARGEST_SIDE = 20_000, 1500
+# Larger factorisations are worth BLAS's own threads.
+_LARGEST_SIDE = 1500
 _lock = threading.Lock()
 _holders: list[Any] = []
 
@@ -34,7 +35,7 @@ def with_one_blas_thread(fit: Fit) -> Fit:
         shape = next((shape for shape in shapes if isinstance(shape, tuple)), ())
         # A lazy collection does not know its number of rows.
         known = len(shape) == 2 and isinstance(shape[0], int)
-        if known and shape[0] * shape[1] >= _LEAST_ENTRIES and min(shape) <= _LARGEST_SIDE:
+        if known and min(shape) <= _LARGEST_SIDE:
             with one_blas_thread():
                 return fit(*args, **options)
         return fit(*args, **options)
