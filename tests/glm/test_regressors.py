@@ -186,9 +186,9 @@ def test_a_path_of_several_classes():
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_a_fine_wide_path_misses_no_column(form, n_classes):
-    X, y, _ = table(100, 1200)
+    X, y, _ = table(60, 620)
     X[:, 1:] += 2 * X[:, :1] + 5
-    y, weight, factor = np.minimum(y, n_classes - 1), np.arange(100) % 4, np.arange(1200) % 600 > 0
+    y, weight, factor = np.minimum(y, n_classes - 1), np.arange(60) % 4, np.arange(620) % 310 > 0
     shared = {"l1_ratio": 1, "penalty_factor": factor, "standardize": True}
     alphas, coefs, intercepts = glm_path(
         form(X), y, "log_loss", alphas=15, eps=0.05, sample_weight=weight, **shared

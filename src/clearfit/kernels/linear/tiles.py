@@ -25,6 +25,22 @@ _FUSED_COLUMNS = 24
 _AHEAD = 48
 
 
+@inlined
+def _dot_four(lines: Any, vector: Any, at: int, ahead: int, sums: Any) -> Any:
+    """Four lines' running products with `vector`, one register further on."""
+    (x0, x1, x2, x3), (s0, s1, s2, s3), v = lines, sums, load(vector, at)
+    prefetch(x0, ahead + at)
+    prefetch(x1, ahead + at)
+    prefetch(x2, ahead + at)
+    prefetch(x3, ahead + at)
+    return (
+        s0 + v * load_as(v, x0, at),
+        s1 + v * load_as(v, x1, at),
+        s2 + v * load_as(v, x2, at),
+        s3 + v * load_as(v, x3, at),
+    )
+
+
 @routine
 def _dot_lines(
     x: Any, step: int, count: int, length: int, vector: Any, out: Any, ahead: int
@@ -40,15 +56,7 @@ def _dot_lines(
         s0 = s1 = s2 = s3 = splat(out, 0.0)
         at = 0
         while at < whole:
-            prefetch(x0, ahead + at)
-            prefetch(x1, ahead + at)
-            prefetch(x2, ahead + at)
-            prefetch(x3, ahead + at)
-            v = load(vector, at)
-            s0 += v * load_as(out, x0, at)
-            s1 += v * load_as(out, x1, at)
-            s2 += v * load_as(out, x2, at)
-            s3 += v * load_as(out, x3, at)
+            s0, s1, s2, s3 = _dot_four((x0, x1, x2, x3), vector, at, ahead, (s0, s1, s2, s3))
             at += lanes(out)
         left = length - at
         v = load(vector, at, left)
@@ -107,15 +115,7 @@ def _dot_and_add_lines(
         f0, f1, f2, f3 = f[0], f[quarter], f[2 * quarter], f[3 * quarter]
         s0 = s1 = s2 = s3 = splat(out, 0.0)
         for at in range(0, whole, lanes(out)):
-            prefetch(x0, ahead + at)
-            prefetch(x1, ahead + at)
-            prefetch(x2, ahead + at)
-            prefetch(x3, ahead + at)
-            v = load(vector, at)
-            s0 += v * load_as(out, x0, at)
-            s1 += v * load_as(out, x1, at)
-            s2 += v * load_as(out, x2, at)
-            s3 += v * load_as(out, x3, at)
+            s0, s1, s2, s3 = _dot_four((x0, x1, x2, x3), vector, at, ahead, (s0, s1, s2, s3))
             v = load(sums, at) + f0 * load_as(out, y0, at) + f1 * load_as(out, y1, at)
             store(sums, at, v + f2 * load_as(out, y2, at) + f3 * load_as(out, y3, at))
         left, v = length - whole, load(vector, whole, length - whole)
