@@ -83,6 +83,13 @@ def test_a_cross_is_judged_by_fits_without_each_row(seed, scores):
     np.testing.assert_allclose(terms[0], expected, rtol=1e-3, atol=1e-3)
 
 
+def test_edges_set_common_values_apart_and_do_not_give_away_the_others():
+    numbers = np.append(np.random.default_rng(0).random(400), np.repeat([2.0, 3.0], 50))
+    coding, (codes,), *_ = coded(Blocks.of(numbers[:, None]), np.ones(1))
+    assert np.unique_counts(codes).counts.tolist() == [8] * 50 + [50, 50]
+    assert len(np.unique(coding.edges[np.isfinite(coding.edges)])) == 51
+
+
 def test_malformed_crosses_are_refused():
     rng = np.random.default_rng(0)
     crosses = random_crosses(rng, blocks := random_blocks(rng, 30), 1)

@@ -10,6 +10,8 @@ from clearfit.tables import Blocks
 _MOST_NUMBERS, _MOST_GROUPS = 48, 16
 # A common value takes this share of the ranks at most, so that it leaves bins to the rest.
 _WIDEST_VALUE = 1 / 16
+# An edge between every two rows would let a reader of the model work out the column's values.
+_ROWS_PER_EDGE = 8
 # The entropy of about 50 equally common values. More are not a better reason to cross a feature.
 _MOST_ENTROPY = 4.0
 
@@ -50,7 +52,8 @@ def _entropy(codes: np.ndarray) -> float:
 def _edges(numbers: np.ndarray) -> np.ndarray:
     """Halfway between the values, so that rounding moves no row across an edge."""
     values, counts = np.unique_counts(numbers)
-    widths = np.minimum(counts, _WIDEST_VALUE * len(numbers))
+    firsts = np.flatnonzero(np.diff((counts.cumsum() - counts) // _ROWS_PER_EDGE, prepend=-1))
+    widths = np.minimum(np.add.reduceat(counts, firsts), _WIDEST_VALUE * len(numbers))
     ranks = (widths.cumsum() - widths / 2) / widths.sum() * RANKS
-    between = np.r_[-np.inf, values[:-1] + np.diff(values.astype(np.float64)) / 2, np.inf]
-    return between[ranks.searchsorted(np.arange(1, RANKS))]
+    halfway = values[:-1] + np.diff(values.astype(np.float64)) / 2
+    return np.r_[-np.inf, halfway[firsts[1:] - 1], np.inf][ranks.searchsorted(np.arange(1, RANKS))]

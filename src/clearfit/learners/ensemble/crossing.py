@@ -14,7 +14,7 @@ from functools import partial
 import numpy as np
 
 from clearfit.evaluation.rows import sample_positions
-from clearfit.learners.crosses import RANKS, Crosses
+from clearfit.learners.crosses import RANKS, Coding, Crosses
 from clearfit.learners.ensemble.cells import Cross, Residuals, Units, starts_of
 from clearfit.learners.ensemble.coding import coded
 from clearfit.learners.ensemble.grids import Grids
@@ -33,7 +33,7 @@ _FED_BACK = 0.5
 _LATEST, _LEAST_GAIN = 16, 0.3
 # The effects of whole rows must gain this many nats, where noise gains 1 or 2. Their rate is a
 # hedge: it has half of the gain if new rows are copies of old ones, and costs little if not.
-_CLEAR_GAIN, _REPEAT_RATE = 10.0, 0.3
+_CLEAR_GAIN, _REPEAT_RATE = 10.0, 1 / 3
 
 
 def fit_crosses(
@@ -68,8 +68,11 @@ def fit_crosses(
     if not (crosses := [cross for cross in crosses if len(cross.keys)]):
         return None
     axes, keys, values = zip(*crosses, strict=True)
+    (sources, edges), joined = features.coding, np.vstack(axes)
+    used, joined[:, 0] = np.unique(joined[:, 0], return_inverse=True)
+    coding = Coding(sources[used], edges[used[used < len(edges)]])
     cells = starts_of(keys), np.concatenate(keys), np.vstack(values)
-    return Crosses(features.coding, np.vstack(axes), starts_of(axes), *cells)
+    return Crosses(coding, joined, starts_of(axes), *cells)
 
 
 def _stagewise(
