@@ -221,7 +221,18 @@ class LocalDesign(Design):
         return whole
 
     def gather(self, columns: np.ndarray | None = None) -> Rows:
-        return select_columns(self.rows, columns)
+        X = self.rows.X
+        if columns is None or self.is_sparse or len(self.blocks) == 1 or not X.flags.c_contiguous:
+            return select_columns(self.rows, columns)
+        # Picking entries out of rows waits on memory for each, so the threads share it.
+        out = np.empty((len(X), len(columns)), X.dtype)
+
+        def pick(block: Rows) -> None:
+            # Any mode but the default writes straight into `out`.
+            block.X.take(columns, 1, out[block.start : block.start + len(block.y)], "wrap")
+
+        map_parts(pick, self.blocks)
+        return replace(self.rows, X=out)
 
     def locate(self, columns: np.ndarray) -> tuple[Rows, np.ndarray]:
         return self.rows, columns

@@ -312,7 +312,9 @@ def tile_rows(table: Dense | Sparse, outputs: int, advances: bool = False) -> in
     if outputs > 1:
         return 64 if table.n_columns <= 64 else 32
     if table.by_rows:
-        return min(256, max(32 if advances else 8, _TILE_ENTRIES // table.n_columns // 8 * 8))
+        # Each of the four streams of `advance` needs a few pages to get up to speed.
+        least = 32 if advances and table.n_columns < _TILE_ENTRIES else 8
+        return min(256, max(least, _TILE_ENTRIES // table.n_columns // 8 * 8))
     return 256
 
 

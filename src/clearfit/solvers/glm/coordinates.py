@@ -18,6 +18,7 @@ from clearfit.kernels.glm.coordinates import (
 )
 from clearfit.kernels.glm.sums import loss_at_scores
 from clearfit.kernels.linear.gather import dense_columns
+from clearfit.kernels.threads import map_parts
 from clearfit.maths.penalties import Penalty
 from clearfit.solvers.design import Design, Rows
 from clearfit.solvers.glm.data import Data
@@ -67,15 +68,21 @@ class StandardColumns:
         return Columns(self._copies.ravel(), _NO_ROWS, starts, starts + len(self.labels.y))
 
     def _copy(self, columns: np.ndarray) -> None:
-        out, done = self._copies[self._filled : self._filled + len(columns)], 0
+        out = self._copies[self._filled : self._filled + len(columns)]
         self._slots[columns] = self._filled + np.arange(len(columns))
         self._filled += len(columns)
         centre, units = self._centre[columns], self.units[columns, None]
-        for chunk in Rows(self._X, self._counts).chunks(max(_CHUNK_ENTRIES // len(columns), 256)):
+        places = np.append(0, self._counts.cumsum())
+
+        @np.errstate(all="ignore")
+        def copy(chunk: Rows) -> None:
             block = dense_columns(chunk.X, columns, centre, np.ones(len(chunk.y))).T
             block = block if chunk.y.all() else block.compress(chunk.y, axis=1)
-            np.multiply(block, units, out=out[:, done : done + block.shape[1]], casting="same_kind")
-            done += block.shape[1]
+            own = out[:, places[chunk.start] : places[chunk.start + len(chunk.y)]]
+            np.multiply(block, units, out=own, casting="same_kind")
+
+        size = max(_CHUNK_ENTRIES // len(columns), 256)
+        map_parts(copy, list(Rows(self._X, self._counts).chunks(size)))
 
     def scores(self, columns: Columns, coef: np.ndarray, intercept: float) -> np.ndarray:
         scores = np.full(len(self.labels.y), intercept)
