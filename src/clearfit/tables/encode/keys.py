@@ -17,6 +17,9 @@ def find(keys: pl.Series, wanted: pl.Series) -> np.ndarray:
     """The position of each wanted text among the sorted keys, or ``ABSENT``."""
     if keys.is_empty():
         return np.full(len(wanted), ABSENT, np.int32)
+    if len(wanted) == len(keys) and wanted.equals(keys):
+        # So it is with block after block of a table on disk, each with all of a column's levels.
+        return np.arange(len(keys), dtype=np.int32)
     nearest = np.minimum(keys.search_sorted(wanted).to_numpy(), len(keys) - 1).astype(np.int32)
     return np.where((keys.gather(nearest) == wanted).to_numpy(), nearest, np.int32(ABSENT))
 
