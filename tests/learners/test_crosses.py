@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -11,9 +12,14 @@ from hypothesis import strategies as st
 
 import clearfit
 from clearfit import InputError
+from clearfit.evaluation.objectives import Objective
+from clearfit.evaluation.targets import Targets
 from clearfit.kernels.crosses import Cells, left_out_terms
 from clearfit.learners.crosses import Crosses
 from clearfit.learners.ensemble.coding import coded
+from clearfit.learners.ensemble.crossing import fit_crosses
+from clearfit.learners.predictor import Predictor
+from clearfit.learners.problem import Examples
 from clearfit.tables import Blocks
 
 
@@ -90,6 +96,25 @@ def test_edges_set_common_values_apart_and_do_not_give_away_the_others():
     assert len(np.unique(coding.edges[np.isfinite(coding.edges)])) == 51
 
 
+def test_a_few_values_after_a_common_one_get_no_bin_of_their_own():
+    (codes,) = coded(
+        Blocks.of(np.append(np.zeros(15), np.arange(1, 19))[:, None]), np.ones(1)
+    ).codes
+    assert np.unique_counts(codes).counts.tolist() == [15, 9, 9]
+
+
+def test_rows_that_are_alike_but_no_copies_vouch_for_each_other():
+    rng = np.random.default_rng(0)
+    slots = rng.integers([50, 8], size=(4000, 2), dtype=np.int32)
+    blocks, truth = Blocks(np.empty((4000, 0)), slots, np.array([50, 8])), rng.normal(size=(50, 8))
+    y, scores = truth[*slots.T] + rng.normal(0, 0.5, 4000), np.zeros((4000, 1, 1))
+    stack = SimpleNamespace(objective=Objective(), dense_relevance=np.empty(0))
+    nothing = Predictor(np.zeros((58, 1)), np.zeros(1))
+    fit_crosses(stack, Examples(blocks, Targets(y)), nothing, 0).add_to(scores, blocks)
+    # At half the share: validation would scale these, which were fed back by half.
+    assert np.std(scores.ravel() / 2 - truth[*slots.T]) < 0.25
+
+
 def test_malformed_crosses_are_refused():
     rng = np.random.default_rng(0)
     crosses = random_crosses(rng, blocks := random_blocks(rng, 30), 1)
@@ -115,6 +140,7 @@ def test_an_effect_of_small_cells_is_learned_and_credited_to_their_columns(batch
     new, model = batches
     # The noise is 0.5, each cell's own mean of six rows gives 0.55, and no cells at all 1.12.
     assert np.std(model.predict(new) - new["y"].to_numpy()) < 0.68
+    assert model.summary_["settings"]["crosses"].endswith("most often age × machine")
     reasons = model.explain(new).contributions
     assert np.std(reasons[:, 2] - 3 * new["load"].to_numpy() ** 2) < 0.2
 

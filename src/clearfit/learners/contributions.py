@@ -63,10 +63,9 @@ def _owners(encoder: Encoder, numbers: int) -> csr_array:
 def _of_crosses(crosses: Crosses, blocks: Blocks, owners: csr_array) -> np.ndarray:
     effects = np.zeros((len(blocks), len(crosses), crosses.effects.shape[1]))
     crosses.add_to(effects, blocks)
-    numbers, groups = np.split(crosses.coding.sources, [len(crosses.coding.edges)])
-    features, sizes = np.append(numbers, blocks.offsets[groups]), np.diff(crosses.starts)
+    sizes = np.diff(crosses.starts)
     parts = csr_array((1 / sizes.repeat(sizes), np.arange(len(crosses.axes)), crosses.starts))
-    return (parts @ owners[features[crosses.axes[:, 0]]]).toarray().T @ effects
+    return (parts @ owners[crosses.features(blocks.offsets)]).toarray().T @ effects
 
 
 def _of_networks(

@@ -22,6 +22,9 @@ class Coding(NamedTuple):
     sources: np.ndarray
     edges: np.ndarray
 
+    def numbers_and_groups(self) -> list[np.ndarray]:
+        return np.split(self.sources, [len(self.edges)])
+
     def codes(self, blocks: Blocks) -> np.ndarray:
         """(sources, rows)."""
         from clearfit.kernels.crosses import fill_codes
@@ -70,6 +73,11 @@ class Crosses:
     def __len__(self) -> int:
         return len(self.starts) - 1
 
+    def features(self, offsets: np.ndarray) -> np.ndarray:
+        """The feature of each axis. A group's is its first, which `offsets` gives."""
+        numbers, groups = self.coding.numbers_and_groups()
+        return np.append(numbers, offsets[groups])[self.axes[:, 0]]
+
     def add_to(self, scores: np.ndarray, blocks: Blocks) -> None:
         """`scores` is (rows, 1, scores) for the sum, or (rows, crosses, scores) for its terms."""
         from clearfit.kernels.crosses import add_effects
@@ -83,10 +91,9 @@ class Crosses:
     @cached_property
     def _for_kernel(self) -> tuple[list[int], tuple[np.ndarray, ...]]:
         """How many numbers and groups the rows must have, and the table for `add_effects`."""
-        parts = np.split(self.coding.sources, [len(self.coding.edges)])
         counts = np.diff(self.cell_starts)
         ranges = self.keys * counts.repeat(counts) >> 32
         ranges += self.cell_starts[:-1].repeat(counts)
         firsts = np.append(0, np.bincount(ranges, minlength=len(ranges)).cumsum()).astype(np.int32)
-        needed = [int(part.max(initial=-1)) + 1 for part in parts]
+        needed = [int(part.max(initial=-1)) + 1 for part in self.coding.numbers_and_groups()]
         return needed, (self.cell_starts, firsts, self.keys, self.effects)

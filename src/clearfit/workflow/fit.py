@@ -1,6 +1,7 @@
 """`clearfit.fit`: a table in, and a scored and diagnosed model out."""
 
 import os
+from collections import Counter
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -191,6 +192,18 @@ def _naive(job: Job) -> dict[str, Any] | None:
     return {"description": description, **job.objective.scores(job.test.targets, outputs)}
 
 
+def _crossed_columns(model: TableModel) -> dict[str, str]:
+    """How many crosses there are, and on which columns most of them lie."""
+    if not (crosses := model.predictor.crosses):
+        return {}
+    encoder = model.encoder
+    offsets = np.cumsum([encoder.dense_width, *(step.width for step in encoder.index)])
+    by_cross = np.split(encoder.origins[crosses.features(offsets)], crosses.starts[1:-1])
+    ((commonest, _),) = Counter(tuple(np.unique(own)) for own in by_cross).most_common(1)
+    names = " × ".join(encoder.columns[at] for at in commonest)
+    return {"crosses": f"{len(crosses)} with {len(crosses.keys):,} cells, most often {names}"}
+
+
 def _summary(
     job: Job, training: Training, saved: TableModel, scored: Scored, source: str
 ) -> dict[str, Any]:
@@ -219,7 +232,7 @@ def _summary(
         "rows_without_target": job.counts.without_target,
         "model": choice.model,
         "model_description": choice.description,
-        "settings": choice.settings,
+        "settings": choice.settings | _crossed_columns(saved),
         "candidates": choice.candidates,
         "split": job.split.kind,
         "split_description": job.split.description,

@@ -1,10 +1,11 @@
 """Make one small model file of each kind from synthetic rows, with what each one predicts.
 
-The files prove that later releases still open format version 2. Once a release has shipped them,
-they are never made again. Run from the repository's root: python -m tests.formats.version_2.make
+The files prove that later releases still open format version 2. So only those of new kinds are
+made. Run from the repository's root: python -m tests.formats.version_2.make
 """
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,12 +15,15 @@ import clearfit
 from tests.formats.version_1 import make as first
 
 FOLDER = Path(__file__).parent
+SHOPS = ["north", "south", "east"]
 ESTIMATORS = ["PoissonRegressor", "GammaRegressor", "TweedieRegressor"]
+CROSSED = "table_crossed"
 TABLE_MODELS = {
     "table_blend": {"model": "mlp", "loss": "poisson", "exposure": "years", "drop": ["day"]},
     "table_in_time": {"model": "ridge", "weight": "years", "missing": -999},
 }
-KINDS = [*(kind for kind in first.KINDS if kind != "table_mlp"), *ESTIMATORS, *TABLE_MODELS]
+KINDS = [kind for kind in first.KINDS if kind != "table_mlp"]
+KINDS += [*ESTIMATORS, *TABLE_MODELS, CROSSED]
 
 
 def table():
@@ -33,7 +37,7 @@ def table():
         {
             "day": (np.datetime64("2010-01") + month).astype("M8[D]"),
             "size": size,
-            "shop": rng.choice(["north", "south", "east"], 120),
+            "shop": rng.choice(SHOPS, 120),
             "note": [" ".join(row) for row in words],
             "years": years,
             "claims": rng.poisson(mean),
@@ -41,7 +45,22 @@ def table():
     )
 
 
+def crossed_model():
+    rng = np.random.default_rng(0)
+    week, shop = rng.integers(150, size=2500), rng.integers(3, size=2500)
+    sales = rng.normal(size=(150, 3))[week, shop] + rng.normal(0, 0.3, 2500)
+    rows = pl.DataFrame({"size": week / 70, "shop": np.array(SHOPS)[shop], "sales": sales})
+    model = clearfit.fit(rows, "sales")
+    assert model.predictor.crosses
+    # One network is enough, and keeps the file small.
+    del model.predictor.networks[1:], model.predictor.shares[1:]
+    model.predictor = replace(model.predictor)
+    return model
+
+
 def fitted(kind):
+    if kind == CROSSED:
+        return crossed_model()
     if kind in TABLE_MODELS:
         return clearfit.fit(table(), "claims", text=["note"], **TABLE_MODELS[kind])
     if kind in ESTIMATORS:
@@ -51,7 +70,7 @@ def fitted(kind):
 
 
 def new_rows(kind):
-    if kind not in TABLE_MODELS:
+    if kind not in (*TABLE_MODELS, CROSSED):
         return first.new_rows(kind)
     return {
         "day": ["2020-03-01", "2021-05-01"],
@@ -63,8 +82,8 @@ def new_rows(kind):
 
 
 if __name__ == "__main__":
-    expected = {}
-    for kind in KINDS:
+    expected = json.loads((FOLDER / "answers.json").read_text())
+    for kind in (kind for kind in KINDS if kind not in expected):
         model = fitted(kind)
         clearfit.save(model, FOLDER / f"{kind}.clearfit")
         expected[kind] = first.answers(model, new_rows(kind))

@@ -25,7 +25,7 @@ def crossed_scores(crosses: Crosses, blocks: GraphBlocks) -> Tensor:
 
 
 def _codes(coding: Coding, blocks: GraphBlocks) -> Tensor:
-    numbers, groups = np.split(coding.sources, [len(coding.edges)])
+    numbers, groups = coding.numbers_and_groups()
     codes = [blocks.index[group][0].reshape(-1, 1) + 1 for group in groups]
     if blocks.dense is None or not len(numbers):
         return side_by_side(codes)

@@ -14,6 +14,8 @@ _WIDEST_VALUE = 1 / 16
 _ROWS_PER_EDGE = 8
 # The entropy of about 50 equally common values. More are not a better reason to cross a feature.
 _MOST_ENTROPY = 4.0
+# Leaving rows out with all that tie with them biases their gain downward, by about this share.
+_CHANCE_OF_A_TIE = 0.02
 
 
 class Coded(NamedTuple):
@@ -40,6 +42,13 @@ def coded(blocks: Blocks, relevance: np.ndarray) -> Coded:
     return Coded(coding, codes, [np.count_nonzero(np.bincount(own)) for own in codes], claims)
 
 
+def target_codes(y: np.ndarray) -> np.ndarray:
+    """What tells copies from rows that are merely alike; zeros if equal targets are common."""
+    _, _, codes, counts = np.unique_all(y)
+    is_telling = np.sum((counts / len(y)) ** 2) < _CHANCE_OF_A_TIE
+    return (codes * is_telling).astype(np.int32)
+
+
 def _largest(sizes: np.ndarray, most: int) -> np.ndarray:
     return np.sort(np.argsort(-sizes, kind="stable")[: min(most, np.count_nonzero(sizes))])
 
@@ -53,6 +62,9 @@ def _edges(numbers: np.ndarray) -> np.ndarray:
     """Halfway between the values, so that rounding moves no row across an edge."""
     values, counts = np.unique_counts(numbers)
     firsts = np.flatnonzero(np.diff((counts.cumsum() - counts) // _ROWS_PER_EDGE, prepend=-1))
+    sizes = np.add.reduceat(counts, firsts)
+    after = len(numbers) - sizes.cumsum()
+    firsts = firsts[np.append(True, np.minimum(sizes, after)[:-1] >= _ROWS_PER_EDGE)]
     widths = np.minimum(np.add.reduceat(counts, firsts), _WIDEST_VALUE * len(numbers))
     ranks = (widths.cumsum() - widths / 2) / widths.sum() * RANKS
     halfway = values[:-1] + np.diff(values.astype(np.float64)) / 2

@@ -16,7 +16,7 @@ import numpy as np
 from clearfit.evaluation.rows import sample_positions
 from clearfit.learners.crosses import RANKS, Coding, Crosses
 from clearfit.learners.ensemble.cells import Cross, Residuals, Units, starts_of
-from clearfit.learners.ensemble.coding import coded
+from clearfit.learners.ensemble.coding import coded, target_codes
 from clearfit.learners.ensemble.grids import Grids
 from clearfit.learners.ensemble.stack import Stack
 from clearfit.learners.predictor import Predictor
@@ -24,6 +24,8 @@ from clearfit.learners.problem import Examples
 
 _MOST_ROWS, _MOST_SCORES = 150_000, 1_000_000
 _MOST_CROSSES, _CROSSES_PER_ROOT_ROW = 128, 1.5
+# The search ends once the model holds this many, which take 12 MB.
+_MOST_EFFECTS = 1_000_000
 # The share of its effects that a cross keeps, since others on the same features will follow.
 _RATE = 0.2
 # The share of those that is taken from the residuals. An effect holds each row's own noise, so
@@ -46,8 +48,8 @@ def fit_crosses(
 ) -> Crosses | None:
     """Crosses for the residuals of the `model` that learned these rows, times their `share`.
 
-    Rows that agree in every source are left out together, or copies would vouch for each other.
-    If new rows may be such `repeats` too, a last cross of all the sources gives them their due.
+    Rows that may be copies are left out together, or they would vouch for each other. If new rows
+    may be such `repeats` too, a last cross of all the sources gives them their due.
     """
     score_count = stack.objective.score_count
     most = min(_MOST_ROWS, _MOST_SCORES // score_count)
@@ -55,13 +57,13 @@ def fit_crosses(
     features = coded(blocks, stack.dense_relevance)
     if not features.claims.any():
         return None
-    grids, rows = Grids(features, seed), Units(features.codes, score_count)
-    whole = grids.axes(dict.fromkeys(range(len(features.counts)), RANKS))
+    grids, codes = Grids(features, seed), np.vstack([features.codes, target_codes(targets.y)])
+    rows, copies = Units(codes, score_count), grids.axes(dict.fromkeys(range(len(codes)), RANKS))
     residuals_at, scores = partial(Residuals, stack.objective, targets), model.scores(blocks)
-    crosses, effects = _stagewise(grids, rows, whole, residuals_at, scores) if share else ([], 0.0)
+    crosses, effects = _stagewise(grids, rows, copies, residuals_at, scores) if share else ([], 0.0)
     crosses = [cross._replace(effects=share * cross.effects) for cross in crosses]
     if repeats:
-        left = residuals_at(scores + share * effects)
+        left, whole = residuals_at(scores + share * effects), copies[:-1]
         (judged,) = rows.judged([whole], left.values)
         if judged.gain > _CLEAR_GAIN:
             crosses.append(left.fitted(rows.summed(whole, left.values), judged, _REPEAT_RATE)[0])
@@ -78,17 +80,17 @@ def fit_crosses(
 def _stagewise(
     grids: Grids,
     rows: Units,
-    whole: np.ndarray,
+    copies: np.ndarray,
     residuals_at: Callable[[np.ndarray], Residuals],
     scores: np.ndarray,
 ) -> tuple[list[Cross], np.ndarray]:
     """The crosses, and the sum of their effects on each row."""
-    patterns, pattern_of = rows.merged(whole)
+    patterns, pattern_of = rows.merged(copies)
     crosses, gains, effects = [], [], np.zeros_like(scores)
     for _ in range(min(_MOST_CROSSES, int(_CROSSES_PER_ROOT_ROW * len(patterns) ** 0.5))):
         residuals, proposed = residuals_at(scores + _FED_BACK * effects), grids.propose()
         values = residuals.values
-        values = rows.summed(whole, values).sums if len(patterns) < len(rows) else values
+        values = rows.summed(copies, values).sums if len(patterns) < len(rows) else values
         judged = patterns.judged([grids.axes(grid) for grid in proposed], values)
         for grid, each in zip(proposed, judged, strict=True):
             grids.note(grid, each.gain)
@@ -99,6 +101,7 @@ def _stagewise(
             cross, by_cell = residuals.fitted(cells, best, _RATE)
             effects += by_cell.take(cells.cells.take(pattern_of), axis=0)
             crosses.append(cross)
-        if len(gains) >= _LATEST and sum(gains[-_LATEST:]) < _LATEST * _LEAST_GAIN:
+        is_done = len(gains) >= _LATEST and sum(gains[-_LATEST:]) < _LATEST * _LEAST_GAIN
+        if is_done or sum(cross.effects.size for cross in crosses) > _MOST_EFFECTS:
             break
     return crosses, effects

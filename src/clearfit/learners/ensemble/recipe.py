@@ -188,8 +188,6 @@ def _describe(blend: Blend, problem: Problem) -> Choice:
         epochs = max(1.0, plan.length * plan.epochs(problem.store.count))
         units = "-".join(map(str, plan.hidden))
         settings[plan.name] = f"share {share:.0%}, {units} units, {epochs:.0f} epochs"
-    if blend.cross_share:
-        settings["crossed features"] = f"{blend.cross_share:.0%} of their effects"
     has_linear = (
         linear or blend.cross_share or any(plan.boosted for plan in blend.plans) or not blend.plans
     )

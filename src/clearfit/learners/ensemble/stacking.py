@@ -20,7 +20,7 @@ def correction_share(
     """The most probable weight w in scores + w·correction, or 0 if it is hardly worth making."""
     spreads = _CORRECTION_SPREAD, np.inf
     (share,) = _most_probable(objective, targets, scores, correction[None], *spreads)
-    return float(share) if share > _CORRECTION_SPREAD else 0.0
+    return float(share) if share > _CORRECTION_SPREAD and correction.any() else 0.0
 
 
 def stacking_shares(
