@@ -39,7 +39,8 @@ def coded(blocks: Blocks, relevance: np.ndarray) -> Coded:
     codes = coding.codes(blocks)
     weights = np.append(np.sqrt(relevance[numbers]), np.ones(len(groups)))
     claims = weights * [min(_MOST_ENTROPY, _entropy(own)) for own in codes]
-    return Coded(coding, codes, [np.count_nonzero(np.bincount(own)) for own in codes], claims)
+    counts = [int(np.count_nonzero(np.bincount(own))) for own in codes]
+    return Coded(coding, codes, counts, claims)
 
 
 def target_codes(y: np.ndarray) -> np.ndarray:
