@@ -97,9 +97,8 @@ def test_edges_set_common_values_apart_and_do_not_give_away_the_others():
 
 
 def test_a_few_values_after_a_common_one_get_no_bin_of_their_own():
-    (codes,) = coded(
-        Blocks.of(np.append(np.zeros(15), np.arange(1, 19))[:, None]), np.ones(1)
-    ).codes
+    numbers = np.append(np.zeros(15), np.arange(1, 19))
+    (codes,) = coded(Blocks.of(numbers[:, None]), np.ones(1)).codes
     assert np.unique_counts(codes).counts.tolist() == [15, 9, 9]
 
 
