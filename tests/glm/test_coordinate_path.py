@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from clearfit import InputError, glm_path
+from clearfit import InputError, SeparationWarning, glm_path
 from clearfit.maths.losses import LogLoss, PoissonLoss
 from clearfit.maths.penalties import Penalty
 from clearfit.solvers.design import LocalDesign
@@ -101,3 +101,13 @@ def test_a_bad_value_outside_the_sampled_rows_is_named(monkeypatch, value):
     X[:, 20], X[100, 200] = rng.normal(size=150), value
     with pytest.raises(InputError, match="X"):
         glm_path(X, y, "log_loss", alphas=[0.1, 0.05])
+
+
+@pytest.mark.parametrize("seed", [1, 3])
+def test_an_unpenalised_column_that_separates_is_named(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(203, 150))
+    y = 1 * (rng.random(203) < 1 / (1 + np.exp(X[:, 1] - X[:, 0])))
+    X[:, 5], factor = y * (rng.random(203) < 0.1), 1.0 * (np.arange(150) != 5)
+    with pytest.warns(SeparationWarning, match="alpha=0.2"):
+        glm_path(X, y, "log_loss", alphas=[0.2, 0.1], penalty_factor=factor)

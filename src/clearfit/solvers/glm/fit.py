@@ -38,7 +38,7 @@ def fit_glm(
         part = fit_glm(data.of_columns(kept), settings, strength, l1_ratio, start)
         return part.widened(kept, width)
     problem = settings.problem(data, strength, l1_ratio)
-    return solve(problem, settings, None if start is None else data.theta(start), check=True)[0]
+    return solve(problem, settings, None if start is None else data.theta(start), shares=True)[0]
 
 
 def fit_roughly(
@@ -101,6 +101,7 @@ def _follow(
     """`thetas` are the last fits before these, if any."""
     former: Problem | None = None
     point: Point | None = None
+    has_optimum = False
     for strength in strengths:
         problem = settings.problem(data, strength, l1_ratio)
         problem.is_screened = is_screened
@@ -116,7 +117,10 @@ def _follow(
             ahead[:, -1] += stopped[:, -1]
             trial = problem.evaluate(ahead)
             point = trial if trial.value < (point.value if point else np.inf) else point
-        result, point = solve(problem, settings, point or (thetas[-1] if thetas else None), False)
+        start = point or (thetas[-1] if thetas else None)
+        # Every strength above 0 leaves the same columns unpenalised.
+        result, point = solve(problem, settings, start, False, has_optimum and strength > 0)
+        has_optimum = result.converged
         former, thetas = problem, [*thetas[-1:], data.theta(result.model)]
         yield result
 

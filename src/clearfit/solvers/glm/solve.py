@@ -72,22 +72,27 @@ def solve(
     problem: Problem,
     settings: Settings,
     start: Point | np.ndarray | None,
-    check: bool,
+    shares: bool,
+    has_optimum: bool = False,
 ) -> tuple[Result, Point | None]:
-    """`check` also looks into a singular Hessian, for separation and for aliased columns."""
+    """With `shares`, aliased columns get the shortest of their equal fits.
+
+    `has_optimum` says that the unpenalised columns are known not to separate.
+    """
     data, free, max_iter = problem.data, problem.unpenalised, settings.max_iter
     # `tol` is for an estimate. A bound is looser, and is allowed ten times the optimality.
     wanted_gap = max((10 * settings.tol) ** 2, _LEAST_GAP)
     if data.is_constant:
         history = {name: np.zeros(1) for name in ("loss", "gradient_norm", "optimality")}
         return Result(data.model(problem.null()), history, True), None
-    may_separate = len(free) > 0 and can_separate(data)
+    may_separate = len(free) > 0 and can_separate(data) and not has_optimum
     floor = floor_of(data) if may_separate else -np.inf
     fit = minimise(
         problem, start, settings.solver, settings.tol, max_iter, wanted_gap, floor, settings.seed
     )
     separation = None
-    is_doubtful = (check and fit.is_singular) if fit.converged else len(fit.values) < max_iter
+    # A long step can leave separated rows with no curvature at all, and so pass the proof.
+    is_doubtful = fit.is_singular if fit.converged else len(fit.values) < max_iter
     if may_separate and is_doubtful:
         if problem.has_l1 or problem.has_l2:
             separation = _renumbered(separation_in(data.of_columns(free)), free)
@@ -98,7 +103,7 @@ def solve(
         descend(fit, ExactNewton(problem), settings.tol, max_iter, wanted_gap)
     is_held = problem.shape.hessian_cost(len(problem.columns)) < np.inf
     if (
-        check
+        shares
         and fit.converged
         and fit.is_singular
         and is_held
