@@ -120,3 +120,15 @@ def test_rough_products_reach_the_same_optimum(monkeypatch):
     assert problem.can_be_rough
     assert rough.converged
     assert rough.point.value == pytest.approx(exact.point.value, rel=1e-8)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_constant_beyond_float32_gives_no_warning(monkeypatch):
+    monkeypatch.setattr("clearfit.solvers.glm.problem._CACHED_ENTRIES", 0)
+    X = np.random.default_rng(0).normal(size=(200, 60))
+    X[:, 7] = 1e45
+    problem = Problem(measure(LocalDesign(X, 1 * (X[:, 0] > X[:, 1])), 2), 0.0, 0.01)
+    fit = Fit.at(problem.evaluate(problem.null()))
+    descend(fit, stepper_for("cg", problem, fit.theta), 1e-5, 50, wanted_gap=1e-8)
+    assert problem.can_be_rough
+    assert fit.converged

@@ -133,7 +133,9 @@ class Problem:
         return self.shape.entries > _CACHED_ENTRIES and bool(is_safe[spread > 0].all())
 
     @cached_property
+    @np.errstate(over="ignore")
     def _single_precision(self) -> Rows:
+        """A value that `spread` does not show may overflow. That spoils steps, but no proof."""
         rows = self.design.gather()
         return replace(rows, X=np.ascontiguousarray(rows.X, np.float32))
 
