@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,12 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Compiling makes many objects, and each full collection would visit every library's too."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session")

@@ -27,9 +27,11 @@ from clearfit.learners.linear.tuning import TunedLinear, tune_linear
 from clearfit.learners.predictor import Predictor, limits_of
 from clearfit.learners.problem import Problem, Refit, Trained
 
-# The simpler model is kept unless the other gains a standard error, or this much log-likelihood:
-# about what choosing the lengths and the shares on the validation rows gains there by chance.
+# The simpler model is kept unless the other gains a standard error, or this much log-likelihood.
 _CLEAR_GAIN = 4.0
+# What choosing the networks' lengths on a fold gains there by chance, measured on linear data. The
+# blend usually gets the benefit of that doubt, but not against a line that can be extrapolated.
+_CHANCE_PER_FOLD = 0.5
 # However sure, a gain below this share of the loss is not worth a model that is harder to read.
 _LEAST_GAIN = 0.002
 # The lasso's path is slow beyond this many products, and gains little on a tall table.
@@ -77,8 +79,9 @@ def train_default(problem: Problem, progress: Progress, with_linear: bool = True
             best = linear[-1] if _beats(problem, linear[-1].validation, best.validation) else best
         # The blend must not win merely for having seen more rows.
         rivals = [best.validation, *[trials.linear_validation] * tuned.is_sampled]
-        if not (blend.plans and all(_beats(problem, validation, rival) for rival in rivals)):
-            reach = _reach(problem, best.validation, trials.base)
+        reach = _reach(problem, best.validation, trials.base)
+        luck = _CHANCE_PER_FOLD * min(1.0, reach)
+        if not (blend.plans and all(_beats(problem, validation, rival, luck) for rival in rivals)):
             chosen = best._replace(fit=partial(_held_in_reach, best.fit, reach))
     progress = part_of(progress, 0.7, 1.0)
     if chosen is blended and problem.quick:
@@ -170,14 +173,17 @@ def _mean_loss(problem: Problem, validation: Validation) -> float:
     return problem.objective.mean_loss(*problem.validated(validation))
 
 
-def _beats(problem: Problem, validation: Validation, simpler: Validation) -> bool:
-    """On the folds that both have."""
+def _beats(
+    problem: Problem, validation: Validation, simpler: Validation, luck: float = 0.0
+) -> bool:
+    """On the folds that both have, once this much log-likelihood is taken off for each."""
     folds = min(len(validation), len(simpler))
     (targets, outputs), (_, others) = (problem.validated(v[:folds]) for v in (validation, simpler))
     before = problem.objective.row_losses(targets.y, others)
     gains = before - problem.objective.row_losses(targets.y, outputs)
     per_nat = 1.0 if problem.objective.classifies else 2 * targets.mean(before)
-    clear = min(targets.standard_error(gains), _CLEAR_GAIN * per_nat / len(targets))
+    nat = per_nat / len(targets)
+    clear = min(targets.standard_error(gains), _CLEAR_GAIN * nat) + luck * folds * nat
     return targets.mean(gains) > max(clear, _LEAST_GAIN * targets.mean(before))
 
 
