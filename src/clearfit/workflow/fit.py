@@ -197,7 +197,7 @@ def _crossed_columns(model: TableModel) -> dict[str, str]:
     if not (crosses := model.predictor.crosses):
         return {}
     encoder = model.encoder
-    offsets = np.cumsum([encoder.dense_width, *(step.width for step in encoder.index)])
+    offsets = np.cumsum([encoder.dense_width, *encoder.sizes])
     by_cross = np.split(encoder.origins[crosses.features(offsets)], crosses.starts[1:-1])
     ((commonest, _),) = Counter(tuple(np.unique(own)) for own in by_cross).most_common(1)
     names = " × ".join(encoder.columns[at] for at in commonest)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from clearfit.diagnosis.matrices import largest
 from clearfit.learners.crosses import RANKS, Coding
 from clearfit.tables import Blocks
 
@@ -32,8 +33,8 @@ def coded(blocks: Blocks, relevance: np.ndarray) -> Coded:
 
     A source's claim to be tried grows with its entropy: networks easily learn how flags interact.
     """
-    numbers = _largest(relevance, _MOST_NUMBERS)
-    groups = _largest(np.array([_entropy(slots + 1) for slots in blocks.index.T]), _MOST_GROUPS)
+    numbers = _leading(relevance, _MOST_NUMBERS)
+    groups = _leading(np.array([_entropy(slots + 1) for slots in blocks.index.T]), _MOST_GROUPS)
     edges = np.reshape([_edges(blocks.dense[:, number]) for number in numbers], (-1, RANKS - 1))
     coding = Coding(np.append(numbers, groups), edges)
     codes = coding.codes(blocks)
@@ -50,8 +51,9 @@ def target_codes(y: np.ndarray) -> np.ndarray:
     return (codes * is_telling).astype(np.int32)
 
 
-def _largest(sizes: np.ndarray, most: int) -> np.ndarray:
-    return np.sort(np.argsort(-sizes, kind="stable")[: min(most, np.count_nonzero(sizes))])
+def _leading(sizes: np.ndarray, most: int) -> np.ndarray:
+    """In their own order, and none of size 0."""
+    return np.sort(largest(sizes, min(most, int(np.count_nonzero(sizes)))))
 
 
 def _entropy(codes: np.ndarray) -> float:

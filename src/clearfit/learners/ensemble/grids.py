@@ -12,6 +12,7 @@ from random import Random
 
 import numpy as np
 
+from clearfit.diagnosis.matrices import largest
 from clearfit.learners.crosses import RANKS
 from clearfit.learners.ensemble.coding import Coded
 
@@ -36,7 +37,7 @@ class Grids:
 
     def propose(self) -> list[Grid]:
         if not self._known:
-            leading = np.argsort(-self._claims, kind="stable")[:_LEADING].tolist()
+            leading = largest(self._claims, _LEADING).tolist()
             pairs = combinations_with_replacement(leading, 2)
             cuts = (tuple(self._cut(s, bins) for s in p) for p in pairs for bins in _FIRST_BINS)
             return list(map(dict, dict.fromkeys(cuts)))

@@ -194,8 +194,7 @@ def _describe(blend: Blend, problem: Problem) -> Choice:
         epochs = max(1.0, plan.length * plan.epochs(problem.store.count))
         units = "-".join(map(str, plan.hidden))
         settings[plan.name] = f"share {share:.0%}, {units} units, {epochs:.0f} epochs"
-    has_linear = (
-        linear or blend.cross_share or any(plan.boosted for plan in blend.plans) or not blend.plans
-    )
+    boosts = any(plan.boosted for plan in blend.plans)
+    has_linear = linear or blend.cross_share or boosts or not blend.plans
     parts = "a linear model and neural networks" if has_linear else "neural networks"
     return Choice("mlp", f"a blend of {parts}", settings)
