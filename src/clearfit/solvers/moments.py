@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from clearfit.errors import InputError
+from clearfit.kernels.linear.gather import full_columns
 from clearfit.kernels.linear.gram import gram
 from clearfit.kernels.linear.products import column_sums
 from clearfit.maths.finite import require_finite
@@ -188,17 +189,11 @@ def shift_full_columns(
     """
     shift = np.zeros(X.shape[1])
     counted = np.ones(X.shape[0], bool) if weight is None else weight > 0
-    sample = _typical_rows(X.shape[0], weight)
-    if X.format == "csr":
-        stored = (X.indices[X.indptr[row] : X.indptr[row + 1]] for row in sample)
-        full = reduce(lambda left, right: np.intersect1d(left, right, assume_unique=True), stored)
-    else:
-        full = np.flatnonzero(np.diff(X.indptr) >= max(counted.sum(), 1))
-    if len(full):
-        candidates = X[:, full].tocsr()
-        is_full = counted.astype(float) @ (candidates != 0) == counted.sum()
-        shift[full] = is_full * _typical_row(candidates[sample].toarray(), None)
-    if shift.any():
-        by_entry = shift[X.indices] if X.format == "csr" else np.repeat(shift, np.diff(X.indptr))
+    if len(full := full_columns(X, counted)):
+        sample = X[_typical_rows(X.shape[0], weight)][:, full]
+        shift[full] = _typical_row(sample.toarray(), None)
+        by_entry = (
+            shift.take(X.indices) if X.format == "csr" else np.repeat(shift, np.diff(X.indptr))
+        )
         X = type(X)((X.data - by_entry, X.indices, X.indptr), shape=X.shape)
     return X, shift

@@ -1,5 +1,6 @@
 """LinearRegression and Ridge."""
 
+from dataclasses import replace
 from typing import ClassVar, Self
 
 import numpy as np
@@ -23,11 +24,24 @@ from clearfit.estimators.validation import (
     column_names,
 )
 from clearfit.solvers.blas import with_one_blas_thread
+from clearfit.solvers.design import Design, LocalDesign
 from clearfit.solvers.moments import Moments, moments
 from clearfit.solvers.squares.lasso import MANY_PATHS, LassoSettings, LassoSolver, lasso_problem
 from clearfit.solvers.squares.problem import Solution, SumOfSquares
 from clearfit.solvers.squares.ridge import RidgeSolver, ridge_factor, ridge_problem
+from clearfit.solvers.stored_columns import StoredColumns
 from clearfit.solvers.summary import Summary, summarise_least_squares
+
+
+def _without_empty_columns(
+    source: Design | Moments, width: int
+) -> tuple[Design | Moments, StoredColumns]:
+    stored = StoredColumns(
+        source.rows.X if isinstance(source, LocalDesign) else np.zeros((0, width))
+    )
+    if isinstance(source, LocalDesign) and stored.kept is not None:
+        source = LocalDesign.of(replace(source.rows, X=stored.X))
+    return source, stored
 
 
 def _solve_positive(problem: SumOfSquares, alphas: np.ndarray, settings: LassoSettings) -> Solution:
@@ -83,7 +97,8 @@ class LinearRegression(MultiOutputMixin, SquaresRegressor):
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         rules.check_parameters(self, self._rules)
         source, is_matrix = rows_or_moments(self, X, y, sample_weight)
-        ones = np.ones(self.n_features_in_)
+        source, stored = _without_empty_columns(source, self.n_features_in_)
+        ones = np.ones(stored.X.shape[1])
         for stale in ("rank_", "singular_"):
             self.__dict__.pop(stale, None)
         if self.positive:
@@ -97,6 +112,7 @@ class LinearRegression(MultiOutputMixin, SquaresRegressor):
             if isinstance(source, Moments) or not source.is_sparse:
                 self.rank_, self.singular_ = solver.singular_values()
         self._record(problem, solution, self.tol, y_is_matrix=is_matrix, keep_matrix=is_matrix)
+        self.coef_ = stored.widened(self.coef_)
         return self
 
     def summary(
@@ -177,7 +193,8 @@ class Ridge(MultiOutputMixin, SquaresRegressor):
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         rules.check_parameters(self, self._rules)
         source, is_matrix = rows_or_moments(self, X, y, sample_weight)
-        factor = check_penalty_factor(self.penalty_factor, self.n_features_in_)
+        source, stored = _without_empty_columns(source, self.n_features_in_)
+        factor = stored.narrowed(check_penalty_factor(self.penalty_factor, self.n_features_in_))
         if self.positive:
             problem = lasso_problem(source, self.fit_intercept, MANY_PATHS)
         else:
@@ -198,4 +215,5 @@ class Ridge(MultiOutputMixin, SquaresRegressor):
             solution, self.solver_ = solve_each_target(solver, alphas), solver.method
         self.n_iter_ = np.full(len(alphas), len(solution.loss))
         self._record(problem, solution, self.tol, y_is_matrix=is_matrix)
+        self.coef_ = stored.widened(self.coef_)
         return self

@@ -1,7 +1,8 @@
 """What the estimators trained by stochastic gradient descent share."""
 
 import warnings
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
@@ -31,6 +32,7 @@ from clearfit.solvers.online.iterate import Task
 from clearfit.solvers.online.stall import has_stalled
 from clearfit.solvers.online.steps import RowsSeen, SGDOptions, StepPlan
 from clearfit.solvers.online.training import SGDTraining, Validation
+from clearfit.solvers.stored_columns import StoredColumns, spread_out
 
 SHARED_RULES = PENALTY_RULES | {
     "penalty": rules.one_of("l2", "l1", "elasticnet", "none", None),
@@ -51,6 +53,19 @@ SHARED_RULES = PENALTY_RULES | {
 _LONGEST_HISTORY = 10_000
 
 
+def _given(name: str, given: ArrayLike | None, *shape: int) -> np.ndarray | None:
+    if given is None:
+        return None
+    values, needed = np.asarray(given, np.float64), tuple(size for size in shape if size != 1)
+    if values.squeeze().shape != needed:
+        raise InputError(
+            f"{name} has shape {values.shape}, but the data need {needed}. "
+            "A warm start needs the same columns and classes as before."
+        )
+    require_finite(values.reshape(shape), name)
+    return values.reshape(shape)
+
+
 def check_start(
     coef: ArrayLike | None, intercept: ArrayLike | None, outputs: int, width: int, free: bool
 ) -> np.ndarray:
@@ -61,14 +76,7 @@ def check_start(
         ("intercept_init", intercept, models[:, -1]),
     ):
         if given is not None:
-            values = np.asarray(given, np.float64)
-            if values.squeeze().shape != part.squeeze().shape:
-                raise InputError(
-                    f"{name} has shape {values.shape}, but the data need {part.squeeze().shape}. "
-                    "A warm start needs the same columns and classes as before."
-                )
-            part[...] = values.reshape(part.shape)
-            require_finite(part, name)
+            part[...] = _given(name, given, *part.shape)
     if not free and models[:, -1].any():
         raise InputError("intercept_init must be 0 when fit_intercept is False.")
     return models
@@ -79,7 +87,8 @@ class OnlineState:
     """What `partial_fit` needs to go on, besides the coefficients.
 
     With averaging, `models` are the latest iterates and `pasts` the sums of those averaged so far.
-    `zero_loss` is the most that a batch has lost, per row, by predicting zero.
+    `zero_loss` is the most that a batch has lost, per row, by predicting zero. The arrays cover
+    only `columns`, unless that is None.
     """
 
     seen: RowsSeen | None = None
@@ -87,6 +96,19 @@ class OnlineState:
     models: np.ndarray | None = None
     pasts: np.ndarray | None = None
     zero_loss: float = 0.0
+    columns: np.ndarray | None = None
+
+    def covering(self, stored: StoredColumns) -> "OnlineState":
+        """The same state on the kept columns, which include its own."""
+        if self.columns is None:
+            return self
+        places, width = stored.places(self.columns), stored.X.shape[1]
+        models, pasts = (
+            None if values is None else spread_out(values, np.append(places, width), width + 1)
+            for values in (self.models, self.pasts)
+        )
+        seen = self.seen and self.seen.spread_out(places, width)
+        return replace(self, seen=seen, models=models, pasts=pasts, columns=stored.kept)
 
 
 class StochasticModel(SparsifiableModel):
@@ -96,7 +118,7 @@ class StochasticModel(SparsifiableModel):
     history_: dict[str, np.ndarray]
     t_: float
 
-    def _options(self) -> SGDOptions:
+    def _options(self, stored: StoredColumns) -> SGDOptions:
         rules.check_parameters(self, self._rules)
         if self.penalty == "elasticnet" and self.l1_ratio is None:
             raise InputError("l1_ratio must be given when penalty is 'elasticnet'.")
@@ -112,7 +134,7 @@ class StochasticModel(SparsifiableModel):
             self.loss,
             self.epsilon,
             Penalty(alpha * ratio, alpha * (1 - ratio)),
-            None if factor is None else check_penalty_factor(factor, self.n_features_in_),
+            None if factor is None else stored.narrowed(check_penalty_factor(factor, stored.width)),
             self.standardize,
             self.fit_intercept,
             self.learning_rate,
@@ -125,24 +147,47 @@ class StochasticModel(SparsifiableModel):
             self.n_iter_no_change,
         )
 
+    def _n_outputs(self) -> int:
+        return 1
+
     def _weights(self, y: np.ndarray, weight: np.ndarray | None) -> np.ndarray | None:
         return weight
 
     def _tasks(self, y: np.ndarray, weight: np.ndarray | None) -> list[Task]:
         return [Task(y, weight)]
 
+    def _stored(
+        self, X: Matrix, coef: ArrayLike | None, state: OnlineState | None = None
+    ) -> tuple[StoredColumns, np.ndarray | None]:
+        """The columns with entries, a coefficient or a past, and the coefficients of those."""
+        start = _given("coef_init", coef, self._n_outputs(), self.n_features_in_)
+
+        def needed() -> Iterator[np.ndarray | slice]:
+            if start is not None:
+                yield from start != 0
+            if state:
+                yield slice(None) if state.columns is None else state.columns
+
+        stored = StoredColumns(X, needed())
+        return stored, None if start is None else stored.narrowed(start)
+
     def _plan(
-        self, X: Matrix, y: np.ndarray, sample_weight: ArrayLike | None, seen: RowsSeen | None
+        self,
+        stored: StoredColumns,
+        y: np.ndarray,
+        sample_weight: ArrayLike | None,
+        seen: RowsSeen | None,
     ) -> tuple[StepPlan, list[Task]]:
         weight = self._weights(y, check_sample_weight(sample_weight, len(y)))
         target = np.zeros((len(y), 0)) if isinstance(self, LinearClassifier) else y
-        plan = StepPlan(self._options(), X, target, weight, seen)
+        plan = StepPlan(self._options(stored), stored.X, target, weight, seen)
         return plan, self._tasks(y, plan.weight)
 
     def _start(
-        self, plan: StepPlan, outputs: int, coef: ArrayLike | None, intercept: ArrayLike | None
+        self, plan: StepPlan, coef: np.ndarray | None, intercept: ArrayLike | None
     ) -> np.ndarray:
-        models = check_start(coef, intercept, outputs, self.n_features_in_, self.fit_intercept)
+        shape = self._n_outputs(), plan.X.shape[1]
+        models = check_start(coef, intercept, *shape, self.fit_intercept)
         if coef is None and intercept is None and self.fit_intercept:
             models[:, -1] = plan.target_mean
         return models
@@ -158,22 +203,22 @@ class StochasticModel(SparsifiableModel):
         coef: ArrayLike | None,
         intercept: ArrayLike | None,
     ) -> Self:
-        plan, tasks = self._plan(X, y, sample_weight, None)
         if self.warm_start and hasattr(self, "coef_"):
             coef = self._dense_coef() if coef is None else coef
             intercept = self.intercept_ * self.fit_intercept if intercept is None else intercept
-        models = self._start(plan, len(tasks), coef, intercept)
+        stored, coef = self._stored(X, coef)
+        plan, tasks = self._plan(stored, y, sample_weight, None)
+        X, models = stored.X, self._start(plan, coef, intercept)
         split = self._split(y, plan.weight) if self.early_stopping else None
-        training = SGDTraining(plan, X, tasks, models, 0 * models, 0.0, self._rng(0), split)
+        training = SGDTraining(plan, X, tasks, models, None, 0.0, self._rng(0), split)
         training.run(self._until_perfect)
         training.check_stable()
-        self._record(training, None)
+        fitted = self._record(training, stored, None)
         remedy = "Raise max_iter."
         if self._until_perfect:
             remedy = "It still makes mistakes: the classes may not be linearly separable."
         elif self.converged_ and not split and self._minimises():
-            fitted = np.column_stack([np.atleast_2d(self.coef_), self.intercept_])
-            self.converged_ = not has_stalled(training, X, fitted.astype(np.float64))
+            self.converged_ = not has_stalled(training, X, fitted)
             exact = "LogisticRegression" if isinstance(self, LinearClassifier) else "Ridge"
             remedy = (
                 "It stalled well above the optimum, as happens when columns are nearly collinear "
@@ -202,17 +247,18 @@ class StochasticModel(SparsifiableModel):
                 raise InputError(
                     "partial_fit must go on with the same average, and training_state_."
                 )
-        plan, tasks = self._plan(X, y, sample_weight, state.seen if state else None)
-        start = (self._dense_coef(), self.intercept_) if state else (None, None)
-        models = self._start(plan, len(tasks), *start)
-        pasts = 0 * models
+        stored, coef = self._stored(X, self._dense_coef() if state else None, state)
+        state = state and state.covering(stored)
+        plan, tasks = self._plan(stored, y, sample_weight, state.seen if state else None)
+        models, pasts = self._start(plan, coef, self.intercept_ if state else None), None
         if state and state.average:
+            pasts = np.empty_like(models)
             # Copying into these checks the shapes, which the kernels trust.
             models[:], pasts[:] = state.models, state.pasts
-        training = SGDTraining(plan, X, tasks, models, pasts, done, self._rng(done))
+        training = SGDTraining(plan, stored.X, tasks, models, pasts, done, self._rng(done))
         updates = training.epoch(training.outputs, None)
         training.check_stable(_zero_loss(training, state))
-        self._record(training, state)
+        self._record(training, stored, state)
         self.converged_ = self._until_perfect and not any(updates)
         return self
 
@@ -227,7 +273,10 @@ class StochasticModel(SparsifiableModel):
             raise InputError("Every sample_weight of the validation rows is zero.")
         return split
 
-    def _record(self, training: SGDTraining, earlier: OnlineState | None) -> None:
+    def _record(
+        self, training: SGDTraining, stored: StoredColumns, earlier: OnlineState | None
+    ) -> np.ndarray:
+        """Sets the attributes, and gives the models on the kept columns."""
         outputs, average = training.outputs, training.options.average
         models = np.array([output.iterate.model() for output in outputs])
         latest = pasts = None
@@ -248,11 +297,14 @@ class StochasticModel(SparsifiableModel):
                 name: np.append(self.history_[name][kept], history[name]) for name in history
             }
         zero_loss = _zero_loss(training, earlier)
-        self.training_state_ = OnlineState(training.plan.seen, average, latest, pasts, zero_loss)
-        coef = models[:, :-1].copy()
+        self.training_state_ = OnlineState(
+            training.plan.seen, average, latest, pasts, zero_loss, stored.kept
+        )
+        coef = stored.widened(models[:, :-1].copy())
         self.coef_ = coef if isinstance(self, LinearClassifier) else coef[0]
         self.intercept_, self.history_ = models[:, -1].copy(), history
         self.converged_ = all(output.converged for output in outputs)
+        return models
 
 
 def _zero_loss(training: SGDTraining, earlier: OnlineState | None) -> float:
@@ -303,6 +355,9 @@ class StochasticClassifier(LinearClassifier, StochasticModel):
         known = classes if first else self.classes_
         self.classes_, codes = check_labels(self, y, X.shape[0], known)
         return self._partial_fit(X, codes, sample_weight)
+
+    def _n_outputs(self) -> int:
+        return 1 if len(self.classes_) == 2 else len(self.classes_)
 
     def _weights(self, y: np.ndarray, weight: np.ndarray | None) -> np.ndarray | None:
         """Two classes' weights are their rows'. With more, each output has its own."""

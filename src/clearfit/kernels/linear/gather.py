@@ -85,6 +85,66 @@ def _shift_rows(given: Any, place_of: Any, shifted: Any, shifts: Any, made: Any)
         new_starts[row + 1] = end
 
 
+@kernel
+def _mark(indices: Any, marks: np.ndarray) -> None:
+    for entry in range(len(indices)):
+        marks[indices[entry]] = True
+
+
+@kernel
+def _renumber(indices: Any, place_of: np.ndarray, out: np.ndarray) -> None:
+    for entry in range(len(indices)):
+        out[entry] = place_of[indices[entry]]
+
+
+def stored_columns(X: Any) -> np.ndarray:
+    """Which columns of a sparse matrix have entries."""
+    if X.format == "csc":
+        return np.diff(X.indptr) > 0
+    marks = np.zeros(X.shape[1], bool)
+    _mark(compressed(X)[1], marks)
+    return marks
+
+
+def only_columns(X: Any, columns: np.ndarray) -> Any:
+    """``X[:, columns]``, for ascending columns that hold all the entries. It shares X's values."""
+    indices, starts = X.indices, X.indptr
+    if X.format == "csc":
+        starts = np.append(starts[columns], starts[-1])
+    else:
+        place_of, indices = np.empty(X.shape[1], indices.dtype), np.empty_like(indices)
+        place_of[columns] = np.arange(len(columns))
+        _renumber(compressed(X)[1], place_of, indices)
+    return type(X)((X.data, indices, starts), shape=(X.shape[0], len(columns)))
+
+
+@kernel
+def _count_streaks(values: Any, indices: Any, starts: Any, counted: Any, streaks: Any) -> int:
+    """Per column, the counted rows before its first zero. Gives their number; −1 if all fail."""
+    done = 0
+    for row in range(len(counted)):
+        if counted[row]:
+            unbroken = 0
+            for entry in range(starts[row], starts[row + 1]):
+                if streaks[indices[entry]] == done and values[entry] != 0:
+                    streaks[indices[entry]] += 1
+                    unbroken += 1
+            if unbroken == 0:
+                return -1
+            done += 1
+    return done
+
+
+def full_columns(X: Any, counted: np.ndarray) -> np.ndarray:
+    """The columns of a sparse matrix that have no zero in the `counted` rows."""
+    if X.format == "csc":
+        long = np.flatnonzero(np.diff(X.indptr) >= max(counted.sum(), 1))
+        return long[full_columns(X[:, long].tocsr(), counted)] if len(long) else long
+    streaks = np.zeros(X.shape[1], np.intp)
+    done = _count_streaks(*compressed(X), counted, streaks)
+    return np.flatnonzero(streaks == done) if done > 0 else np.zeros(0, np.intp)
+
+
 def shifted_rows(X: Any, shift: np.ndarray) -> sparse.csr_array:
     """``X − shift`` for CSR, and a shift of a few columns. These come first in every row."""
     shifted = np.flatnonzero(shift != 0)

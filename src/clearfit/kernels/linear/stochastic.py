@@ -120,6 +120,12 @@ def _stepped(z: Any, at: int, state: Any) -> Any:
 
 
 @inlined
+def _add(z: Any, at: int, state: Any) -> None:
+    coef, push = state
+    write(coef, at, read(coef, at, z) + z * push)
+
+
+@inlined
 def _step(z: Any, at: int, state: Any) -> None:
     write(state[0], at, _stepped(z, at, state))
 
@@ -139,7 +145,7 @@ def _update(z: Any, at: int, state: Any) -> None:
 
 
 # Without an L1 term or an average, the loop has no branches and keeps all it needs in registers.
-_step_row, _update_row = for_each_entry(_step), for_each_entry(_update)
+_add_row, _step_row, _update_row = map(for_each_entry, (_add, _step, _update))
 
 
 @inlined
@@ -174,15 +180,17 @@ def learn_rows(
     coef, lag = pointer(vectors, 0), pointer(vectors, LAG * wide)
     arrays = (coef, lag, pointer(vectors, RECEIVED * wide), gain, decay, threshold)
     bias, scale, mass, owed = numbers[BIAS], numbers[SCALE], numbers[MASS], numbers[OWED]
-    # A plain step has no use for the size of its row, so no further array is read to find that.
-    measure = coef if rule.kind == PLAIN else gain
     for visit in range(len(places)):
         if visit + 2 * LOOK_AHEAD < len(places):
             fetch_row(table)(table, places[visit + LOOK_AHEAD])
             later = places[visit + 2 * LOOK_AHEAD]
             fetch_columns(table)(table, places[visit + 1], later, (coef, gain, decay))
         rate, weight = rates[visit], weights[visit] if len(weights) else 1.0
-        score, size = row_dot(table)(table, places[visit], centre, coef, measure)
+        if rule.kind == PLAIN:
+            # It has no use for the size of its row, which the compiler then leaves out.
+            score, size = row_dot(table)(table, places[visit], centre, coef, coef)[0], 0.0
+        else:
+            score, size = row_dot(table)(table, places[visit], centre, coef, gain)
         score = scale * score + bias
         value, gradient = _value_and_gradient(rule.loss, rule.epsilon, score, targets[visit])
         numbers[LOSS] += weight * value + 0.0 * score
@@ -204,8 +212,10 @@ def learn_rows(
             state = (*arrays, push * (1 / scale), rate, owed, scale, mass)
             if owed > 0 or mass > 0:
                 _update_row(table)(table, places[visit], centre, state)
-            else:
+            elif rule.kind == CAPPED or rule.penalised:
                 _step_row(table)(table, places[visit], centre, state)
+            else:
+                _add_row(table)(table, places[visit], centre, (coef, push * (1 / scale)))
         if rule.fit_intercept:
             bias += push
         if visit >= unaveraged:

@@ -54,15 +54,22 @@ class Iterate:
     """`model` and `past`, the sum of the models to average, are (coefficients..., intercept)."""
 
     def __init__(
-        self, task: Task, rule: StepRule, columns: np.ndarray, model: np.ndarray, past: np.ndarray
+        self,
+        task: Task,
+        rule: StepRule,
+        columns: np.ndarray,
+        model: np.ndarray,
+        past: np.ndarray | None,
     ) -> None:
         self.task, self.rule, self._columns = task, rule, columns
         self._width = width = len(model) - 1
         self._centre = columns[CENTRE, :width]
         self._vectors, self._numbers = column_arrays(3, width), np.zeros(7)
-        self._vectors[COEF, :width], self._vectors[LAG, :width] = model[:-1], -past[:-1]
+        self._vectors[COEF, :width] = model[:-1]
         self._numbers[BIAS] = model[-1] + self._at_centre(model[:-1])
-        self._numbers[BIAS_SUM] = past[-1] + self._at_centre(past[:-1])
+        if past is not None:
+            self._vectors[LAG, :width] = -past[:-1]
+            self._numbers[BIAS_SUM] = past[-1] + self._at_centre(past[:-1])
         self._numbers[SCALE] = 1.0
 
     def _at_centre(self, coef: np.ndarray) -> float:

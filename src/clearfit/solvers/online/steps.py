@@ -1,6 +1,6 @@
 """The size of each step of stochastic gradient descent: a named schedule, or one from the data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from clearfit.solvers.design import LocalDesign, Matrix
 from clearfit.solvers.moments import Moments, column_moments
 from clearfit.solvers.online.epochs import times_stored
 from clearfit.solvers.scaling import centre_and_spread, centred
+from clearfit.solvers.stored_columns import spread_out
 
 _KINDS = {"auto": stochastic.CAPPED, "pa1": stochastic.PASSIVE_1, "pa2": stochastic.PASSIVE_2}
 # How far a row's score may move per unit of gradient: one over the most that the loss curves.
@@ -53,6 +54,15 @@ class RowsSeen:
     count: int
     stored: np.ndarray
     moments: Moments
+
+    def spread_out(self, places: np.ndarray, width: int) -> "RowsSeen":
+        """The same rows with `width` columns, of which all but `places` are empty."""
+        stored, mean, squares, cross = (
+            spread_out(values, places, width)
+            for values in (self.stored, self.moments.mean, self.moments.squares, self.moments.cross)
+        )
+        moments = replace(self.moments, mean=mean, squares=squares, cross=cross)
+        return RowsSeen(self.count, stored, moments)
 
 
 class StepPlan:
@@ -129,10 +139,12 @@ class StepPlan:
         self._live[GAIN] = gain / np.maximum(1.0, gain * decay * self._full_rate)
 
     def penalty_at(self, coef: np.ndarray) -> float:
-        """Without temporary arrays, which for many columns would take as long as an epoch."""
-        l1, l2 = (np.broadcast_to(strength, coef.shape) for strength in self.penalty)
-        value = np.einsum("p,p,p", l2, coef, coef) / 2
-        return value + np.einsum("p,p", l1, np.abs(coef)) if self.rule.l1 else value
+        """The L2 term takes no temporary array, which for many columns is as slow as an epoch."""
+        l1, l2 = self.penalty
+        value = (
+            np.einsum("p,p,p", l2, coef, coef) if np.ndim(l2) else l2 * np.einsum("p,p", coef, coef)
+        )
+        return value / 2 + (l1 * np.abs(coef)).sum() if self.rule.l1 else value / 2
 
     def rates(self, done: float, count: int, length: int, horizon: float | None) -> np.ndarray:
         """The rates of `count` steps after `done`, with `length` rows to an epoch.

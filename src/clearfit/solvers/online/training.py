@@ -1,5 +1,6 @@
 """Epochs of stochastic gradient descent, and when to stop them."""
 
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -54,7 +55,7 @@ class SGDTraining:
         X: Matrix,
         tasks: list[Task],
         models: np.ndarray,
-        pasts: np.ndarray,
+        pasts: np.ndarray | None,
         done: float,
         rng: np.random.Generator | None,
         validation: Validation | None = None,
@@ -66,7 +67,9 @@ class SGDTraining:
         self._test = X[validation.test] if validation else X
         self.outputs = [
             Output(Iterate(task, plan.rule, plan.columns, model, past), self._rows)
-            for task, model, past in zip(tasks, models, pasts, strict=True)
+            for task, model, past in zip(
+                tasks, models, repeat(None) if pasts is None else pasts, strict=False
+            )
         ]
         self.history: dict[str, list[float]] = {"loss": [], "learning_rate": []}
         if validation:
