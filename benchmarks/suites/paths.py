@@ -1,6 +1,6 @@
 """Lasso and L1 logistic paths, and their cross-validation, against adelie.
 
-Usage: python -m benchmarks paths [FILTER] [--every-peer]
+Usage, on Linux: python -m benchmarks paths [FILTER] [--every-peer]
 
 A side runs at the loosest tolerance that brings every penalty on the path within 1e-6 of its
 optimal objective, but clearfit never looser than its default. Cross-validation runs at that
@@ -13,14 +13,15 @@ Columns come in Fortran order or CSC, as adelie wants. Its wheel asks for NumPy 
 """
 
 import logging
+import os
 import sys
 import time
 import warnings
 from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
-import adelie
 import numpy as np
 from scipy import sparse
 from sklearn import linear_model
@@ -32,9 +33,21 @@ from benchmarks.suites.logistic import labelled
 from benchmarks.timing import print_header, print_row
 from clearfit.kernels.threads import thread_count
 
+if not find_spec("adelie"):
+    sys.exit("The paths suite needs adelie: pip install --no-deps adelie && pip install ipython")
+# Importing adelie binds this thread to one core, which suits its own threads and no others.
+ALL_CORES, THREADS = os.sched_getaffinity(0), thread_count()
+import adelie  # noqa: E402
+
+ADELIES_CORES = os.sched_getaffinity(0)
+os.sched_setaffinity(0, ALL_CORES)
+
 FOLDS = 5
 # Each has a shape, and its weakest penalty as a share of its strongest.
 LASSO = {
+    "tiny": ((440, 10), 1e-3),
+    "small": ((3_000, 45), 1e-3),
+    "small and wide": ((200, 2_500), 1e-2),
     "tall": ((100_000, 100), 1e-3),
     "square": ((5_000, 3_000), 1e-2),
     "most columns in use": ((2_000, 1_000), 1e-3),
@@ -42,6 +55,9 @@ LASSO = {
     "sparse": (SPARSE, 1e-2),
 }
 LOGISTIC = {
+    "tiny": ((440, 10), 1e-3),
+    "small": ((3_000, 45), 1e-3),
+    "small and wide": ((200, 2_500), 1e-2),
     "tall": ((170_000, 77), 1e-3),
     "square": ((5_000, 3_000), 1e-2),
     "wide": ((430, 17_000), 1e-2),
@@ -50,10 +66,10 @@ LOGISTIC = {
 
 
 def timed(job: Callable[[], Any], least: int = 1) -> tuple[float, Any]:
-    """The best of three runs, or of as many as take two seconds, but of no fewer than `least`."""
+    """The best of five runs, or of as many as take two seconds, but of no fewer than `least`."""
     times: list[float] = []
-    while len(times) < least or (len(times) < 3 and sum(times) < 2):
-        time.sleep(0.1)
+    time.sleep(0.1)
+    while len(times) < least or (len(times) < 5 and sum(times) < 2):
         start = time.perf_counter()
         result = job()
         times.append(time.perf_counter() - start)
@@ -87,7 +103,7 @@ class Clearfit:
 
 
 class Adelie(Clearfit):
-    name, loosest, threads = "adelie", 7, thread_count()
+    name, loosest, threads = "adelie", 7, THREADS
 
     def __init__(self, X: Any, y: np.ndarray, alphas: np.ndarray, is_lasso: bool) -> None:
         # It shuffles the rows by its seed, which this undoes, so that its folds are consecutive.
@@ -150,6 +166,7 @@ def race(label: str, shape: tuple[int, ...], eps: float, is_lasso: bool) -> None
     times: dict[str, dict[str, float]] = {"path": {}, "cross-validation": {}}
     losses = []
     for kind in [Clearfit, Adelie, *others]:
+        os.sched_setaffinity(0, ADELIES_CORES if kind is Adelie else ALL_CORES)
         side = kind(X, y, alphas, is_lasso)
         for tol in 10.0 ** -np.arange(side.loosest, 16):
             start = time.perf_counter()
@@ -164,7 +181,7 @@ def race(label: str, shape: tuple[int, ...], eps: float, is_lasso: bool) -> None
             # It gets one thread or all, whichever is quicker.
             side.threads = 1
             alone = timed(partial(side.path, tol))[0]
-            side.threads, seconds = 1 if alone < seconds else thread_count(), min(alone, seconds)
+            side.threads, seconds = 1 if alone < seconds else THREADS, min(alone, seconds)
         if kind not in others:
             times["path"][side.name] = seconds
         times["cross-validation"][side.name], loss = timed(
@@ -172,10 +189,11 @@ def race(label: str, shape: tuple[int, ...], eps: float, is_lasso: bool) -> None
         )
         losses.append(loss)
         np.testing.assert_allclose(loss, losses[0], rtol=0.01, err_msg=side.name)
+    os.sched_setaffinity(0, ALL_CORES)
     for job, seconds_of in times.items():
         own = seconds_of.pop("clearfit")
         peer = min(seconds_of, key=seconds_of.__getitem__)
-        cells = [f"{1e3 * value:,.0f}" for value in (seconds_of[peer], own)]
+        cells = [f"{1e3 * value:,.{int(value < 0.1)}f}" for value in (seconds_of[peer], own)]
         size = "{:,} × {:,}".format(*X.shape)
         print_row([f"{label}, {job}", size, peer, *cells, f"{seconds_of[peer] / own:.1f}×"])
 

@@ -71,9 +71,8 @@ def test_the_gap_bounds_the_excess(n_free):
     thetas = data.scaling.shifted(thetas, -1)
     measured = BatchProof(data, np.arange(n_free)).measure(thetas)
     live = np.flatnonzero(problem.live[:-1])
-    penalty = Penalty(*(strength[live] for strength in problem.penalty))
-    for place, theta in enumerate(thetas):
-        gap = measured.gap(place, live, penalty)
+    penalty = Penalty(*(np.tile(strength[live], (4, 1)) for strength in problem.penalty))
+    for theta, gap in zip(thetas, measured.gaps(live, penalty), strict=True):
         assert gap >= 1 - problem.evaluate(best).value / problem.evaluate(theta[None]).value - 1e-12
     assert gap < 1e-5
 
@@ -111,3 +110,20 @@ def test_an_unpenalised_column_that_separates_is_named(seed):
     X[:, 5], factor = y * (rng.random(203) < 0.1), 1.0 * (np.arange(150) != 5)
     with pytest.warns(SeparationWarning, match="alpha=0.2"):
         glm_path(X, y, "log_loss", alphas=[0.2, 0.1], penalty_factor=factor)
+
+
+@pytest.mark.parametrize("threads", [1, 2, 3])
+@pytest.mark.parametrize("width", [1, 7, 260])
+def test_threads_that_take_strengths_in_turn_reach_the_single_fits(monkeypatch, width, threads):
+    monkeypatch.setattr("clearfit.solvers.glm.coordinate_path._ENTRIES_PER_THREAD", 1)
+    monkeypatch.setattr("clearfit.solvers.glm.coordinate_path._LEAST_SPARE", 3)
+    monkeypatch.setattr("clearfit.solvers.glm.coordinate_path.thread_count", lambda: threads)
+    X, y, _ = table(width)
+    data = measure(LocalDesign(X[:, :width], y), 2)
+    settings = Settings(np.ones(width), standardize=True)
+    strengths = strongest_l1(data, settings) * np.geomspace(1, 0.03, 23)
+    path = CoordinatePath(data, settings, 1.0, Problem(data).null()).follow(strengths)
+    for strength, result in list(zip(strengths, path, strict=True))[1::7]:
+        best = fit_glm(data, settings._replace(tol=1e-8), strength, 1.0).model
+        problem = settings.problem(data, strength, 1.0)
+        assert problem.evaluate(result.model).value < problem.evaluate(best).value * (1 + 1e-6)

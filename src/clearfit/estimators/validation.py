@@ -90,7 +90,7 @@ def check_features(
             ) from error
     if isinstance(X, np.ndarray):
         X = _with_unit_stride(X)
-    elif len(X.data) != X.indptr[-1] or not X.has_canonical_format:
+    elif len(X.data) != X.indptr.item(-1) or not X.has_canonical_format:
         # Copying also drops spare room after the last entry.
         X = X.copy()
         X.sum_duplicates()

@@ -31,10 +31,13 @@ def _format(x: Any) -> _Format:
     return _FORMATS[str(getattr(x.value.type, "element", x.value.type))]
 
 
+def _integers(like: Any, bits: int) -> ir.Type:
+    count = getattr(like.value.type, "count", None)
+    return ir.VectorType(ir.IntType(bits), count) if count else ir.IntType(bits)
+
+
 def _bits(x: Any) -> ir.Value:
-    integer = ir.IntType(_format(x).bits)
-    count = getattr(x.value.type, "count", None)
-    return x.builder.bitcast(x.value, ir.VectorType(integer, count) if count else integer)
+    return x.builder.bitcast(x.value, _integers(x, _format(x).bits))
 
 
 def _from_bits(like: Any, bits: ir.Value) -> Any:
@@ -83,7 +86,9 @@ def _log(x: Any) -> Any:
     root_half = _bits(np.ones_like(x) * math.sqrt(0.5))
     whole = builder.ashr(builder.sub(bits, root_half), bits.type(form.fraction_bits))
     mantissa = _from_bits(x, builder.sub(bits, builder.shl(whole, bits.type(form.fraction_bits))))
-    exponent = type(x)(builder, builder.sitofp(whole, x.value.type))
+    # Only AVX-512 converts a vector of 64-bit integers.
+    short = builder.trunc(whole, _integers(x, 32))
+    exponent = type(x)(builder, builder.sitofp(short, x.value.type))
     ratio = (mantissa - 1.0) / (mantissa + 1.0)
     series = _polynomial(ratio * ratio, [2 / (2 * term + 1) for term in range(form.log_terms)])
     result = exponent * _LOG2_HIGH + (ratio * series + exponent * _LOG2_LOW)

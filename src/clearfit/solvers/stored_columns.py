@@ -59,6 +59,5 @@ class StoredColumns:
 def spread_out(values: np.ndarray, places: np.ndarray, width: int) -> np.ndarray:
     """Zeros, with `values` at `places` along the last axis."""
     wide = np.zeros((*values.shape[:-1], width))
-    for row in np.ndindex(values.shape[:-1]):
-        wide[row][places] = values[row]
+    wide[..., places] = values
     return wide

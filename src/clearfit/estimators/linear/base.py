@@ -48,8 +48,10 @@ class LinearModel(BaseEstimator):
         if type(X) is np.ndarray or shares or (X.format == "csr" and X.nnz > _FEW_ENTRIES):
             outputs, finite = predict_rows(X, coef, intercept, shares)
         else:
-            outputs = X @ coef.T + intercept
-            finite = np.isfinite(outputs).all()
+            # For one output a vector and a number are the quickest, in SciPy and in NumPy.
+            is_one = len(coef) == 1
+            outputs = (X @ coef[0] + intercept[0])[:, None] if is_one else X @ coef.T + intercept
+            finite = np.count_nonzero(np.isfinite(outputs)) == outputs.size
         if not finite:
             require_finite(X, "X")
         return outputs

@@ -33,6 +33,20 @@ class Columns(NamedTuple):
     stops: np.ndarray
 
 
+class Expansion(NamedTuple):
+    """The loss to second order about a point.
+
+    `sums` has each column's gradient, Σ h·x and Σ h·x², for the rows' curvatures `h`, whose sum
+    is `mass`.
+    """
+
+    columns: Columns
+    h: np.ndarray
+    mass: float
+    sums: np.ndarray
+    intercept_gradient: float
+
+
 class Quadratic(NamedTuple):
     """The model with the intercept at its best, in units in which the mean of h is 1.
 
@@ -72,16 +86,18 @@ def measure_columns(columns: Columns, gradients: np.ndarray, h: np.ndarray, out:
         pull = mass = squares = 0.0
         whole = 0 if len(rows) else length - length % lanes(h)
         if whole:
-            pulls = masses = sums = splat(h, 0.0)
+            pulls = masses = sums = more_pulls = more_masses = more_sums = splat(h, 0.0)
             following = pointer(values, starts[min(column + 1, len(starts) - 1)])
             for at in range(0, whole, lanes(h)):
                 prefetch(following, at)
                 z = load_as(h, x, at)
                 weighted = z * load(h, at)
-                pulls += z * load(gradients, at)
-                masses += weighted
-                sums += weighted * z
-            pull, mass, squares = total(pulls), total(masses), total(sums)
+                # Two of each sum take turns, so that no addition waits for the one before.
+                pulls, more_pulls = more_pulls, pulls + z * load(gradients, at)
+                masses, more_masses = more_masses, masses + weighted
+                sums, more_sums = more_sums, sums + weighted * z
+            pull, mass = total(pulls + more_pulls), total(masses + more_masses)
+            squares = total(sums + more_sums)
         places, g, curvatures = pointer(rows, starts[column]), pointer(gradients, 0), pointer(h, 0)
         for entry in range(whole, length):
             row = np.intp(places[entry]) if len(rows) else entry
@@ -156,7 +172,7 @@ def _rise(h: np.ndarray, model: Quadratic, state: Any, trial: Any) -> float:
     return rise
 
 
-@kernel
+@routine
 def _minimise(
     columns: Columns,
     h: np.ndarray,
@@ -171,9 +187,9 @@ def _minimise(
 
     Their last rows are the present state and a trial, and the others the ends of the last sweeps.
     """
-    size, length = coefs.shape[1], bents.shape[1]
-    state = pointer(coefs, _MEMORY * size), pointer(bents, _MEMORY * length)
-    trial = pointer(state[0], size), pointer(state[1], length)
+    size, step, length = len(model.l1) + 1, coefs.shape[1], bents.shape[1]
+    state = pointer(coefs, _MEMORY * step), pointer(bents, _MEMORY * length)
+    trial = pointer(state[0], step), pointer(state[1], length)
     products, mix = pointer(system, _MEMORY**2), pointer(system, 2 * _MEMORY**2)
     for sweep in range(most):
         slot, count = sweep % _MEMORY, min(sweep + 1, _MEMORY)
@@ -195,7 +211,7 @@ def _minimise(
             system[at] = products[at // count * _MEMORY + at % count]
         anderson_weights(pointer(system, 0), count, mix)
         for other in range(count):
-            add_multiple(trial[0], mix[other], pointer(coefs, other * size), size)
+            add_multiple(trial[0], mix[other], pointer(coefs, other * step), size)
             add_multiple(trial[1], mix[other], pointer(bents, other * length), length)
         if sweep + 1 < most and _rise(h, model, state, trial) < 0:
             for at in range(size):
@@ -205,18 +221,56 @@ def _minimise(
     return most
 
 
-def minimise_by_sweeps(
-    columns: Columns, h: np.ndarray, model: Quadratic, start: np.ndarray, most: int
-) -> tuple[np.ndarray, int]:
-    """The coefficients after at most `most` sweeps from `start`, and the number of sweeps.
+def sweep_space(n_rows: int, width: int) -> tuple[np.ndarray, ...]:
+    """Room for `newton_step` on up to `width` columns."""
+    vectors = aligned_zeros((_MEMORY + 3) * padded(n_rows, np.float32), np.float32)
+    numbers, vectors = np.empty((2 * _MEMORY + 8, width + 1)), vectors.reshape(_MEMORY + 3, -1)
+    coefs, moves, terms = numbers[: _MEMORY + 2], numbers[_MEMORY + 2 : -6], numbers[-6:]
+    return vectors[0, :n_rows], vectors[1:], coefs, moves, terms, np.empty(3 * _MEMORY**2)
 
-    After each, Anderson's extrapolation of the last few is taken if it lowers the model.
+
+@kernel
+def newton_step(
+    expansion: Expansion,
+    start: np.ndarray,
+    penalty: Any,
+    allowed: np.ndarray,
+    fit_intercept: bool,
+    most: int,
+    space: Any,
+    out: np.ndarray,
+) -> tuple[float, int]:
+    """The best coefficients go to `out`. Gives the intercept's move, and the sweeps that it took.
+
+    Sweeps end once no subgradient exceeds what is `allowed`, or after `most`. After each,
+    Anderson's extrapolation of the last few is taken if it lowers the model.
     """
-    coefs = np.zeros((2 * _MEMORY + 2, len(start) + 1))
-    coefs[_MEMORY, :-1] = start
-    vectors = aligned_zeros((_MEMORY + 3) * padded(len(h), np.float32), np.float32)
-    vectors, system = vectors.reshape(_MEMORY + 3, -1), np.empty(3 * _MEMORY**2)
-    curvatures, bents = vectors[0, : len(h)], vectors[1:]
-    curvatures[:] = h
-    sweeps = _minimise(columns, curvatures, model, most, coefs, bents, coefs[-_MEMORY:], system)
-    return coefs[_MEMORY, :-1], sweeps
+    (columns, h, mass, sums, pull), width = expansion, len(start)
+    curvatures, bents, coefs, moves, terms, system = space
+    model = Quadratic(
+        terms[0][:width],
+        terms[1][:width],
+        terms[2][:width],
+        terms[3][:width],
+        terms[4][:width],
+        terms[5][:width],
+    )
+    # Dividing by the mean curvature brings the model within float32's range.
+    scale = len(h) / mass
+    for at in range(width):
+        model.centres[at] = centre = sums[1, at] * (fit_intercept / mass)
+        # What is left of a column below this share is the rounding of float32.
+        least = 1e-6 * sums[2, at] + 1e-100 * mass
+        model.squares[at] = max(sums[2, at] - centre * sums[1, at], least) * scale
+        model.gradient[at] = (sums[0, at] - centre * pull) * scale
+        model.l1[at], model.l2[at] = penalty[0][at] * scale, penalty[1][at] * scale
+        model.allowed[at], coefs[_MEMORY, at] = allowed[at] * scale, start[at]
+    coefs[_MEMORY, width] = 0.0
+    for row in range(len(h)):
+        curvatures[row], bents[_MEMORY, row] = h[row] * scale, 0.0
+    sweeps = _minimise(columns, curvatures, model, most, coefs, bents, moves, system)
+    move = -pull * (fit_intercept / mass)
+    for at in range(width):
+        out[at] = coefs[_MEMORY, at]
+        move -= model.centres[at] * (out[at] - start[at])
+    return move, sweeps

@@ -46,7 +46,7 @@ from clearfit.maths.losses import (
 # The totals of a pass: Σ weight, Σ weight·loss and Σ h, where h is weight·curvature. Along a
 # direction that moves the scores by δ, CURVATURE is Σ h·δ², and FAR counts the rows with h > 0
 # and |δ| > ½. Then come the sums for each intercept.
-WEIGHT, LOSS, CURVATURE, FAR, _INTERCEPTS = range(5)
+WEIGHT, LOSS, CURVATURE, FAR, INTERCEPTS = range(5)
 # A product starts from θ, or from the rows' known curvatures.
 _GRADIENT, _PRODUCT, _KNOWN_PRODUCT = range(3)
 _SOFTMAX = SoftmaxLoss()
@@ -149,7 +149,7 @@ def _single_link(rows: Any, family: Any, first: int, count: int, mode: int, spac
     totals[LOSS] += total(loss)
     totals[CURVATURE] += total(bend)
     totals[FAR] += total(far)
-    totals[_INTERCEPTS] += total(pull)
+    totals[INTERCEPTS] += total(pull)
 
 
 @inlined
@@ -219,7 +219,7 @@ def _softmax_link(rows: Any, family: Any, first: int, count: int, mode: int, spa
         pull = splat(scores, 0.0)
         for at in range(0, count, lanes(scores)):
             pull += load(scores, k * tile + at)
-        totals[_INTERCEPTS + k] += total(pull)
+        totals[INTERCEPTS + k] += total(pull)
     totals[WEIGHT] += total(mass)
     totals[LOSS] += total(loss)
     totals[CURVATURE] += total(bend)
@@ -262,20 +262,33 @@ def _sweep(
             add_curvature(table)(table, first, count, h, curvature)
 
 
+@inlined
+def derive_rows(labels: Any, family: Any, scores: np.ndarray, h: np.ndarray, totals: Any) -> None:
+    """Replaces one padded row of `scores` by the weighted gradients, and fills `h` and `totals`."""
+    for at in range(len(totals)):
+        totals[at] = 0.0
+    _single_link(labels, family, 0, len(labels[0]), _GRADIENT, (scores, h, h, h, totals))
+
+
 @kernel
-def _at_scores(rows: Any, family: Any, space: Any) -> None:
-    _single_link(rows, family, 0, len(rows[0]), _GRADIENT, space)
+def _at_scores(labels: Any, family: Any, scores: Any, h: np.ndarray, totals: np.ndarray) -> None:
+    for at in range(len(scores)):
+        derive_rows(labels, family, scores[at : at + 1], h[at : at + 1], totals[at])
 
 
-def loss_at_scores(rows: Any, family: Family, scores: np.ndarray) -> tuple[Any, ...]:
-    """From one score for each row: Σ weight·loss, and the weighted gradients and curvatures."""
-    count = len(scores)
-    room = aligned_zeros(2 * padded(count, np.float64), np.float64).reshape(2, -1)
-    totals = np.zeros(_INTERCEPTS + 1)
-    room[0, :count] = scores
-    gradients, h = room[:1], room[1:]
-    _at_scores(_labels(rows, family), _encoded(family), (gradients, h, h, h, totals))
-    return float(totals[LOSS]), gradients[0, :count], h[0, :count]
+def loss_at_scores(rows: Any, family: Family, scores: np.ndarray) -> tuple[np.ndarray, ...]:
+    """From scores (models, rows): Σ weight·loss, and the weighted gradients and curvatures."""
+    models, count = scores.shape
+    room = aligned_zeros(2 * models * padded(count, np.float64), np.float64)
+    (gradients, h), totals = room.reshape(2, models, -1), np.empty((models, INTERCEPTS + 1))
+    gradients[:, :count] = scores
+    _at_scores(*encoded_rows(rows, family), gradients, h, totals)
+    return totals[:, LOSS], gradients[:, :count], h[:, :count]
+
+
+def encoded_rows(rows: Any, family: Family) -> tuple[Any, Any]:
+    """The labels and the loss, as `derive_rows` takes them."""
+    return _labels(rows, family), _encoded(family)
 
 
 def _labels(rows: Any, family: Family) -> tuple[np.ndarray, ...]:
@@ -346,7 +359,7 @@ def _run(
     for theta in thetas:
         arranged, scratch = arrange(table, theta[:, :-1], tile)
         models.append((arranged, theta[:, -1].copy()))
-    sums, totals = zero_sums(arranged), np.zeros(_INTERCEPTS + outputs)
+    sums, totals = zero_sums(arranged), np.zeros(INTERCEPTS + outputs)
     room = np.zeros((3 * outputs + h_rows, tile))
     scores, moves, moved = room[:outputs], room[outputs : 2 * outputs], room[2 * outputs :]
     _sweep(
@@ -365,5 +378,5 @@ def _run(
     else:
         gradient = np.empty(thetas[0].shape)
         gradient[:, :-1] = restore(table, sums, outputs)
-    gradient[:, -1] = totals[_INTERCEPTS:]
+    gradient[:, -1] = totals[INTERCEPTS:]
     return totals, gradient, *blocks

@@ -293,3 +293,33 @@ def descend(
         if history[done, 1] <= tol:
             return done + 1
     return len(history)
+
+
+_descend = routine(descend.py_func)
+
+
+@kernel
+def descend_along(
+    held: Store,
+    sums: Sums,
+    l1s: np.ndarray,
+    l2s: np.ndarray,
+    positive: bool,
+    tol: float,
+    work: Any,
+    coefs: np.ndarray,
+    histories: np.ndarray,
+    rounds: np.ndarray,
+) -> int:
+    """`descend` for one row of penalties after another. Gives how many got within `tol`."""
+    state, coef, correlations, past, scratch = work
+    for fit in range(len(l1s)):
+        l1, l2, history = l1s[fit], l2s[fit], histories[fit]
+        rounds[fit] = _descend(
+            held, sums, l1, l2, positive, tol, state, coef, correlations, past, scratch, history
+        )
+        if not history[rounds[fit] - 1, 1] <= tol:
+            return fit
+        for at in range(coef.size):
+            pointer(coefs, fit * coef.size)[at] = pointer(coef, 0)[at]
+    return len(l1s)

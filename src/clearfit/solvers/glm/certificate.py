@@ -17,18 +17,17 @@ The bound holds whatever the step, so it may use few columns and few rows. A bet
 it tighter. For a loss that is not convex, it shows that θ is a stationary point.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from clearfit.kernels.glm.sums import CURVATURE, FAR, LOSS, Family, product_sums
-from clearfit.kernels.glm.vectors import weighted_dot
 from clearfit.maths.losses import IdentityLink, SquaredError
 from clearfit.maths.penalties import Penalty
 from clearfit.solvers.design import Rows
 from clearfit.solvers.glm.data import Scaling, row_derivatives
 from clearfit.solvers.glm.hessian import Hessian
-from clearfit.solvers.glm.problem import Point, Problem, inner
+from clearfit.solvers.glm.problem import Point, Problem
 
 _CHUNK_ENTRIES = 1 << 18
 
@@ -91,26 +90,31 @@ def prove(problem: Problem, point: Point, witness: Witness, wanted: float) -> Pr
 
 def _gap(problem: Problem, point: Point, pull: np.ndarray, rows_term: float) -> float:
     gap = duality_gap(problem.penalty, point.theta, pull, point.loss, point.value, rows_term)
-    return gap / problem.size(point)
+    return float(gap) / problem.size(point)
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def duality_gap(
-    penalty: Penalty, theta: np.ndarray, pull: np.ndarray, loss: float, value: float, rows: float
-) -> float:
+    penalty: Penalty, theta: np.ndarray, pull: np.ndarray, loss: Any, value: Any, rows: Any
+) -> Any:
     """The bound for t = `pull`, with the residuals shrunk until no L1 term is exceeded.
 
     `rows` bounds the rows' brackets. By convexity, shrinking the residuals by a share s adds at
-    most s times the loss to them. `value` is the objective.
+    most s times the loss to them. `value` is the objective. All may have a first axis of models.
     """
     l1, l2 = penalty
     sizes, is_hard = np.abs(pull), l2 == 0
-    _, over = places = ((sizes > l1) & is_hard).nonzero()
-    kept = (l1[over] / sizes[places]).min() if len(over) else 1.0
-    gap = rows + (1 - kept) * loss + (value - loss) - kept * inner(pull, theta)
+    shares = np.divide(l1, sizes, out=np.ones(pull.shape), where=(sizes > l1) & is_hard)
+    kept = shares.min(axis=(-2, -1), initial=1.0)
+    gap = rows + (1 - kept) * loss + (value - loss) - kept * _inner(pull, theta)
     if not is_hard.all():
-        excess = np.maximum(kept * sizes - l1, 0.0)
-        gap += 0.5 * weighted_dot(excess, excess, ~is_hard / np.maximum(l2, 1e-300))
-    return gap if gap < np.inf else np.inf
+        excess = np.maximum(kept[..., None, None] * sizes - l1, 0.0)
+        gap += 0.5 * _inner(excess * (~is_hard / np.maximum(l2, 1e-300)), excess)
+    return np.fmin(gap, np.inf)
+
+
+def _inner(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return np.einsum("...kp,...kp", left, right)
 
 
 def rounding_errors(problem: Problem, theta: np.ndarray, scaling: Scaling) -> np.ndarray:

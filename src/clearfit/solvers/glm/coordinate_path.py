@@ -10,33 +10,34 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clearfit.kernels.glm.coordinates import Columns
-from clearfit.kernels.glm.orthant import shortest_subgradient
-from clearfit.kernels.glm.sums import loss_at_scores
+from clearfit.kernels.glm.path import Limits, fit_strengths
+from clearfit.kernels.threads import map_parts, thread_count
 from clearfit.maths.penalties import Penalty
 from clearfit.solvers.design import LocalDesign
-from clearfit.solvers.glm.batch_proof import BatchProof, Measured
-from clearfit.solvers.glm.coordinates import WORTH_A_LOOK, Expansion, StandardColumns, some_of
+from clearfit.solvers.glm.batch_proof import BATCH, BatchProof, Measured
+from clearfit.solvers.glm.coordinates import StandardColumns
 from clearfit.solvers.glm.data import Data
-from clearfit.solvers.glm.plan import FEW_COLUMNS
 from clearfit.solvers.glm.solve import Result, Settings
+from clearfit.solvers.stored_columns import spread_out
 
-# One product checks this many fits in little more time than memory takes to deliver X for one.
-_BATCH = 8
+# Where all columns are held, none is missed, and a batch may have this many scores or coefficients.
+_BATCH_NUMBERS = 1 << 22
+# Threads take a batch's strengths in turn. With more of them, each would take too long a step.
+_MOST_THREADS = 4
+# A thread repays waking once its fits have this many entries between them.
+_ENTRIES_PER_THREAD = 750_000
 # Beyond this ratio of strengths, the columns that will be used cannot be foreseen.
 _FURTHEST = 2.2
 # At least this many columns that are not in use come along, and one in this many of all. They then
 # cost about as much as the product that a missed column would waste.
 _LEAST_SPARE, _SPARE_SHARE = 200, 16
-# A model is solved until its subgradients have fallen to this share, which is about its own error.
-_FORCING = 0.02
-# Later moves in a sweep disturb the columns before them, so sweeps aim this much lower.
-_MARGIN = 0.8
-_MOST_STEPS, _MOST_HALVINGS = 30, 10
+_MOST_STEPS = 30
 # Sweeps that may go to one strength, besides those that cost as much as a few Hessians.
 _FREE_SWEEPS, _MOST_SWEEPS = 100, 2000
 # With more rows to a column than this, the Hessian of a sample costs less than sweeps over all.
 _TALLEST = 100
+# On fewer entries, the Python around a Hessian costs more than sweeps.
+_FEW_ENTRIES = 2_000_000
 # The proof holds these columns as an array, and factorises their Hessian for each fit.
 _MOST_UNPENALISED = 100
 # The copies are rounded to 6e-8, so a gap below this would seldom be proven.
@@ -51,31 +52,17 @@ def suits_coordinates(data: Data, settings: Settings, l1_ratio: float) -> bool:
         and len(data.null) == 1
         and not data.is_constant
         and settings.tol >= _LEAST_TOL
-        and design.n_columns > FEW_COLUMNS
-        and design.n_rows < _TALLEST * design.n_columns
+        and (design.n_rows < _TALLEST * design.n_columns or design.n_entries < _FEW_ENTRIES)
         and np.count_nonzero(settings.factor == 0) <= _MOST_UNPENALISED
         and (settings.factor * data.scaling.spread).any()
     )
 
 
-class _Fit(NamedTuple):
-    """In the units of the copies, for all columns. `values` has the objective after each step."""
+class _Fits(NamedTuple):
+    """A row for each fit: the coefficients of all the copies, and then the intercept."""
 
-    strength: float
-    coef: np.ndarray
-    intercept: float
-    values: list[float]
-
-
-class _State(NamedTuple):
-    """A model on some columns, with its objective and the rows' derivatives."""
-
-    coef: np.ndarray
-    intercept: float
-    scores: np.ndarray
-    value: float
-    gradients: np.ndarray
-    h: np.ndarray
+    strengths: np.ndarray
+    models: np.ndarray
 
 
 class CoordinatePath:
@@ -86,67 +73,76 @@ class CoordinatePath:
         units, live = self._copies.units, self._copies.units > 0
         each = settings.factor * settings.units(data) * units
         squared = each * settings.units(data) * units
-        self._prices = Penalty(each * l1_ratio, squared * (1 - l1_ratio))
+        self._prices = np.array([each * l1_ratio, squared * (1 - l1_ratio)])
         self._is_free, self._live = live & (each == 0), live
-        self._least_price = self._prices.l1[each > 0].min()
-        self._per_price = 1 / np.where(each > 0, self._prices.l1, np.inf)
+        self._least_price = self._prices[0, each > 0].min()
+        self._per_price = 1 / np.where(each > 0, self._prices[0], np.inf)
         self._proof = BatchProof(data, np.flatnonzero(self._is_free))
-        theta = data.scaling.shifted(theta * np.append(live, data.fit_intercept), 1)[0]
-        self._first = _Fit(np.nan, theta[:-1] / np.where(live, units, 1.0), theta[-1], [])
+        self._first = data.scaling.shifted(theta * np.append(live, data.fit_intercept), 1)
+        self._first[:, :-1] /= np.where(live, units, 1.0)
 
     def follow(self, strengths: np.ndarray) -> Iterator[Result]:
         """Proven fits at descending strengths. It ends early at one that it cannot prove."""
         strengths = strengths[: np.argmin(np.append((strengths > 0) & (strengths < np.inf), False))]
-        first = self._first
-        if not first.coef[~self._is_free].any():
+        if not len(strengths):
+            return
+        first, none = self._first, self._first[:0]
+        behind, seen = (
+            _Fits(np.full(2, strengths[0]), first.repeat(2, 0)),
+            np.zeros(len(self._live)),
+        )
+        if not first[0, :-1][~self._is_free].any():
             # Gradients count from the best model without penalised columns, or some would stray in.
             free = np.flatnonzero(self._is_free)
-            first = (self._fit_batch(free, strengths[:1], [first], []) or [first])[0]
-        entries = self._entries(self._proof.measure(self._thetas([first])))[0]
+            first = np.vstack([first, self._fit_batch(free, strengths[:1], behind, none, seen)[0]])[
+                -1:
+            ]
+        entries = self._entries(self._measure(first))
         if not np.isfinite(entries).all():
             return
-        top = max(entries.max(), *strengths[:1], 1e-300)
+        top = max(entries.max(), strengths[0])
         # The last two fits, and each column's gradient there as a share of its L1 term.
-        behind, urges = [first._replace(strength=top)], [entries / top]
-        # What a batch that missed a column leaves to the next: its fits, columns and urges.
-        drafts: list[_Fit] = []
-        needed, seen = self._is_free, np.zeros(len(entries))
+        behind, urges = (
+            _Fits(np.full(2, top), first.repeat(2, 0)),
+            entries.repeat(2, 0) / top,
+        )
+        # What a batch that missed a column leaves to the next: its models, columns and urges.
+        drafts, needed = none, self._is_free
         while len(strengths):
-            batch = strengths[:_BATCH]
-            batch = batch[batch >= min(behind[-1].strength / _FURTHEST, batch[0])]
-            foreseen = np.maximum(_foreseen(behind, urges, batch[-1]), seen)
-            held = self._likeliest(needed | self._is_free | (behind[-1].coef != 0), foreseen)
-            if not (fits := self._fit_batch(held, batch, behind, drafts)):
+            batch = strengths[:BATCH]
+            batch = batch[batch >= min(behind.strengths[-1] / _FURTHEST, batch[0])]
+            foreseen = np.maximum(_foreseen(behind.strengths, urges, batch[-1]), seen)
+            used = behind.models[-1, :-1] != 0
+            held = self._likeliest(needed | self._is_free | used, foreseen)
+            if len(held) == np.count_nonzero(self._live):
+                longest = max(self._data.design.n_rows, len(used))
+                batch = strengths[: max(_BATCH_NUMBERS // longest, len(batch))]
+            models, values = self._fit_batch(held, batch, behind, drafts, urges[1])
+            if not values:
                 return
-            measured = self._proof.measure(self._thetas(fits))
-            drafts, needed, seen = [], self._is_free, np.zeros(len(entries))
-            found = self._entries(measured) / batch[: len(fits), None]
+            fitted, measured = batch[: len(values)], self._measure(models)
+            found = self._entries(measured) / fitted[:, None]
             if not np.isfinite(found).all():
                 return
-            is_held = np.zeros(len(entries), bool)
+            is_held = np.zeros(len(used), bool)
             is_held[held] = True
-            for place, fit in enumerate(fits):
-                if ((found[place] > 1) & ~is_held).any():
-                    # The columns so far stay too, so that every round gets further.
-                    drafts, needed, seen = fits[place:], is_held, found[place:].max(axis=0)
-                    break
-                l1, l2 = (fit.strength * price[held] for price in self._prices)
-                units = self._copies.units[held]
-                gap = measured.gap(place, held, Penalty(l1 / units, l2 / units**2))
+            count = int(np.append(((found > 1) & ~is_held).any(axis=1), True).argmax())
+            units = self._copies.units[held]
+            l1, l2 = self._prices[:, held] / (units, units**2)
+            gaps = measured.gaps(held, Penalty(np.outer(fitted, l1), np.outer(fitted, l2)))
+            for place, gap in enumerate(gaps[:count].tolist()):
                 if not gap <= self._settings.tol:
                     return
-                yield Result(measured.thetas[place, None], {"loss": np.array(fit.values)}, True)
-                behind, urges = [behind[-1], fit], [urges[-1], found[place]]
-                strengths = strengths[1:]
-            if len(fits) < len(batch) and not drafts:
-                return
+                yield Result(measured.thetas[place, None], {"loss": values[place]}, True)
+            drafts, strengths = models[count:], strengths[count:]
+            behind = _Fits(*map(_latest, behind, (fitted[:count], models[:count])))
+            urges, seen = _latest(urges, found[:count]), found[count:].max(axis=0, initial=0.0)
+            # The columns so far stay too, so that every round gets further.
+            needed = is_held if len(drafts) else self._is_free
 
-    def _thetas(self, fits: list[_Fit]) -> np.ndarray:
-        """A row for each fit, in the user's units."""
-        thetas = np.empty((len(fits), len(self._live) + 1))
-        for theta, fit in zip(thetas, fits, strict=True):
-            theta[:-1], theta[-1] = fit.coef * self._copies.units, fit.intercept
-        return self._data.scaling.shifted(thetas, -1)
+    def _measure(self, models: np.ndarray) -> Measured:
+        thetas = models * np.append(self._copies.units, 1.0)
+        return self._proof.measure(self._data.scaling.shifted(thetas, -1))
 
     @np.errstate(invalid="ignore")
     def _entries(self, measured: Measured) -> np.ndarray:
@@ -166,131 +162,57 @@ class CoordinatePath:
         chosen = np.sort(np.argpartition(np.where(needed, np.inf, urge), -count)[-count:])
         return chosen[self._live[chosen]]
 
-    @np.errstate(all="ignore")
     def _fit_batch(
-        self, held: np.ndarray, batch: np.ndarray, behind: list[_Fit], drafts: list[_Fit]
-    ) -> list[_Fit]:
-        """Fits on the `held` columns, as far as they succeed. `drafts` were made on fewer."""
-        columns, fits = self._copies[held], list(behind)
-        prices, urge = Penalty(*(price[held] for price in self._prices)), None
-        for place, strength in enumerate(batch.tolist()):
-            penalty, last = Penalty(prices.l1 * strength, prices.l2 * strength), fits[-1]
-            last = drafts[place] if place < len(drafts) else last
-            coef, intercept = last.coef[held], last.intercept
-            if len(fits) > 1 and place >= len(drafts):
-                # Straight on in the logarithm of the strength, but not through zero.
-                share, before = min(_ahead(fits, strength), 1.0), fits[-2]
-                ahead = coef + share * (coef - before.coef[held])
-                coef = np.where(ahead * coef > 0, ahead, 0.0)
-                intercept += share * (intercept - before.intercept)
-            if not (found := self._solve(columns, penalty, strength, coef, intercept, urge)):
-                break
-            state, values, urge = found
-            coef = np.zeros(len(self._live))
-            coef[held] = state.coef
-            fits.append(_Fit(strength, coef, state.intercept, values))
-        return fits[len(behind) :]
-
-    def _state(
-        self, coef: np.ndarray, intercept: float, scores: np.ndarray, penalty: Penalty
-    ) -> _State:
-        loss, gradients, h = loss_at_scores(self._copies.labels, self._data.family, scores)
-        return _State(coef, intercept, scores, loss + penalty.value(coef).sum(), gradients, h)
-
-    def _solve(
         self,
-        columns: Columns,
-        penalty: Penalty,
-        strength: float,
-        coef: np.ndarray,
-        intercept: float,
-        urge: np.ndarray | None,
-    ) -> tuple[_State, list[float], np.ndarray] | None:
-        """Proximal Newton steps on the eager columns, until none of the others wants to join.
+        held: np.ndarray,
+        batch: np.ndarray,
+        behind: _Fits,
+        drafts: np.ndarray,
+        urge: np.ndarray,
+    ) -> tuple[np.ndarray, list[np.ndarray]]:
+        """Models on the `held` columns, as far as they succeed, and their objectives step by step.
 
-        `urge` is each gradient as a share of its L1 term, which this takes and gives.
+        `drafts` were made on fewer columns.
         """
-        state = self._state(coef, intercept, self._copies.scores(columns, coef, intercept), penalty)
-        values: list[float] = []
-        eager = np.zeros(0, np.intp)
-        while True:
-            if urge is None:
-                gradient = Expansion.of(columns, state.gradients, state.h).sums[0]
-                urge = np.abs(gradient) / penalty.l1
-                joins = ~(urge <= 1)
-                joins[eager] = False
-                if values and not joins.any():
-                    return state, values, urge
-            is_eager = (state.coef != 0) | ~(urge < WORTH_A_LOOK)
-            is_eager[eager] = True
-            eager, urge = np.flatnonzero(is_eager), None
-            own = Penalty(penalty.l1[eager], penalty.l2[eager])
-            part = state._replace(coef=state.coef[eager])
-            if not (found := self._newton(some_of(columns, eager), own, strength, part, values)):
-                return None
-            coef[eager] = found.coef
-            state = found._replace(coef=coef)
+        data, settings, places = self._data, self._settings, np.append(held, -1)
+        width = min(2 * int(np.count_nonzero(behind.models[-1])) + _LEAST_SPARE, len(held))
+        limits = Limits(
+            # Subgradients within tol/2 of their L1 terms leave a gap within tol.
+            settings.tol / 2,
+            self._least_price,
+            int(min(settings.max_iter, _MOST_STEPS)),
+            int(min(_FREE_SWEEPS + data.shape().sweeps_per_hessian(width), _MOST_SWEEPS)),
+            bool(data.fit_intercept),
+        )
+        task = self._copies[held], self._copies.labels, data.family, self._prices.take(held, 1)
 
-    def _newton(
-        self,
-        columns: Columns,
-        penalty: Penalty,
-        strength: float,
-        state: _State,
-        values: list[float],
-    ) -> _State | None:
-        """Steps until no subgradient exceeds tol/2 of its L1 term, which leaves a gap within tol.
+        entries = len(batch) * len(held) * data.design.n_entries // len(self._live)
+        threads = min(_MOST_THREADS, len(batch) // 2, entries // _ENTRIES_PER_THREAD)
+        threads = min(threads, thread_count()) if threads > 1 else 1
+        models = np.zeros((len(batch), len(places)))
+        models[: len(drafts)] = drafts[: len(batch)].take(places, 1)
 
-        None if that takes longer than a method with a Hessian would.
-        """
-        data, width = self._data, len(state.coef)
-        aim, shape = self._settings.tol / 2, data.shape()
-        least = aim * strength * self._least_price
-        # Under an L2 term the gap follows the subgradient's square.
-        smooth = 10 * np.sqrt(penalty.l2 * (state.value / max(width, 1)))
-        allowed = np.maximum(aim * np.maximum(penalty.l1, smooth), least)
-        sweeps_left = int(min(_FREE_SWEEPS + shape.sweeps_per_hessian(width), _MOST_SWEEPS))
-        subgradient = np.empty(width)
-        while len(values) < min(self._settings.max_iter, _MOST_STEPS) and sweeps_left > 0:
-            values.append(state.value)
-            expansion = Expansion.of(columns, state.gradients, state.h)
-            gradient = expansion.sums[0] + penalty.l2 * state.coef
-            if width:
-                shortest_subgradient(
-                    state.coef[None], gradient[None], penalty.l1, subgradient[None]
-                )
-            worst = (np.abs(subgradient) / allowed).max(initial=0.0)
-            if max(worst, data.fit_intercept * abs(expansion.intercept_gradient) / least) <= 1:
-                return state
-            coef, move, sweeps = expansion.minimise(
-                state.coef,
-                penalty,
-                allowed * max(_FORCING * worst, _MARGIN),
-                data.fit_intercept,
-                sweeps_left,
-            )
-            sweeps_left, intercept = sweeps_left - sweeps, state.intercept + move
-            scores = self._copies.scores(columns, coef, intercept)
-            for _ in range(_MOST_HALVINGS):
-                trial = self._state(coef, intercept, scores, penalty)
-                if trial.value <= state.value * (1 + 1e-12):
-                    break
-                coef, intercept = (coef + state.coef) / 2, (intercept + state.intercept) / 2
-                scores = (scores + state.scores) / 2
-            else:
-                return None
-            state = trial
-        return None
+        def fit(first: int) -> list[np.ndarray]:
+            own = slice(first, None, threads)
+            strengths = np.append(behind.strengths, batch[own])
+            work = np.vstack([behind.models.take(places, 1), models[own]])
+            values = fit_strengths(*task, limits, strengths, work, len(drafts[own]), urge[held])
+            models[own] = work[2:]
+            return values
+
+        shares = map_parts(fit, range(threads))
+        count = min(first + threads * len(share) for first, share in enumerate(shares))
+        values = [shares[at % threads][at // threads] for at in range(count)]
+        return spread_out(models[:count], places, len(self._live) + 1), values
 
 
-def _ahead(fits: list[_Fit], strength: float) -> float:
-    """How far on `strength` lies, in units of the last step between the strengths' logarithms."""
-    last = np.log(fits[-2].strength / fits[-1].strength)
-    return float(np.log(fits[-1].strength / strength) / last) if last > 1e-6 else 0.0
+def _latest(older: np.ndarray, newer: np.ndarray) -> np.ndarray:
+    return np.concatenate([older[len(newer) :], newer[-len(older) :]])
 
 
-def _foreseen(fits: list[_Fit], urges: list[np.ndarray], strength: float) -> np.ndarray:
+def _foreseen(strengths: np.ndarray, urges: np.ndarray, strength: float) -> np.ndarray:
     """The highest that each column's urge is likely to get, down to `strength`."""
-    if len(fits) < 2:
-        return urges[-1] * (fits[-1].strength / strength)
-    return urges[-1] + np.maximum(urges[-1] - urges[-2], 0.0) * _ahead(fits, strength)
+    step, ahead = np.log(strengths / (strengths[1], strength))
+    if step < 1e-6:
+        return urges[1] * (strengths[1] / strength)
+    return urges[1] + np.maximum(urges[1] - urges[0], 0.0) * (ahead / step)

@@ -2,7 +2,6 @@
 
 import threading
 from dataclasses import replace
-from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -11,10 +10,11 @@ from scipy import sparse
 from clearfit.kernels.cpu import aligned_zeros, padded
 from clearfit.kernels.glm.coordinates import (
     Columns,
-    Quadratic,
+    Expansion,
     add_scores,
     measure_columns,
-    minimise_by_sweeps,
+    newton_step,
+    sweep_space,
 )
 from clearfit.kernels.glm.sums import loss_at_scores
 from clearfit.kernels.linear.gather import dense_columns
@@ -27,7 +27,7 @@ from clearfit.solvers.glm.problem import Problem
 from clearfit.solvers.scaling import centred
 
 # A zero whose gradient is below this share of its L1 term is left for a later step to look at.
-WORTH_A_LOOK = 0.85
+_WORTH_A_LOOK = 0.85
 _MOST_SWEEPS = 200
 # Columns are copied this many entries at a time, which stay in the cache while they are converted.
 _CHUNK_ENTRIES = 1 << 18
@@ -47,7 +47,9 @@ class StandardColumns:
         self._X, self.units = rows.X, (spread > 0) / np.sqrt(spread + (spread == 0))
         self._counts = np.ones(len(rows.y), bool) if rows.weight is None else rows.weight > 0
         counted = slice(None) if self._counts.all() else np.flatnonzero(self._counts)
-        self.labels = replace(rows, X=np.zeros((len(rows.y), 0))).take(counted)
+        self.labels = replace(rows, X=np.zeros((len(rows.y), 0)), y=rows.y.astype(float)).take(
+            counted
+        )
         if isinstance(rows.X, np.ndarray):
             # Only the part that gets filled takes memory.
             step = padded(len(self.labels.y), np.float32)
@@ -61,7 +63,8 @@ class StandardColumns:
 
     def __getitem__(self, columns: np.ndarray) -> Columns:
         if not isinstance(self._X, np.ndarray):
-            return some_of(self._sparse, columns)
+            values, rows, starts, stops = self._sparse
+            return Columns(values, rows, starts[columns], stops[columns])
         if len(missing := columns[self._slots[columns] < 0]):
             self._copy(missing)
         starts = self._slots[columns] * self._copies.shape[1]
@@ -83,55 +86,6 @@ class StandardColumns:
 
         size = max(_CHUNK_ENTRIES // len(columns), 256)
         map_parts(copy, list(Rows(self._X, self._counts).chunks(size)))
-
-    def scores(self, columns: Columns, coef: np.ndarray, intercept: float) -> np.ndarray:
-        scores = np.full(len(self.labels.y), intercept)
-        add_scores(columns, coef, scores)
-        return scores
-
-
-def some_of(columns: Columns, places: np.ndarray) -> Columns:
-    return Columns(columns.values, columns.rows, columns.starts[places], columns.stops[places])
-
-
-class Expansion(NamedTuple):
-    """The loss to second order about a point.
-
-    `sums` has each column's gradient, Σ h·x and Σ h·x², for the rows' curvatures `h`.
-    """
-
-    columns: Columns
-    h: np.ndarray
-    sums: np.ndarray
-    intercept_gradient: float
-
-    @classmethod
-    def of(cls, columns: Columns, gradients: np.ndarray, h: np.ndarray) -> "Expansion":
-        sums = np.empty((3, len(columns.starts)))
-        measure_columns(columns, gradients, h, sums)
-        return cls(columns, h, sums, float(gradients.sum()))
-
-    def minimise(
-        self, start: np.ndarray, penalty: Penalty, allowed: np.ndarray, intercept: bool, most: int
-    ) -> tuple[np.ndarray, float, int]:
-        """The best coefficients, the intercept's move, and the sweeps that they took.
-
-        Sweeps end once no subgradient exceeds what is `allowed`, or after `most`.
-        """
-        (gradient, masses, squares), mass = self.sums, self.h.sum()
-        centres = masses * (intercept / mass)
-        # Dividing by the mean curvature brings the model within float32's range.
-        scale = len(self.h) / mass
-        model = Quadratic(
-            centres,
-            # What is left of a column below this share is the rounding of float32.
-            np.maximum(squares - centres * masses, 1e-6 * squares + 1e-100 * mass) * scale,
-            (gradient - centres * self.intercept_gradient) * scale,
-            *(values * scale for values in (*penalty, allowed)),
-        )
-        coef, sweeps = minimise_by_sweeps(self.columns, self.h * scale, model, start, most)
-        move = -intercept * self.intercept_gradient / mass - np.einsum("p,p", centres, coef - start)
-        return coef, move, sweeps
 
 
 class _Latest(threading.local):
@@ -164,22 +118,25 @@ class CoordinateDescent(Stepper):
         problem, point, data, copies = self.problem, fit.point, self.problem.data, self._copies
         theta, (l1, l2) = data.scaling.shifted(point.theta.copy(), 1), problem.penalty
         gradient = problem.centred(point.gradient)
-        is_eager = (theta[0] != 0) | (np.abs(gradient[0]) >= WORTH_A_LOOK * l1)
+        is_eager = (theta[0] != 0) | (np.abs(gradient[0]) >= _WORTH_A_LOOK * l1)
         eager = np.flatnonzero((is_eager & problem.live)[:-1])
         columns, units = copies[eager], copies.units[eager]
         start, penalty = theta[0, eager] / units, Penalty(l1[eager] * units, l2[eager] * units**2)
-        scores = copies.scores(columns, start, theta[0, -1])
-        expansion = Expansion.of(columns, *loss_at_scores(copies.labels, data.family, scores)[1:])
+        scores, sums = np.full(len(copies.labels.y), theta[0, -1]), np.empty((3, len(eager)))
+        add_scores(columns, start, scores)
+        _, (gradients,), (h,) = loss_at_scores(copies.labels, data.family, scores[None])
+        measure_columns(columns, gradients, h, sums)
         # The gradient of the true rows replaces that of their copies.
-        expansion.sums[0] = gradient[0, eager] * units - penalty.l2 * start
-        expansion = expansion._replace(intercept_gradient=gradient[0, -1])
+        sums[0] = gradient[0, eager] * units - penalty.l2 * start
+        expansion = Expansion(columns, h, h.sum(), sums, gradient[0, -1])
         # A subgradient of s promises a gain of about s²/2 over its column's curvature.
-        sizes = np.sqrt(expansion.sums[2] + penalty.l2 + 1e-300)
+        sizes = np.sqrt(sums[2] + penalty.l2 + 1e-300)
         worst = (np.abs(problem.steepest(theta, gradient)[0, eager]) * units / sizes).max(initial=0)
         enough = fit.aim * np.sqrt(problem.size(point) / max(len(eager), 1))
         allowed = sizes * max(min(enough, 0.3 * worst), 0.01 * worst)
-        coef, move, _ = expansion.minimise(
-            start, penalty, allowed, data.fit_intercept, _MOST_SWEEPS
+        coef, space = np.empty(len(eager)), sweep_space(len(h), len(eager))
+        move, _ = newton_step(
+            expansion, start, tuple(penalty), allowed, data.fit_intercept, _MOST_SWEEPS, space, coef
         )
         step = np.zeros(theta.shape)
         step[0, eager], step[0, -1] = np.where(coef, (coef - start) * units, -theta[0, eager]), move

@@ -11,7 +11,7 @@ from clearfit.solvers.glm.problem import Point, Problem
 # Rounding leaves an aliased column a pivot of about this share of its diagonal, of either sign.
 DAMPING = 1e-14
 # Above this share, a pivot has five right digits.
-_SOUND_PIVOT = 1e-9
+SOUND_PIVOT = 1e-9
 
 
 @functools.cache
@@ -121,7 +121,7 @@ class Factor:
     @functools.cached_property
     def is_sound(self) -> bool:
         """Whether every direction has some curvature, which that of aliased columns has not."""
-        pivots = (self._lower.diagonal() ** 2 > _SOUND_PIVOT * self._diagonal).all()
+        pivots = (self._lower.diagonal() ** 2 > SOUND_PIVOT * self._diagonal).all()
         return bool(pivots and self._damping < 10 * DAMPING and (self.free == self._wanted).all())
 
     def solve(self, vector: np.ndarray) -> np.ndarray:

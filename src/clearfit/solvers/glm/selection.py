@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clearfit.solvers.design import LocalDesign
+from clearfit.solvers.glm.coordinate_path import suits_coordinates
 from clearfit.solvers.glm.data import Data
 from clearfit.solvers.glm.fit import fit_glm, fit_path
 from clearfit.solvers.glm.problem import Problem
@@ -13,7 +14,7 @@ from clearfit.solvers.glm.solve import Result, Settings
 from clearfit.solvers.search import Trial, map_folds, mean_and_error, search
 
 _WIDENING_STEPS = 3
-# On fewer entries a fit's time goes to Python, which threads cannot share.
+# With fewer entries to a kernel's call, the time goes to Python, which threads cannot share.
 _FEWEST_FOR_THREADS = 500_000
 
 # Judges a model; higher is better.
@@ -130,7 +131,9 @@ def _run_paths(
         return fits
 
     design = folds[0].train.design
-    in_threads = isinstance(design, LocalDesign) and design.n_entries >= _FEWEST_FOR_THREADS
+    is_compiled = all(suits_coordinates(folds[0].train, settings, ratio) for ratio in ratios)
+    entries = design.n_entries * (len(strengths) if is_compiled else 1)
+    in_threads = isinstance(design, LocalDesign) and entries >= _FEWEST_FOR_THREADS
     # Stochastic methods may draw on one generator, in the order of the folds.
     in_threads &= settings.solver not in ("sag", "saga")
     records = []

@@ -25,11 +25,17 @@ _HARMLESS = 1e-6
 _MOST_ROUNDS, _SETTLED = 50, 1e-10
 
 
+def has_long_terms(problem: SumOfSquares, coefs: np.ndarray) -> np.ndarray:
+    """For coefficients, or for each of several: whether the terms must cancel."""
+    terms = np.einsum("...kp,...kp,p", coefs, coefs, problem.squares)
+    return terms > _CANCELLING**2 * problem.target_squares.sum()
+
+
 def cancels(problem: SumOfSquares, coef: np.ndarray, l1: np.ndarray) -> bool:
     """Whether descent's duality gap at `coef` may be an artefact of rounding."""
-    terms = np.einsum("kp,kp,p->p", coef, coef, problem.squares)
-    if not (problem.has_rows and terms.sum() > _CANCELLING**2 * problem.target_squares.sum()):
+    if not (problem.has_rows and has_long_terms(problem, coef)):
         return False
+    terms = np.einsum("kp,kp,p->p", coef, coef, problem.squares)
     allowance = ROUNDING * np.sqrt(terms).sum() * np.sqrt(problem.squares)
     return bool((allowance > _HARMLESS * l1).any())
 

@@ -8,7 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clearfit.kernels.linear.descent import DENSE, GRAM, SPARSE, SWEEPS, Store, Sums, descend
+from clearfit.kernels.linear.descent import (
+    DENSE,
+    GRAM,
+    SPARSE,
+    SWEEPS,
+    Store,
+    Sums,
+    descend,
+    descend_along,
+)
 from clearfit.kernels.linear.gather import dense_columns, sparse_columns
 from clearfit.kernels.linear.products import column_sums, row_sums
 from clearfit.solvers.design import Design, Matrix
@@ -22,6 +31,7 @@ MOST_NEWTON_COLUMNS = 3000
 # On fewer, a round of descent costs less than the Python that would save it.
 _FEWEST_ENTRIES_FOR_A_TREND = 30_000
 _MOST_CANCELLATION = 1e4
+_FIRST_ROUNDS = 8
 
 
 class Weighted(NamedTuple):
@@ -73,6 +83,10 @@ class Descent:
         """Without a Gram matrix: the weighted residual, apart from a multiple of the intercept."""
         return self._state[:, :-1]
 
+    @property
+    def is_small(self) -> bool:
+        return self.matrix.size < _FEWEST_ENTRIES_FOR_A_TREND
+
     def restart(self, coef: np.ndarray, correlations: np.ndarray) -> None:
         """Go on from `coef`. Its true `correlations` make up for a rough Gram matrix's errors."""
         self.coef[:], self._trail = coef, []
@@ -90,7 +104,7 @@ class Descent:
 
         The lasso's path is linear in α until a column enters or leaves.
         """
-        if self.matrix.size < _FEWEST_ENTRIES_FOR_A_TREND:
+        if self.is_small:
             return
         self._trail = [*self._trail[-2:], (alpha, self.coef.copy())]
         if len(self._trail) == 3:
@@ -105,7 +119,7 @@ class Descent:
         self, l1: np.ndarray, l2: np.ndarray, positive: bool, tol: float, max_rounds: int
     ) -> np.ndarray:
         """Returns the objective and the relative duality gap after each round."""
-        parts, budget = [], 8
+        parts, budget = [], _FIRST_ROUNDS
         while True:
             history = np.empty((min(budget, max_rounds), 2))
             work = (self._state, self.coef, self.correlations, self._past, self._scratch, history)
@@ -121,6 +135,22 @@ class Descent:
                 budget = 2 if budget > 2 else int(due) + 3
             else:
                 budget = int(min(due, 64)) + 1
+
+    def run_along(
+        self, l1s: np.ndarray, l2s: np.ndarray, positive: bool, tol: float, max_rounds: int
+    ) -> tuple[np.ndarray, np.ndarray, list[int]]:
+        """`run` for each row of penalties, while few rounds are enough.
+
+        Gives the fits, their histories, and how many rounds of those are filled.
+        """
+        count = len(l1s)
+        coefs, rounds = np.empty((count, *self.coef.shape)), np.empty(count, np.intp)
+        histories = np.zeros((count, min(4 * _FIRST_ROUNDS, max_rounds), 2))
+        work = (self._state, self.coef, self.correlations, self._past, self._scratch)
+        count = descend_along(
+            self.store, self.sums, l1s, l2s, positive, tol, work, coefs, histories, rounds
+        )
+        return coefs[:count], histories[:count], rounds[:count].tolist()
 
     def _newton_cost(self, n_used: int) -> float:
         """The cost of a Newton step in rounds of descent, from times counted in flops."""

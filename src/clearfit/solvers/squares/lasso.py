@@ -15,7 +15,7 @@ import numpy as np
 from clearfit.kernels.linear.descent import duality_gap
 from clearfit.solvers.design import Design
 from clearfit.solvers.moments import Moments
-from clearfit.solvers.squares.cancellation import Finisher, cancels
+from clearfit.solvers.squares.cancellation import Finisher, cancels, has_long_terms
 from clearfit.solvers.squares.descent import (
     Descent,
     column_lengths,
@@ -100,10 +100,36 @@ class LassoSolver:
     def path(self, alphas: np.ndarray) -> list[Solution]:
         """The fits at descending `alphas`, each left as soon as it is within `tol`."""
         self._allow_rough &= self.settings.tol >= _ROUGH_GAP
-        values = alphas.tolist()
-        return [
+        easy = self._easy_fits(alphas[alphas * self.settings.l1_ratio > 0])
+        values = alphas[len(easy) :].tolist()
+        return easy + [
             self.solve(alpha, False, values[at : at + _LONGEST_STRETCH - 1])
             for at, alpha in enumerate(values, 1)
+        ]
+
+    def _easy_fits(self, alphas: np.ndarray) -> list[Solution]:
+        """The first fits of a path, in one call of a kernel, for as long as descent is enough.
+
+        On a small Gram matrix, a fit takes less time than the Python around it would.
+        """
+        problem, settings = self.problem, self.settings
+        if problem.gram is None or not settings.factor.any():
+            return []
+        descent = Descent(problem.gram, self._sums, self.coef.copy())
+        if not descent.is_small:
+            return []
+        l1s, l2s = self._terms(alphas[:, None])
+        coefs, histories, rounds = descent.run_along(
+            l1s, l2s, settings.positive, settings.tol, settings.max_iter
+        )
+        count = int(np.append(has_long_terms(problem, coefs), True).argmax())
+        if count:
+            self._descent, self.coef = None, coefs[count - 1].copy()
+            self.correlations = self._sums.cross - self.coef @ problem.gram
+        losses, gaps = histories[..., 0] / problem.weight, histories[..., 1]
+        return [
+            Solution(coefs[at], losses[at, :done], gaps[at, :done])
+            for at, done in enumerate(rounds[:count])
         ]
 
     def solve(self, alpha: float, final: bool = True, coming: Sequence[float] = ()) -> Solution:
@@ -130,13 +156,12 @@ class LassoSolver:
         return Solution(coef, history[:, 0] / problem.weight, history[:, 1])
 
     def _terms(
-        self, alpha: float, columns: np.ndarray | slice = slice(None)
+        self, alpha: float | np.ndarray, columns: np.ndarray | slice = slice(None)
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each column's L1 and L2 strength."""
         ratio = self.settings.l1_ratio
-        return alpha * ratio * self._l1_factor[columns], alpha * (1 - ratio) * self._l2_factor[
-            columns
-        ]
+        l1, l2 = self._l1_factor[columns], self._l2_factor[columns]
+        return alpha * ratio * l1, alpha * (1 - ratio) * l2
 
     def _solve_on_gram(self, alpha: float, final: bool) -> np.ndarray:
         settings, (l1, l2) = self.settings, self._terms(alpha)
