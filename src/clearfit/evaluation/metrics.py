@@ -96,7 +96,7 @@ def _auc(targets: Targets, probabilities: np.ndarray) -> Measure:
         return Measure("auc")
     total, influence = 0.0, np.zeros(len(y))
     for index in present:
-        area, pull = _area_under_curve(targets, y == index, probabilities[:, index])
+        area, pull = _area_under_curve(targets, y == index, probabilities[:, index].copy())
         total += area
         influence += pull
     # Rounding in the sums must not take a perfect ranking off exactly 1.
@@ -108,16 +108,22 @@ def _area_under_curve(
     targets: Targets, positive: np.ndarray, scores: np.ndarray
 ) -> tuple[float, np.ndarray]:
     """The chance that a positive row outranks a negative one, with DeLong's influences."""
-    level, weights = np.unique(scores, return_inverse=True)[1], targets.relative_weights
+    if np.ptp(scores) == 0:
+        return 0.5, np.zeros(len(scores))
+    # In the order of the scores, the passes read memory in turn.
+    order = scores.argsort()
+    scores, positive, weights = scores[order], positive[order], targets.relative_weights[order]
+    level = np.append(0, np.cumsum(scores[1:] != scores[:-1]))
 
     def share_outranked(rows: np.ndarray) -> np.ndarray:
-        tied = np.bincount(level, rows * weights) / (rows @ weights)
-        return (np.cumsum(tied) - tied / 2)[level]
+        tied = np.bincount(level, rows * weights)
+        return ((np.cumsum(tied) - tied / 2) / tied.sum())[level]
 
     wins = np.where(positive, share_outranked(~positive), 1 - share_outranked(positive))
-    share = targets.mean(positive)
-    area = targets.mean(wins * positive) / share
-    return area, (wins - area) / np.where(positive, share, 1 - share)
+    weight, pull = weights[positive].sum(), np.empty(len(wins))
+    area, share = (weights * wins)[positive].sum() / weight, weight / weights.sum()
+    pull[order] = (wins - area) / np.where(positive, share, 1 - share)
+    return float(area), pull
 
 
 def _average_precision(targets: Targets, positive: np.ndarray, scores: np.ndarray) -> Measure:
