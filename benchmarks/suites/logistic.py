@@ -209,6 +209,10 @@ def cancer() -> Any:
     return datasets.load_breast_cancer(return_X_y=True)
 
 
+def uncorrelated() -> Any:
+    return labelled(np.random.default_rng(0).standard_normal((15_000, 1500)))
+
+
 def tall(form: Any = np.asarray) -> Any:
     return dense(200_000, 100, form=form)
 
@@ -255,8 +259,9 @@ def sections() -> Iterator[tuple[str, dict[str, Callable[[], list[Any]]]]]:
             "10,000 × 701": lambda: race(dense(10_000, 701), (*rivals, "newton-cholesky")),
             "20,000 × 900": lambda: race(dense(20_000, 900), rivals),
             "6,000 × 3,000": lambda: race(dense(6000, 3000), rivals),
-            "15,000 × 1,500, uncorrelated": lambda: race(
-                labelled(np.random.default_rng(0).standard_normal((15_000, 1500))), rivals
+            "15,000 × 1,500, uncorrelated": lambda: race(uncorrelated(), rivals),
+            "the same, clearfit too at its loosest tol": lambda: race(
+                uncorrelated(), rivals, tol=2e-3
             ),
         },
     )

@@ -20,6 +20,12 @@ import clearfit
 from benchmarks.timing import best_time, print_header, print_row
 
 SHAPES = ((100, 9), (60_000, 37))
+# Rows, columns, words in a row, and words in all.
+WORDS = (
+    (100_000, 50_000, 30, 50_000),
+    (10_000, 150_000, 60, 150_000),
+    (10_000, 2**20, 60, 100_000),
+)
 EPOCHS = {"max_iter": 5, "tol": None, "random_state": 0}
 NETWORK = {"hidden_layer_sizes": (50,), "max_iter": 5, "random_state": 0}
 ESTIMATORS = [
@@ -77,19 +83,31 @@ def ratios(name: str, options: dict[str, Any], form: str, shape: tuple[int, int]
     return f"{peer_fit / fit:.1f}, {peer_predict / predict:.1f}"
 
 
-def words_table() -> None:
-    """Stochastic descent on sparse rows of 60 words each, drawn by Zipf's law."""
-    rng, (n, p) = np.random.default_rng(0), (10_000, 150_000)
-    words = (p ** rng.random(60 * n)).astype(np.int32) - 1
-    X = sparse.csr_matrix((np.full(60 * n, 0.1), (np.arange(n).repeat(60), words)), (n, p))
-    y = X @ rng.normal(size=p)
-    print_header(f"{n:,} × {p:,} words: fit, predict", ["estimator", "five epochs"])
-    for name, target in [("SGDRegressor", y), ("SGDClassifier", y > np.median(y))]:
-        (fit, predict), (peer_fit, peer_predict) = (
-            timed(getattr(library, name)(**EPOCHS), X, target)
-            for library in (clearfit, linear_model)
-        )
-        print_row([name, f"{peer_fit / fit:.1f}, {peer_predict / predict:.1f}"])
+def words(n_rows: int, n_columns: int, length: int, vocabulary: int) -> tuple[Any, np.ndarray]:
+    """Sparse rows of words drawn by Zipf's law. Where columns outnumber words, these are hashed."""
+    rng = np.random.default_rng(0)
+    drawn = (vocabulary ** rng.random(length * n_rows)).astype(np.int32) - 1
+    drawn = rng.permutation(n_columns)[drawn] if n_columns > vocabulary else drawn
+    places = np.arange(n_rows).repeat(length), drawn
+    X = sparse.csr_matrix((np.full(len(drawn), 0.1), places), (n_rows, n_columns))
+    return X, X @ rng.normal(size=n_columns)
+
+
+def words_table(shape: tuple[int, int, int, int]) -> None:
+    X, y = words(*shape)
+    columns = ["estimator", "five epochs: fit, predict", "scores", "at the defaults", "partial_fit"]
+    print_header("{:,} × {:,}, {} words a row".format(*shape), columns)
+    for name in ("SGDRegressor", "SGDClassifier", "Perceptron"):
+        target, classes = (y, {}) if "Reg" in name else (y > np.median(y), {"classes": [0, 1]})
+        times, scores = [], []
+        for kind in (getattr(clearfit, name), getattr(linear_model, name)):
+            short, whole = kind(**EPOCHS), partial(kind(random_state=0).fit, X, target)
+            batch = partial(kind(random_state=0).partial_fit, X[:1000], target[:1000], **classes)
+            others = (best_time(job, 15, 0.3)[0] for job in (whole, batch))
+            times.append([*timed(short, X, target), *others])
+            scores.append(f"{short.score(X, target):.2f}")
+        fit, predict, *rest = (f"{ratio:.1f}" for ratio in np.divide(*times[::-1]))
+        print_row([name, f"{fit}, {predict}", " / ".join(scores), *rest])
 
 
 if __name__ == "__main__":
@@ -101,4 +119,5 @@ if __name__ == "__main__":
                 label = f"{name} {options.get('solver', '')}".strip()
                 print_row([label, *(ratios(name, options, form, shape) for form in FORMS)])
     if all(word in "SGD words" for word in sys.argv[1:]):
-        words_table()
+        for shape in WORDS:
+            words_table(shape)

@@ -98,6 +98,7 @@ FEATURES = {
     "fit, 7 classes": Feature("fit", products),
     "fit, counts with weights": Feature("fit", policies, LINEAR | INSURED),
     "fit, in time": Feature("fit", sales),
+    "fit, default model": Feature("fit", policies, INSURED),
     "predict, with drift found": Feature("predict", policies, LINEAR | INSURED),
     "explain": Feature("explain", stores),
     "evaluate": Feature("evaluate", products),
@@ -221,7 +222,7 @@ def main(wanted):
     )
     if features:
         sizes = [*(f"{rows:,} rows" for rows in ROWS), "growth", "command, 100", "1,000,000"]
-        print_header("Linear models by rows: seconds (MB)", ["job", *sizes])
+        print_header("By rows: seconds (MB)", ["job", *sizes])
     for name in features:
         print_row([name, *measure(name)])
     if axes:

@@ -61,7 +61,11 @@ def start_helpers(count: int, work: Callable[[], object]) -> list[Future]:
 
 def finish_helpers(helpers: Sequence[Future]) -> None:
     """Withdraw the offers that no thread took up, and wait for the others."""
-    for helper in [helper for helper in helpers if not helper.cancel()]:
+    started = [helper for helper in helpers if not helper.cancel()]
+    # If one has failed, the others must still be done with the caller's arrays.
+    for helper in started:
+        helper.exception()
+    for helper in started:
         helper.result()
 
 
