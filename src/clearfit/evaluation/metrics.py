@@ -108,7 +108,8 @@ def _area_under_curve(
     targets: Targets, positive: np.ndarray, scores: np.ndarray
 ) -> tuple[float, np.ndarray]:
     """The chance that a positive row outranks a negative one, with DeLong's influences."""
-    if np.ptp(scores) == 0:
+    # Equal scores rank nothing, and neither does NaN.
+    if not scores.min() < scores.max():
         return 0.5, np.zeros(len(scores))
     # In the order of the scores, the passes read memory in turn.
     order = scores.argsort()

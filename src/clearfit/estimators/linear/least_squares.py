@@ -36,12 +36,10 @@ from clearfit.solvers.summary import Summary, summarise_least_squares
 def _without_empty_columns(
     source: Design | Moments, width: int
 ) -> tuple[Design | Moments, StoredColumns]:
-    stored = StoredColumns(
-        source.rows.X if isinstance(source, LocalDesign) else np.zeros((0, width))
-    )
-    if isinstance(source, LocalDesign) and stored.kept is not None:
-        source = LocalDesign.of(replace(source.rows, X=stored.X))
-    return source, stored
+    if not (isinstance(source, LocalDesign) and source.is_sparse):
+        return source, StoredColumns(np.zeros((0, width)))
+    stored = StoredColumns(source.rows.X)
+    return LocalDesign.of(replace(source.rows, X=stored.X)), stored
 
 
 def _solve_positive(problem: SumOfSquares, alphas: np.ndarray, settings: LassoSettings) -> Solution:

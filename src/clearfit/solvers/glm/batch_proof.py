@@ -79,6 +79,7 @@ class BatchProof:
         hessians = np.array([(basis.T * own) @ basis for own in h])
         units = np.einsum("kpp->kp", hessians) ** -0.5
         hessians *= units[:, None] * units[..., None]
+        # No pivot is below the least eigenvalue, so this is at least as strict as a `Factor`.
         sizes, axes = np.linalg.eigh(np.where(np.isfinite(hessians), hessians, 0.0))
         axes *= units[..., None]
         along = np.einsum("kp,kpq->kq", gradients @ basis, axes) / np.maximum(sizes, SOUND_PIVOT)

@@ -110,6 +110,7 @@ def duality_gap(
     if not is_hard.all():
         excess = np.maximum(kept[..., None, None] * sizes - l1, 0.0)
         gap += 0.5 * _inner(excess * (~is_hard / np.maximum(l2, 1e-300)), excess)
+    # This turns NaN into infinity.
     return np.fmin(gap, np.inf)
 
 

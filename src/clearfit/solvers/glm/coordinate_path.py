@@ -36,23 +36,26 @@ _MOST_STEPS = 30
 _FREE_SWEEPS, _MOST_SWEEPS = 100, 2000
 # With more rows to a column than this, the Hessian of a sample costs less than sweeps over all.
 _TALLEST = 100
-# On fewer entries, the Python around a Hessian costs more than sweeps.
-_FEW_ENTRIES = 2_000_000
+# Unless the table is small, and the Python around a Hessian costs more. Sweeps gain from a finer
+# grid, so small is this many entries for each strength, up to a limit. A row's loss counts as some.
+_ENTRIES_PER_STRENGTH, _MOST_STRENGTHS, _ENTRIES_PER_LOSS = 100_000, 50, 25
 # The proof holds these columns as an array, and factorises their Hessian for each fit.
 _MOST_UNPENALISED = 100
 # The copies are rounded to 6e-8, so a gap below this would seldom be proven.
 _LEAST_TOL = 1e-6
 
 
-def suits_coordinates(data: Data, settings: Settings, l1_ratio: float) -> bool:
+def suits_coordinates(data: Data, settings: Settings, l1_ratio: float, n_strengths: int) -> bool:
     design = data.design
+    entries = design.n_entries + _ENTRIES_PER_LOSS * design.n_rows
+    is_small = entries < _ENTRIES_PER_STRENGTH * min(n_strengths, _MOST_STRENGTHS)
     return bool(
         isinstance(design, LocalDesign)
         and l1_ratio > 0
         and len(data.null) == 1
         and not data.is_constant
         and settings.tol >= _LEAST_TOL
-        and (design.n_rows < _TALLEST * design.n_columns or design.n_entries < _FEW_ENTRIES)
+        and (design.n_rows < _TALLEST * design.n_columns or is_small)
         and np.count_nonzero(settings.factor == 0) <= _MOST_UNPENALISED
         and (settings.factor * data.scaling.spread).any()
     )
@@ -86,17 +89,7 @@ class CoordinatePath:
         strengths = strengths[: np.argmin(np.append((strengths > 0) & (strengths < np.inf), False))]
         if not len(strengths):
             return
-        first, none = self._first, self._first[:0]
-        behind, seen = (
-            _Fits(np.full(2, strengths[0]), first.repeat(2, 0)),
-            np.zeros(len(self._live)),
-        )
-        if not first[0, :-1][~self._is_free].any():
-            # Gradients count from the best model without penalised columns, or some would stray in.
-            free = np.flatnonzero(self._is_free)
-            first = np.vstack([first, self._fit_batch(free, strengths[:1], behind, none, seen)[0]])[
-                -1:
-            ]
+        first = self._start(strengths[0])
         entries = self._entries(self._measure(first))
         if not np.isfinite(entries).all():
             return
@@ -107,7 +100,7 @@ class CoordinatePath:
             entries.repeat(2, 0) / top,
         )
         # What a batch that missed a column leaves to the next: its models, columns and urges.
-        drafts, needed = none, self._is_free
+        drafts, needed, seen = first[:0], self._is_free, np.zeros(len(self._live))
         while len(strengths):
             batch = strengths[:BATCH]
             batch = batch[batch >= min(behind.strengths[-1] / _FURTHEST, batch[0])]
@@ -139,6 +132,16 @@ class CoordinatePath:
             urges, seen = _latest(urges, found[:count]), found[count:].max(axis=0, initial=0.0)
             # The columns so far stay too, so that every round gets further.
             needed = is_held if len(drafts) else self._is_free
+
+    def _start(self, strength: float) -> np.ndarray:
+        """Gradients count from the best model without penalised columns, or some would stray in."""
+        first, free = self._first, np.flatnonzero(self._is_free)
+        if first[0, :-1][~self._is_free].any():
+            return first
+        behind = _Fits(np.full(2, strength), first.repeat(2, 0))
+        urges = np.zeros(len(self._live))
+        fitted, _ = self._fit_batch(free, behind.strengths[:1], behind, first[:0], urges)
+        return fitted if len(fitted) else first
 
     def _measure(self, models: np.ndarray) -> Measured:
         thetas = models * np.append(self._copies.units, 1.0)

@@ -74,7 +74,7 @@ def fit_path(
     """A fit for each strength, each from the one before. Aliased columns share as they may."""
     strengths = np.asarray(strengths, np.float64)
     thetas = [] if start is None else [data.theta(start)]
-    if suits_coordinates(data, settings, l1_ratio):
+    if suits_coordinates(data, settings, l1_ratio, len(strengths)):
         first = thetas[0] if thetas else Problem(data).null()
         for result in CoordinatePath(data, settings, l1_ratio, first).follow(strengths):
             thetas, strengths = [*thetas[-1:], result.model], strengths[1:]

@@ -131,7 +131,9 @@ def _run_paths(
         return fits
 
     design = folds[0].train.design
-    is_compiled = all(suits_coordinates(folds[0].train, settings, ratio) for ratio in ratios)
+    is_compiled = all(
+        suits_coordinates(folds[0].train, settings, ratio, len(strengths)) for ratio in ratios
+    )
     entries = design.n_entries * (len(strengths) if is_compiled else 1)
     in_threads = isinstance(design, LocalDesign) and entries >= _FEWEST_FOR_THREADS
     # Stochastic methods may draw on one generator, in the order of the folds.

@@ -1,6 +1,5 @@
 """Epochs of stochastic gradient descent, and when to stop them."""
 
-from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -68,7 +67,7 @@ class SGDTraining:
         self.outputs = [
             Output(Iterate(task, plan.rule, plan.columns, model, past), self._rows)
             for task, model, past in zip(
-                tasks, models, repeat(None) if pasts is None else pasts, strict=False
+                tasks, models, [None] * len(tasks) if pasts is None else pasts, strict=True
             )
         ]
         self.history: dict[str, list[float]] = {"loss": [], "learning_rate": []}
