@@ -5,16 +5,18 @@ import subprocess
 import sys
 
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import datasets
 
-from clearfit import MLPClassifier
+from clearfit import MLPClassifier, fit
 from clearfit.kernels.bfloat16 import PACKING_SIZE, multiply_halves
 from clearfit.kernels.compile import kernel
 from clearfit.kernels.cpu import IS_X86, padded
 from clearfit.kernels.vectors import pointer
+from clearfit.learners.ensemble import member
 from clearfit.network import engine
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -64,6 +66,20 @@ def test_an_mlp_learns_as_in_float32(has_instruction, monkeypatch):
     assert np.array_equal(halved.coefs_[0], plain.coefs_[0]) != has_instruction
     np.testing.assert_allclose(halved.loss_curve_, plain.loss_curve_, rtol=2e-3)
     np.testing.assert_allclose(halved.predict_proba(X), plain.predict_proba(X), atol=0.01)
+
+
+def test_the_default_model_is_as_accurate_with_it(monkeypatch):
+    X, y = datasets.make_friedman1(1500, 6, noise=0.5, random_state=0)
+    shop = np.arange(1500) % 40
+    table = pl.DataFrame(X).with_columns(shop="s" + pl.Series(shop).cast(str), y=y + np.sin(shop))
+    errors = []
+    for is_used in (False, True):
+        monkeypatch.setattr(engine, "HAS_BFLOAT16", is_used)
+        monkeypatch.setattr(member, "HAS_QUICK_BFLOAT16", is_used)
+        monkeypatch.setattr(member, "_LEAST_BFLOAT16_BATCH", 1)
+        errors.append(fit(table, "y", refit=False).summary_["test"]["rmse"])
+    assert errors[1] != errors[0]
+    assert errors[1] == pytest.approx(errors[0], rel=0.05)
 
 
 _COMPILE = """

@@ -22,6 +22,8 @@ else:
     VECTOR_BYTES, REGISTERS = 16, 16
 
 HAS_BFLOAT16 = "avx512bf16" in _ENABLED and VECTOR_BYTES == 64
+# AMD's cores, which alone have SSE4a, do them at twice the float32 rate. Intel's gain nothing.
+HAS_QUICK_BFLOAT16 = HAS_BFLOAT16 and "sse4a" in _ENABLED
 
 CACHE_LINE = 64
 

@@ -10,6 +10,7 @@ import numpy as np
 from clearfit.errors import DivergenceError
 from clearfit.evaluation.progress import Progress
 from clearfit.evaluation.tasks import side_by_side
+from clearfit.kernels.cpu import HAS_QUICK_BFLOAT16
 from clearfit.learners.ensemble.plans import Plan
 from clearfit.learners.ensemble.stack import Stack, Stacked, spread
 from clearfit.maths.optimisers import Adam
@@ -28,6 +29,8 @@ _PART_CELLS = 1 << 24
 _CHECKS, _PATIENCE = 12, 4
 # The first weights are uniform within ±√3/√fan-in, which gives them LeCun's variance.
 _FIRST_WEIGHTS = 1.7
+# With fewer rows to a batch, packing the weights takes back most of what bfloat16 gains.
+_LEAST_BFLOAT16_BATCH = 128
 # The share of the run over which the rate rises from 0.
 _WARM_UP = 0.05
 # The share of the run that the moving average of the weights looks back over.
@@ -70,6 +73,7 @@ class Member:
             averaging=1 - 1 / max(2.0, _MEMORY * updates),
             lookup_decay=plan.decay,
             label_smoothing=stack.objective.classifies * _DOUBTED_LABELS / (stack.count + 2),
+            bfloat16=HAS_QUICK_BFLOAT16 and batch >= _LEAST_BFLOAT16_BATCH,
         )
         self._fed: tuple[Stacked, list[Data]] | None = None
         self._turns: list[tuple[int, float, float]] = []
