@@ -95,15 +95,22 @@ def words(n_rows: int, n_columns: int, length: int, vocabulary: int) -> tuple[An
 
 def words_table(shape: tuple[int, int, int, int]) -> None:
     X, y = words(*shape)
-    columns = ["estimator", "five epochs: fit, predict", "scores", "at the defaults", "partial_fit"]
+    columns = ["estimator", "five epochs: fit, predict", "scores", "defaults", "partial_fit"]
+    columns.append("five epochs, both on scikit-learn's schedule")
     print_header("{:,} × {:,}, {} words a row".format(*shape), columns)
     for name in ("SGDRegressor", "SGDClassifier", "Perceptron"):
         target, classes = (y, {}) if "Reg" in name else (y > np.median(y), {"classes": [0, 1]})
-        times, scores = [], []
+        usual = getattr(linear_model, name)().get_params()
+        times, scores, schedule = (
+            [],
+            [],
+            {key: usual[key] for key in usual.keys() & {"learning_rate"}},
+        )
         for kind in (getattr(clearfit, name), getattr(linear_model, name)):
             short, whole = kind(**EPOCHS), partial(kind(random_state=0).fit, X, target)
             batch = partial(kind(random_state=0).partial_fit, X[:1000], target[:1000], **classes)
-            others = (best_time(job, 15, 0.3)[0] for job in (whole, batch))
+            alike = partial(kind(**EPOCHS, **schedule).fit, X, target)
+            others = (best_time(job, 15, 0.3)[0] for job in (whole, batch, alike))
             times.append([*timed(short, X, target), *others])
             scores.append(f"{short.score(X, target):.2f}")
         fit, predict, *rest = (f"{ratio:.1f}" for ratio in np.divide(*times[::-1]))

@@ -3,6 +3,7 @@
 import os
 import warnings
 from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -24,7 +25,6 @@ def network(n_rows, sizes, batch):
     return model, *table(n_rows, sizes[0], sizes[-1], np.float32)
 
 
-# A batch of 8 is one panel of rows, so threads can share it only by units.
 FITS = {
     "ridge, 500,000 × 100": lambda: (clearfit.Ridge(), *table(500_000, 100)),
     "ridge, 30,000 × 1,500": lambda: (clearfit.Ridge(), *table(30_000, 1500)),
@@ -34,6 +34,12 @@ FITS = {
     "600-300-100-12, batch 96": partial(network, 9600, (600, 300, 100, 12), 96),
     "600-300-100-12, batch 8": partial(network, 4000, (600, 300, 100, 12), 8),
 }
+# With more threads than panels of rows, a panel is shared out by units. These keep a batch in one
+# panel, to show on few cores what that gains.
+BY_UNITS = {
+    "63-200-200-200-4, batch 64, by units": partial(network, 9600, (63, 200, 200, 200, 4), 64),
+    "600-300-100-12, batch 48, by units": partial(network, 9600, (600, 300, 100, 12), 48),
+}
 
 
 def timed(job, threads):
@@ -42,12 +48,18 @@ def timed(job, threads):
         return best_time(job)[0]
 
 
+def print_gains(fits, counts):
+    for name, make in fits.items():
+        model, X, y = make()
+        alone, *shared = (timed(partial(model.fit, X, y), count) for count in (1, *counts))
+        print_row([name, f"{1e3 * alone:,.0f}", *(f"{alone / time:.2f}×" for time in shared)])
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     most = thread_count()
     counts = sorted({most, *(2**power for power in range(1, most.bit_length()))})
     print_header("Threads", ["fit", "one thread, ms", *(f"gain from {count}" for count in counts)])
-    for name, make in FITS.items():
-        model, X, y = make()
-        alone, *shared = (timed(partial(model.fit, X, y), count) for count in (1, *counts))
-        print_row([name, f"{1e3 * alone:,.0f}", *(f"{alone / time:.2f}×" for time in shared)])
+    print_gains(FITS, counts)
+    with patch("clearfit.network.engine.lane_count", return_value=64):
+        print_gains(BY_UNITS, counts)
