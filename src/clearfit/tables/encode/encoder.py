@@ -19,8 +19,9 @@ from clearfit.tables.encode.profile import NumberProfile, TextProfile
 from clearfit.tables.encode.steps import DenseStep, Feature, IndexStep, SparseStep, Step
 from clearfit.tables.table import Rows, Table, positions
 
-# So many numbers stay in the cache until they are transposed.
-_BATCH_CELLS = 2**16
+# So many numbers stay in a cache until they are transposed. With fewer, threads would mostly wait
+# for Python's lock.
+_BATCH_CELLS = 2**18
 _FEWEST_BATCH_ROWS = 1_024
 # A thread's share at a time. The levels of so many rows stay in the cache as they are filled in.
 _PART_ROWS = 2**15

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -243,11 +243,15 @@ def _tally(whole: np.ndarray, low: float) -> CodeTally:
 
 def thinned(values: np.ndarray, size: int) -> np.ndarray:
     """One value from each of ``size`` equal stretches, placed so as not to follow any period."""
-    if len(values) <= size:
-        return values
-    edges = np.arange(size + 1) * len(values) // size
+    return values if len(values) <= size else values[_thinning(len(values), size)]
+
+
+@lru_cache(maxsize=8)
+def _thinning(count: int, size: int) -> np.ndarray:
+    """Column after column asks for the same places."""
+    edges = np.arange(size + 1) * count // size
     golden = np.arange(size) * 0.6180339887498949
-    return values[edges[:-1] + ((golden - np.floor(golden)) * np.diff(edges)).astype(np.intp)]
+    return edges[:-1] + ((golden - np.floor(golden)) * np.diff(edges)).astype(np.intp)
 
 
 def _merged(a: Summary, b: Summary) -> Summary:

@@ -1,5 +1,6 @@
 """Reads a table that is too large for memory into blocks on disk, and keeps a sample of it."""
 
+import pickle
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -45,8 +46,14 @@ def spill(
 
 
 def _save_block(table: Table, numbers: np.ndarray, path: Path) -> None:
+    """Columns of one type go as one array: to map each takes longer than to read it."""
+    alike: dict[np.dtype, dict[str, np.ndarray]] = {}
+    for name, column in table.columns.items():
+        alike.setdefault(column.values.dtype, {})[name] = column.values
+    stacks = [(list(named), np.array(list(named.values()))) for named in alike.values()]
+    outline = pickle.dumps(replace(table, columns=table.take(slice(0)).columns))
     try:
-        joblib.dump((table, numbers), path)
+        joblib.dump((outline, stacks, numbers), path)
     except OSError as error:
         advice = "A large table is kept there, at 8 bytes a cell; set TMPDIR to use another folder"
         raise OSError(error.errno, f"{error.strerror}. {advice}.", str(path.parent)) from error
@@ -54,7 +61,13 @@ def _save_block(table: Table, numbers: np.ndarray, path: Path) -> None:
 
 def load_block(path: Path) -> tuple[Table, np.ndarray]:
     """Mapped into memory, so that only the rows and columns in use are read."""
-    return joblib.load(path, mmap_mode="c")
+    outline, stacks, numbers = joblib.load(path, mmap_mode="c")
+    table = pickle.loads(outline)
+    for names, stack in stacks:
+        # A plain array is quicker to index than a `memmap`.
+        for name, values in zip(names, np.asarray(stack), strict=True):
+            table.columns[name].values = values
+    return table, np.asarray(numbers)
 
 
 def _joined(chunks: Iterable[Table], cells: int) -> Iterator[Table]:
