@@ -180,11 +180,14 @@ def learn_rows(
     coef, lag = pointer(vectors, 0), pointer(vectors, LAG * wide)
     arrays = (coef, lag, pointer(vectors, RECEIVED * wide), gain, decay, threshold)
     bias, scale, mass, owed = numbers[BIAS], numbers[SCALE], numbers[MASS], numbers[OWED]
+    by_column = rule.kind == CAPPED or rule.penalised
     for visit in range(len(places)):
         if visit + 2 * LOOK_AHEAD < len(places):
             fetch_row(table)(table, places[visit + LOOK_AHEAD])
             later = places[visit + 2 * LOOK_AHEAD]
-            fetch_columns(table)(table, places[visit + 1], later, (coef, gain, decay))
+            fetch_columns(table)(table, places[visit + 1], later, (coef,))
+            if by_column:
+                fetch_columns(table)(table, places[visit + 1], later, (gain, decay))
         rate, weight = rates[visit], weights[visit] if len(weights) else 1.0
         if rule.kind == PLAIN:
             # It has no use for the size of its row, which the compiler then leaves out.
@@ -212,7 +215,7 @@ def learn_rows(
             state = (*arrays, push * (1 / scale), rate, owed, scale, mass)
             if owed > 0 or mass > 0:
                 _update_row(table)(table, places[visit], centre, state)
-            elif rule.kind == CAPPED or rule.penalised:
+            elif by_column:
                 _step_row(table)(table, places[visit], centre, state)
             else:
                 _add_row(table)(table, places[visit], centre, (coef, push * (1 / scale)))
