@@ -5,6 +5,7 @@ Arguments choose among the parts: memory, scaling, peers, networks.
 
 import copy
 import json
+import os
 import sys
 import tempfile
 import threading
@@ -14,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import dask
 import dask.array as da
@@ -31,6 +33,8 @@ from benchmarks.timing import best_time, print_header, print_row
 WORKER_LIMIT = 600e6
 
 
+# Dask sets OMP_NUM_THREADS=1 for its workers here, where it would hold back the other fits too.
+@patch.dict(os.environ)
 def workers(count: int, memory: float | str = "auto") -> Client:
     return Client(
         n_workers=count,

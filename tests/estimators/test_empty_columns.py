@@ -108,3 +108,13 @@ def test_full_columns_have_no_zero_in_a_counted_row(seed):
     expected = np.flatnonzero(X.toarray()[counted].all(axis=0))
     for form in X, X.tocsc():
         np.testing.assert_array_equal(full_columns(form, counted), expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_few_sparse_rows_are_predicted_as_dense_ones_and_checked(dtype):
+    X, y = hashed(0)
+    model, X = clearfit.Ridge().fit(X, y), sparse.vstack([X[:5], X[:1] * 0], "csr", dtype)
+    np.testing.assert_allclose(model.predict(X), X.toarray() @ model.coef_ + model.intercept_)
+    X.data[3] = np.inf
+    with pytest.raises(clearfit.InputError, match=f"infinity, in column {X.indices[3]}"):
+        model.predict(X)

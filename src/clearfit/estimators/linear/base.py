@@ -12,10 +12,10 @@ from clearfit.estimators.lazy import LazyScore, blockwise
 from clearfit.estimators.parameters import Rule
 from clearfit.estimators.types import MatrixLike
 from clearfit.estimators.validation import check_features, require_fitted
-from clearfit.kernels.linear.predict import predict_rows
+from clearfit.kernels.linear.predict import predict_few_sparse, predict_rows
 from clearfit.maths.finite import require_finite
 
-# SciPy's product starts sooner, and is as quick until a second thread pays.
+# A plain loop or SciPy's product starts sooner, and is as quick until a second thread pays.
 _FEW_ENTRIES = 200_000
 
 
@@ -47,11 +47,12 @@ class LinearModel(BaseEstimator):
             )
         if type(X) is np.ndarray or shares or (X.format == "csr" and X.nnz > _FEW_ENTRIES):
             outputs, finite = predict_rows(X, coef, intercept, shares)
+        elif X.format == "csr" and len(coef) == 1:
+            outputs = np.empty((X.shape[0], 1))
+            finite = predict_few_sparse(X.data, X.indices, X.indptr, coef, intercept, outputs)
         else:
-            # For one output a vector and a number are the quickest, in SciPy and in NumPy.
-            is_one = len(coef) == 1
-            outputs = (X @ coef[0] + intercept[0])[:, None] if is_one else X @ coef.T + intercept
-            finite = np.count_nonzero(np.isfinite(outputs)) == outputs.size
+            outputs = X @ coef.T + intercept
+            finite = np.isfinite(outputs).all()
         if not finite:
             require_finite(X, "X")
         return outputs

@@ -54,6 +54,21 @@ def _predict(
     return check == 0.0
 
 
+@kernel
+def predict_few_sparse(
+    values: Any, indices: Any, starts: Any, coef: np.ndarray, intercept: np.ndarray, out: np.ndarray
+) -> bool:
+    """`predict_rows` for one output and a CSR matrix's own arrays, which takes no preparing."""
+    check = 0.0
+    for row in range(len(out)):
+        score = 0.0
+        for entry in range(np.uintp(starts[row]), np.uintp(starts[row + 1])):
+            score += values[entry] * coef[0, np.uintp(indices[entry])]
+        out[row, 0] = score + intercept[0]
+        check += 0.0 * out[row, 0]
+    return check == 0.0
+
+
 def predict_rows(
     X: Any, coef: np.ndarray, intercept: np.ndarray, shares: bool = False
 ) -> tuple[np.ndarray, bool]:
