@@ -101,11 +101,8 @@ def words_table(shape: tuple[int, int, int, int]) -> None:
     for name in ("SGDRegressor", "SGDClassifier", "Perceptron"):
         target, classes = (y, {}) if "Reg" in name else (y > np.median(y), {"classes": [0, 1]})
         usual = getattr(linear_model, name)().get_params()
-        times, scores, schedule = (
-            [],
-            [],
-            {key: usual[key] for key in usual.keys() & {"learning_rate"}},
-        )
+        schedule = {key: usual[key] for key in usual.keys() & {"learning_rate"}}
+        times, scores = [], []
         for kind in (getattr(clearfit, name), getattr(linear_model, name)):
             short, whole = kind(**EPOCHS), partial(kind(random_state=0).fit, X, target)
             batch = partial(kind(random_state=0).partial_fit, X[:1000], target[:1000], **classes)

@@ -39,6 +39,8 @@ def _without_empty_columns(
     if not (isinstance(source, LocalDesign) and source.is_sparse):
         return source, StoredColumns(np.zeros((0, width)))
     stored = StoredColumns(source.rows.X)
+    if stored.kept is None:
+        return source, stored
     return LocalDesign.of(replace(source.rows, X=stored.X)), stored
 
 

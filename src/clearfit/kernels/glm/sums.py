@@ -287,7 +287,7 @@ def loss_at_scores(rows: Any, family: Family, scores: np.ndarray) -> tuple[np.nd
 
 
 def encoded_rows(rows: Any, family: Family) -> tuple[Any, Any]:
-    """The labels and the loss, as `derive_rows` takes them."""
+    """The labels and the loss, as the kernels take them."""
     return _labels(rows, family), _encoded(family)
 
 
@@ -364,8 +364,7 @@ def _run(
     scores, moves, moved = room[:outputs], room[outputs : 2 * outputs], room[2 * outputs :]
     _sweep(
         table,
-        _labels(rows, family),
-        _encoded(family),
+        *encoded_rows(rows, family),
         (models[0], models[-1]),
         every,
         mode,

@@ -47,9 +47,8 @@ class StandardColumns:
         self._X, self.units = rows.X, (spread > 0) / np.sqrt(spread + (spread == 0))
         self._counts = np.ones(len(rows.y), bool) if rows.weight is None else rows.weight > 0
         counted = slice(None) if self._counts.all() else np.flatnonzero(self._counts)
-        self.labels = replace(rows, X=np.zeros((len(rows.y), 0)), y=rows.y.astype(float)).take(
-            counted
-        )
+        labels = replace(rows, X=np.zeros((len(rows.y), 0)), y=rows.y.astype(float))
+        self.labels = labels.take(counted)
         if isinstance(rows.X, np.ndarray):
             # Only the part that gets filled takes memory.
             step = padded(len(self.labels.y), np.float32)

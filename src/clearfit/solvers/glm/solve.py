@@ -17,6 +17,7 @@ from clearfit.solvers.glm.separation import (
     floor_of,
     separation_in,
 )
+from clearfit.solvers.stored_columns import spread_out
 
 # A gap that is proportional to the gradient cannot be measured much below this.
 _LEAST_GAP = 1e-9
@@ -57,8 +58,7 @@ class Result(NamedTuple):
 
     def widened(self, columns: np.ndarray, width: int) -> "Result":
         """A fit to some `columns`, as a fit to all `width` of them."""
-        model = np.zeros((len(self.model), width + 1))
-        model[:, np.append(columns, -1)] = self.model
+        model = spread_out(self.model, np.append(columns, -1), width + 1)
         worst = None if self.worst_column is None else int(columns[self.worst_column])
         separation = _renumbered(self.separation, columns)
         return self._replace(model=model, separation=separation, worst_column=worst)

@@ -28,8 +28,8 @@ from clearfit.solvers.squares.problem import SumOfSquares
 _NO_INDICES, _NO_STARTS, _NO_CENTRE = np.zeros(0, np.uint32), np.zeros(0, np.uint64), np.zeros(0)
 # Their Hessian takes 72 MB.
 MOST_NEWTON_COLUMNS = 3000
-# On fewer, a round of descent costs less than the Python that would save it.
-_FEWEST_ENTRIES_FOR_A_TREND = 30_000
+# On fewer entries, a round of descent costs less than the Python around it.
+SMALL_MATRIX = 30_000
 _MOST_CANCELLATION = 1e4
 _FIRST_ROUNDS = 8
 
@@ -83,10 +83,6 @@ class Descent:
         """Without a Gram matrix: the weighted residual, apart from a multiple of the intercept."""
         return self._state[:, :-1]
 
-    @property
-    def is_small(self) -> bool:
-        return self.matrix.size < _FEWEST_ENTRIES_FOR_A_TREND
-
     def restart(self, coef: np.ndarray, correlations: np.ndarray) -> None:
         """Go on from `coef`. Its true `correlations` make up for a rough Gram matrix's errors."""
         self.coef[:], self._trail = coef, []
@@ -104,7 +100,7 @@ class Descent:
 
         The lasso's path is linear in α until a column enters or leaves.
         """
-        if self.is_small:
+        if self.matrix.size < SMALL_MATRIX:
             return
         self._trail = [*self._trail[-2:], (alpha, self.coef.copy())]
         if len(self._trail) == 3:

@@ -17,6 +17,7 @@ from clearfit.solvers.design import Design
 from clearfit.solvers.moments import Moments
 from clearfit.solvers.squares.cancellation import Finisher, cancels, has_long_terms
 from clearfit.solvers.squares.descent import (
+    SMALL_MATRIX,
     Descent,
     column_lengths,
     descent_on_gram,
@@ -113,11 +114,9 @@ class LassoSolver:
         On a small Gram matrix, a fit takes less time than the Python around it would.
         """
         problem, settings = self.problem, self.settings
-        if problem.gram is None or not settings.factor.any():
+        if problem.gram is None or problem.gram.size >= SMALL_MATRIX or not settings.factor.any():
             return []
         descent = Descent(problem.gram, self._sums, self.coef.copy())
-        if not descent.is_small:
-            return []
         l1s, l2s = self._terms(alphas[:, None])
         coefs, histories, rounds = descent.run_along(
             l1s, l2s, settings.positive, settings.tol, settings.max_iter
